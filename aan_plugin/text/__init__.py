@@ -1,0 +1,1 @@
+"""Reading lines and corpora, subword models, vocabularies and scores. Nothing here imports torch or fairseq."""

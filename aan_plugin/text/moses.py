@@ -1,0 +1,36 @@
+"""Moses tokenisation as the WMT literature uses it: escapes on, quotes left alone, compounds optionally split."""
+
+import re
+from functools import cache
+from typing import Any
+
+COMPOUND_MARK = "##AT##-##AT##"
+
+_COMPOUND = re.compile(r"(\S)-(\S)")
+_SPLIT_HYPHEN = re.compile(rf" ?(?:{COMPOUND_MARK}|@-@) ?")
+
+
+@cache
+def _moses(kind: str, lang: str) -> Any:
+    import sacremoses  # takes most of a second, which users of sentencepiece never pay
+
+    return getattr(sacremoses, kind)(lang=re.split("[-_]", lang)[0].lower())
+
+
+def tokenize(text: str, lang: str, split_hyphens: bool = False) -> str:
+    """`split_hyphens` is the Moses script's `-a`: "e-mail" becomes "e @-@ mail"."""
+    return _moses("MosesTokenizer", lang).tokenize(text, aggressive_dash_splits=split_hyphens, return_str=True)
+
+
+def detokenize(tokens: str, lang: str) -> str:
+    return _moses("MosesDetokenizer", lang).detokenize(join_compounds(tokens).split())
+
+
+def split_compounds(tokens: str) -> str:
+    """Split hyphenated words as Stanford's WMT14 files do, and the scores of the papers that use them."""
+    return _COMPOUND.sub(rf"\1 {COMPOUND_MARK} \2", tokens)
+
+
+def join_compounds(tokens: str) -> str:
+    """Undo `split_compounds`, and Moses' own hyphen splitting."""
+    return _SPLIT_HYPHEN.sub("-", tokens)

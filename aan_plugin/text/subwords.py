@@ -1,0 +1,133 @@
+"""Text to subword pieces and back: sentencepiece, or Moses tokenisation with subword-nmt's BPE."""
+
+import io
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from aan_plugin.errors import InputError
+from aan_plugin.files import StrPath
+from aan_plugin.text import moses
+from aan_plugin.text.cleaning import clean
+
+SPM_FILE = "spm.model"
+BPE_FILE = "bpe.codes"
+
+_CACHED_WORDS = 100_000
+_LONGEST_WORD = 1000  # BPE is quadratic in a word's length, so longer runs of letters are cut first
+
+
+class Codec(Protocol):
+    """One language's subword model. Safe to call from several threads."""
+
+    def encode(self, text: str) -> list[str]:
+        """The pieces of a cleaned, untokenised line."""
+
+    def decode(self, pieces: Sequence[str]) -> str:
+        """A cleaned, detokenised line."""
+
+
+class SentencePiece:
+    """A sentencepiece model."""
+
+    def __init__(self, path: StrPath) -> None:
+        import sentencepiece
+
+        try:
+            self.processor = sentencepiece.SentencePieceProcessor()
+            self.processor.LoadFromSerializedProto(_read(path))
+        except (RuntimeError, OSError):
+            raise InputError(f"{path} is not a sentencepiece model, or is damaged") from None
+
+    def encode(self, text: str) -> list[str]:
+        return self.processor.encode(text, out_type=str)
+
+    def decode(self, pieces: Sequence[str]) -> str:
+        return clean(self.processor.decode_pieces(list(pieces))) if pieces else ""
+
+
+class MosesBPE:
+    """subword-nmt's (or fastBPE's) codes, on Moses-tokenised text.
+
+    The codes show how their corpus wrote hyphenated words (`##AT##-##AT##`, `@-@` or whole), and `encode` does
+    the same.
+    """
+
+    def __init__(self, path: StrPath, lang: str) -> None:
+        from subword_nmt.apply_bpe import BPE
+
+        header, merges = _read_codes(path)
+        self.lang = lang
+        self._bpe = BPE(io.StringIO(header + "".join(f"{left} {right}\n" for left, right in merges)))
+        symbols = "\n".join(left + right for left, right in merges)
+        self._splits_compounds = "#AT" in symbols or "AT#" in symbols
+        self._splits_hyphens = "@-@" in symbols
+
+    def tokenize(self, text: str) -> str:
+        tokens = moses.tokenize(text, self.lang, self._splits_hyphens)
+        return moses.split_compounds(tokens) if self._splits_compounds else tokens
+
+    def segment(self, tokens: str) -> list[str]:
+        """The pieces of a line that is already tokenised."""
+        if len(self._bpe.cache) > _CACHED_WORDS:
+            self._bpe.cache = {}  # not cleared: another thread may be reading it
+        words = tokens.split()
+        if len(tokens) <= _LONGEST_WORD:
+            return self._bpe.segment_tokens(words)
+        pieces: list[str] = []
+        for word in words:
+            for start in range(0, len(word), _LONGEST_WORD):
+                if start:
+                    pieces[-1] += "@@"
+                pieces += self._bpe.segment_tokens([word[start : start + _LONGEST_WORD]])
+        return pieces
+
+    def encode(self, text: str) -> list[str]:
+        return self.segment(self.tokenize(text))
+
+    def decode(self, pieces: Sequence[str]) -> str:
+        return clean(moses.detokenize(join_bpe(" ".join(pieces)), self.lang))
+
+
+def load_codec(path: StrPath, lang: str) -> Codec:
+    """The codec of a prepared or model folder's `spm.model` or `bpe.codes`, chosen by that name."""
+    return MosesBPE(path, lang) if Path(path).name == BPE_FILE else SentencePiece(path)
+
+
+def find_subword_model(folder: StrPath) -> Path | None:
+    """A folder's `spm.model` or `bpe.codes`."""
+    return next((path for name in (SPM_FILE, BPE_FILE) if (path := Path(folder, name)).is_file()), None)
+
+
+def join_bpe(pieces: str) -> str:
+    """Join subword-nmt's pieces into tokens."""
+    return (pieces + " ").replace("@@ ", "").rstrip()
+
+
+def _read(path: StrPath) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read the subword model {path}: {error.strerror}") from None
+
+
+def _read_codes(path: StrPath) -> tuple[str, list[tuple[str, str]]]:
+    """The version line and the merges. subword-nmt would end the process on a bad line, so check them here."""
+    try:
+        lines = _read(path).decode("utf-8-sig").rstrip("\r\n").split("\n")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not a file of BPE codes: it is not UTF-8 text") from None
+    versioned = re.fullmatch(r"#version: 0\.[12]\s*", lines[0]) is not None
+    header = lines[0].strip() + "\n" if versioned else ""
+    merges = []
+    for number, line in enumerate(lines[versioned:], 1 + versioned):
+        fields = line.strip("\r ").split(" ")
+        if len(fields) == 3 and fields[2].isdecimal():  # fastBPE adds a count, and has no version line
+            header = "#version: 0.2\n"
+        elif len(fields) != 2:
+            raise InputError(f"{path}, line {number}: expected a BPE merge of two symbols, not {line[:60]!r}")
+        merges.append((fields[0], fields[1]))
+    if not merges:
+        raise InputError(f"{path} holds no BPE merges")
+    return header, merges

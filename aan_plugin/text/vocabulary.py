@@ -1,0 +1,75 @@
+"""fairseq's dictionary (dict.LANG.txt), without fairseq."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from aan_plugin.errors import InputError
+from aan_plugin.files import StrPath, atomic_file
+
+BOS, PAD, EOS, UNK = range(4)
+SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")
+
+_OVERWRITE = " #fairseq:overwrite"
+_FILLER = re.compile(r"madeupword\d{4}")
+
+
+class Vocabulary:
+    """Pieces and their ids, numbered as fairseq numbers them. `symbols` and `counts` include the four specials."""
+
+    def __init__(self, entries: Iterable[tuple[str, int]]) -> None:
+        """`entries` are the (piece, count) rows of the file, which leaves the specials out."""
+        rows = [*((special, 1) for special in SPECIALS), *entries]
+        self.symbols = [symbol for symbol, _ in rows]
+        self.counts = [count for _, count in rows]
+        # The specials are left out: `</s>` or `<pad>` in a user's text must never act as a control id.
+        self._ids = {symbol: i for i, symbol in enumerate(self.symbols) if i > UNK}
+        self._silent = {BOS, PAD, EOS} | {i for s, i in self._ids.items() if s[:6] == "madeup" and _FILLER.fullmatch(s)}
+
+    @classmethod
+    def load(cls, path: StrPath) -> "Vocabulary":
+        try:
+            text = Path(path).read_text(encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"cannot read the dictionary {path}: {error.strerror}") from None
+        except UnicodeDecodeError:
+            raise InputError(f"{path} is not a fairseq dictionary: it is not UTF-8 text") from None
+        entries = []
+        seen = set(SPECIALS)
+        for number, line in enumerate(text.removeprefix("\ufeff").rstrip().split("\n"), 1):
+            row = line.rstrip()
+            symbol, space, count = row.removesuffix(_OVERWRITE).rpartition(" ")
+            if not space or not count.removeprefix("-").isdecimal():
+                raise InputError(f"{path}, line {number}: expected a piece, a space and a count, not {line[:60]!r}")
+            if symbol in seen and not row.endswith(_OVERWRITE):
+                raise InputError(f"{path}, line {number}: {symbol!r} is in the dictionary twice")
+            seen.add(symbol)
+            entries.append((symbol, int(count)))
+        return cls(entries)
+
+    @classmethod
+    def from_counts(cls, counts: Mapping[str, int]) -> "Vocabulary":
+        """As fairseq-preprocess builds it: by falling count, ties in code-point order, padded to a multiple of 8."""
+        entries = sorted(((s, n) for s, n in counts.items() if s not in SPECIALS), key=lambda row: (-row[1], row[0]))
+        fillers = (name for i in range(10_000) if (name := f"madeupword{i:04d}") not in counts)
+        entries += [(next(fillers), 0) for _ in range(-(len(entries) + len(SPECIALS)) % 8)]
+        return cls(entries)
+
+    def save(self, path: StrPath) -> None:
+        seen = set(SPECIALS)
+        with atomic_file(path, "w") as file:
+            for symbol, count in zip(self.symbols[UNK + 1 :], self.counts[UNK + 1 :], strict=True):
+                file.write(f"{symbol} {count}{_OVERWRITE if symbol in seen else ''}\n")
+                seen.add(symbol)
+
+    def __len__(self) -> int:
+        return len(self.symbols)
+
+    def encode(self, pieces: Iterable[str]) -> list[int]:
+        """The ids of `pieces`, then EOS."""
+        find = self._ids.get
+        return [*(find(piece, UNK) for piece in pieces), EOS]
+
+    def decode(self, ids: Iterable[int]) -> list[str]:
+        """The pieces of `ids`, without BOS, PAD, EOS and the fillers that pad the dictionary."""
+        return [self.symbols[i] for i in ids if i not in self._silent]
