@@ -1,0 +1,27 @@
+"""The Average Attention Network: a fairseq plugin and a fast decoding engine.
+
+Importing this package loads neither torch nor fairseq. Its architectures, task, criterion and optimiser are registered
+with fairseq as soon as both packages have been imported, in either order.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from aan_plugin import _registration
+from aan_plugin.errors import InputError
+
+if TYPE_CHECKING:
+    from aan_plugin.translator import Translator
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "Translator", "__version__"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "Translator":
+        from aan_plugin.translator import Translator
+
+        return Translator
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+_registration.register_with_fairseq()

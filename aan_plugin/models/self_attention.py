@@ -1,0 +1,78 @@
+"""Fits the mixers into the self-attention slot of fairseq's decoder layer."""
+
+from typing import Any
+
+from fairseq.incremental_decoding_utils import FairseqIncrementalState
+from fairseq.modules.quant_noise import quant_noise
+from torch import Tensor, nn
+
+from aan_plugin.errors import InputError
+from aan_plugin.modules import SSRU, AverageAttention, DecayAttention, Mixer, State
+
+IncrementalState = dict[str, State]
+
+
+class SelfAttentionSlot(FairseqIncrementalState):
+    """Gives a mixer the call signature of ``MultiheadAttention`` and keeps its state in fairseq's incremental state."""
+
+    num_heads: int
+    head_dim: int
+
+    def forward(
+        self,
+        query: Tensor,
+        key: Tensor | None = None,
+        value: Tensor | None = None,
+        key_padding_mask: Tensor | None = None,
+        incremental_state: IncrementalState | None = None,
+        need_weights: bool = False,
+        attn_mask: Tensor | None = None,
+    ) -> tuple[Tensor, None]:
+        if attn_mask is None and incremental_state is None:
+            raise InputError("full_context_alignment needs self-attention: an AAN decoder cannot see later positions")
+        output, state = super().forward(query, key_padding_mask, self._get_input_buffer(incremental_state) or None)
+        self._set_input_buffer(incremental_state, state)
+        return output, None
+
+    def reorder_incremental_state(self, incremental_state: IncrementalState, new_order: Tensor) -> IncrementalState:
+        state = self._get_input_buffer(incremental_state)
+        self._set_input_buffer(incremental_state, {name: x.index_select(0, new_order) for name, x in state.items()})
+        return incremental_state
+
+    def _get_input_buffer(self, incremental_state: IncrementalState | None) -> State:
+        return self.get_incremental_state(incremental_state, "mixer") or {}
+
+    def _set_input_buffer(self, incremental_state: IncrementalState | None, state: State) -> None:
+        self.set_incremental_state(incremental_state, "mixer", state)
+
+
+class AverageSelfAttention(SelfAttentionSlot, AverageAttention):  # type: ignore[misc]
+    pass
+
+
+class DecaySelfAttention(SelfAttentionSlot, DecayAttention):  # type: ignore[misc]
+    pass
+
+
+class SSRUSelfAttention(SelfAttentionSlot, SSRU):  # type: ignore[misc]
+    pass
+
+
+def build_mixer(dim: int, cfg: Any) -> Mixer:
+    """Build the mixer that a model's configuration asks for."""
+    ffn_dim = cfg.decoder.ffn_embed_dim if cfg.aan_ffn else None
+    dropout = float(cfg.activation_dropout or cfg.relu_dropout or 0)
+    mixer: AverageSelfAttention | DecaySelfAttention | SSRUSelfAttention
+    if cfg.aan_mixer == "ssru":
+        mixer = SSRUSelfAttention(dim)
+    elif cfg.aan_mixer == "decay":
+        mixer = DecaySelfAttention(dim, ffn_dim, cfg.aan_gate, dropout)
+    else:
+        mixer = AverageSelfAttention(dim, ffn_dim, cfg.aan_gate, cfg.aan_average == "mask", dropout)
+    # A mixer has no heads, but the decoder layer reads these.
+    mixer.num_heads = cfg.decoder.attention_heads
+    mixer.head_dim = dim // mixer.num_heads
+    for layer in mixer.children():
+        if isinstance(layer, nn.Linear):
+            quant_noise(layer, cfg.quant_noise.pq, cfg.quant_noise.pq_block_size)
+    return mixer

@@ -1,0 +1,61 @@
+"""fairseq's Transformer with a mixer in place of decoder self-attention."""
+
+import argparse
+from typing import Any
+
+from fairseq.distributed import fsdp_wrap
+from fairseq.models import register_model
+from fairseq.models.transformer import TransformerConfig, TransformerDecoderBase, TransformerModel
+from fairseq.modules.checkpoint_activations import checkpoint_wrapper
+from fairseq.modules.transformer_layer import TransformerDecoderLayerBase
+from omegaconf import DictConfig
+from torch import nn
+
+from aan_plugin.models import config
+from aan_plugin.models.self_attention import build_mixer
+
+
+class AANDecoderLayer(TransformerDecoderLayerBase):
+    def build_self_attention(self, embed_dim: int, cfg: TransformerConfig, **unused: Any) -> nn.Module:
+        return build_mixer(embed_dim, cfg)
+
+
+class AANDecoder(TransformerDecoderBase):
+    def __init__(self, cfg: TransformerConfig, dictionary: Any, embed_tokens: nn.Embedding) -> None:
+        super().__init__(cfg, dictionary, embed_tokens, no_encoder_attn=cfg.no_cross_attention)
+
+    def build_decoder_layer(self, cfg: TransformerConfig, no_encoder_attn: bool = False) -> nn.Module:
+        layer = AANDecoderLayer(cfg, no_encoder_attn)
+        if cfg.checkpoint_activations:
+            return fsdp_wrap(checkpoint_wrapper(layer, offload_to_cpu=cfg.offload_activations), min_num_params=0)
+        return fsdp_wrap(layer, min_num_params=cfg.min_params_to_wrap)
+
+
+@register_model("transformer_aan")
+class AANTransformerModel(TransformerModel):
+    """The Average Attention Network (Zhang, Xiong and Su, 2018). The encoder and cross-attention are fairseq's own."""
+
+    @classmethod
+    def hub_models(cls) -> dict[str, Any]:
+        return {}
+
+    @classmethod
+    def add_args(cls, parser: argparse.ArgumentParser) -> None:
+        super().add_args(parser)
+        config.add_arguments(parser)
+
+    @classmethod
+    def build_model(cls, args: argparse.Namespace | DictConfig, task: Any) -> "AANTransformerModel":
+        args = config.flat_options(args)
+        config.resolve(args, ffn=False)
+        return super().build_model(args, task)
+
+    @classmethod
+    def build_decoder(cls, args: Any, tgt_dict: Any, embed_tokens: nn.Embedding) -> AANDecoder:
+        return AANDecoder(TransformerConfig.from_namespace(args), tgt_dict, embed_tokens)
+
+    def prepare_for_inference_(self, cfg: DictConfig) -> None:
+        super().prepare_for_inference_(cfg)
+        # Builds after 0.12.2 drop a last batch whose size is no multiple of this.
+        if getattr(cfg, "dataset", None) is not None:
+            cfg.dataset.required_batch_size_multiple = 1

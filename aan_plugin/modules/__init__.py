@@ -1,0 +1,7 @@
+"""Decoder self-attention with a state of fixed size. Needs torch only."""
+
+from aan_plugin.modules.average import AverageAttention
+from aan_plugin.modules.mixer import Mixer, State
+from aan_plugin.modules.recurrent import SSRU, DecayAttention
+
+__all__ = ["SSRU", "AverageAttention", "DecayAttention", "Mixer", "State"]

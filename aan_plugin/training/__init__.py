@@ -1,0 +1,1 @@
+"""Criterions and training speed. Importing this package registers them with fairseq."""
