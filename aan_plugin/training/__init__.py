@@ -1,1 +1,3 @@
 """Criterions and training speed. Importing this package registers them with fairseq."""
+
+from aan_plugin.training import criterions, optimizer  # noqa: F401

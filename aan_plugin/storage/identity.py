@@ -1,0 +1,36 @@
+"""What a checkpoint remembers of its data: the language direction and a digest of each dictionary."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+
+from aan_plugin.errors import InputError
+
+KEY = "aan"  # in the checkpoint's "task_state"
+
+
+def identify(source_lang: str, target_lang: str, source: Sequence[str], target: Sequence[str]) -> dict[str, str]:
+    """``source`` and ``target`` are the dictionaries' symbols in order, the four specials included."""
+    return {
+        "source_lang": source_lang,
+        "target_lang": target_lang,
+        "source_dictionary": hashlib.sha256("\n".join(source).encode()).hexdigest(),
+        "target_dictionary": hashlib.sha256("\n".join(target).encode()).hexdigest(),
+    }
+
+
+def check(stored: Mapping[str, str] | None, given: Mapping[str, str], data: str) -> None:
+    """Refuse data other than the checkpoint's. Checkpoints of other tasks store nothing, and pass."""
+    if not stored:
+        return
+    trained, asked = ((found["source_lang"], found["target_lang"]) for found in (stored, given))
+    if trained != asked:
+        raise InputError(
+            f"the checkpoint translates {trained[0]} to {trained[1]}, not {asked[0]} to {asked[1]}; "
+            f"pass -s {trained[0]} -t {trained[1]}"
+        )
+    for side in ("source", "target"):
+        if stored[f"{side}_dictionary"] != given[f"{side}_dictionary"]:
+            raise InputError(
+                f"{data}/dict.{given[f'{side}_lang']}.txt is not the dictionary that the checkpoint was trained with "
+                "(its pieces or their order differ); use the data folder of the training run"
+            )

@@ -1,0 +1,75 @@
+"""fairseq's translation task, with our search and our training flags."""
+
+import contextlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from fairseq.dataclass import ChoiceEnum
+from fairseq.tasks import register_task
+from fairseq.tasks.translation import TranslationConfig, TranslationTask
+from omegaconf import II
+from torch import nn
+
+from aan_plugin.errors import InputError
+from aan_plugin.storage import identity
+from aan_plugin.training import fast_layers
+
+Precision: Any = ChoiceEnum(["auto", "fp32", "fp16", "bf16", "int8"])
+Rule: Any = ChoiceEnum(["fairseq", "paper"])
+
+
+def _flag(default: Any, text: str) -> Any:
+    return field(default=default, metadata={"help": text})
+
+
+@dataclass
+class AANTranslationConfig(TranslationConfig):
+    aan_precision: Precision = _flag("auto", "the arithmetic of the search; auto follows the model's dtype")
+    aan_search: Rule = _flag("fairseq", "the length penalty and stopping rule: fairseq's, or the AAN paper's")
+    aan_fast: bool = _flag(False, "train with leaner attention and dropout")
+    aan_bf16: bool = _flag(False, "train with bf16 products and fp32 weights, on a GPU or a CPU")
+    aan_compile: bool = _flag(False, "compile the layers for training, and pad lengths to multiples of 8")
+    fp16: bool = II("common.fp16")
+
+
+@register_task("aan_translation", dataclass=AANTranslationConfig)
+class AANTranslationTask(TranslationTask):
+    """Translates with the AAN engine, and refuses a checkpoint that was trained on other dictionaries or languages."""
+
+    cfg: AANTranslationConfig
+
+    def __init__(self, cfg: AANTranslationConfig, src_dict: Any, tgt_dict: Any) -> None:
+        super().__init__(cfg, src_dict, tgt_dict)
+        if cfg.aan_bf16 and cfg.fp16:
+            raise InputError("--aan-bf16 and --fp16 exclude each other")
+        if cfg.aan_compile and cfg.required_seq_len_multiple == 1:
+            cfg.required_seq_len_multiple = 8
+        # Taken now: fairseq-generate adds words to the target dictionary as it goes.
+        self.identity = identity.identify(cfg.source_lang, cfg.target_lang, src_dict.symbols, tgt_dict.symbols)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {identity.KEY: self.identity}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        identity.check(state_dict.get(identity.KEY), self.identity, self.cfg.data)
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> nn.Module:
+        model = super().build_model(cfg, from_checkpoint)
+        if self.cfg.aan_fast or self.cfg.aan_compile:
+            fast_layers.accelerate(model)
+        if self.cfg.aan_compile and not from_checkpoint:
+            fast_layers.compile_layers(model)
+        return model
+
+    def train_step(self, sample: Any, model: nn.Module, criterion: Any, *args: Any, **options: Any) -> Any:
+        def forward(model: nn.Module, sample: Any) -> Any:
+            with self._autocast(sample):
+                return criterion(model, sample)
+
+        return super().train_step(sample, model, forward, *args, **options)
+
+    def _autocast(self, sample: Any) -> contextlib.AbstractContextManager[Any]:
+        if not self.cfg.aan_bf16:
+            return contextlib.nullcontext()
+        return torch.autocast(sample["target"].device.type, torch.bfloat16)
