@@ -5,7 +5,6 @@ import fairseq ourselves: translating from a model folder does without it.
 """
 
 import importlib
-import importlib.util
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
@@ -24,8 +23,8 @@ def register_with_fairseq() -> None:
 
 def _register() -> None:
     for package in _PACKAGES:
-        if importlib.util.find_spec(package):
-            importlib.import_module(package)
+        importlib.import_module(package)
+    importlib.import_module("aan_plugin.host.batching").keep_every_sentence()
 
 
 class _Watcher:

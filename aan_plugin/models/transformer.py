@@ -53,9 +53,3 @@ class AANTransformerModel(TransformerModel):
     @classmethod
     def build_decoder(cls, args: Any, tgt_dict: Any, embed_tokens: nn.Embedding) -> AANDecoder:
         return AANDecoder(TransformerConfig.from_namespace(args), tgt_dict, embed_tokens)
-
-    def prepare_for_inference_(self, cfg: DictConfig) -> None:
-        super().prepare_for_inference_(cfg)
-        # Builds after 0.12.2 drop a last batch whose size is no multiple of this.
-        if getattr(cfg, "dataset", None) is not None:
-            cfg.dataset.required_batch_size_multiple = 1

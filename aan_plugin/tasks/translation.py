@@ -13,6 +13,7 @@ from torch import nn
 
 from aan_plugin.errors import InputError
 from aan_plugin.storage import identity
+from aan_plugin.tasks import generator
 from aan_plugin.training import fast_layers
 
 Precision: Any = ChoiceEnum(["auto", "fp32", "fp16", "bf16", "int8"])
@@ -47,6 +48,7 @@ class AANTranslationTask(TranslationTask):
             cfg.required_seq_len_multiple = 8
         # Taken now: fairseq-generate adds words to the target dictionary as it goes.
         self.identity = identity.identify(cfg.source_lang, cfg.target_lang, src_dict.symbols, tgt_dict.symbols)
+        self._engines = generator.EngineCache(str(cfg.aan_precision))
 
     def state_dict(self) -> dict[str, Any]:
         return {identity.KEY: self.identity}
@@ -62,7 +64,29 @@ class AANTranslationTask(TranslationTask):
             fast_layers.compile_layers(model)
         return model
 
+    def build_generator(
+        self,
+        models: list[nn.Module],
+        args: Any,
+        seq_gen_cls: Any = None,
+        extra_gen_cls_kwargs: dict[str, Any] | None = None,
+        prefix_allowed_tokens_fn: Any = None,
+    ) -> Any:
+        asked = {"seq_gen_cls": seq_gen_cls, "prefix_allowed_tokens_fn": prefix_allowed_tokens_fn}
+        extra = {name: value for name, value in asked.items() if value} | (extra_gen_cls_kwargs or {})
+        stock = super().build_generator(models, args, seq_gen_cls, extra_gen_cls_kwargs, prefix_allowed_tokens_fn)
+        rule = str(self.cfg.aan_search)
+        if reasons := generator.obstacles(models, args, extra):
+            generator.announce_fallback(reasons, rule)
+            return stock
+        return generator.EngineGenerator(stock, models[0], generator.search_options(args, rule), self._engines)
+
+    def begin_valid_epoch(self, epoch: int, model: nn.Module) -> None:
+        self._engines.clear()
+
     def train_step(self, sample: Any, model: nn.Module, criterion: Any, *args: Any, **options: Any) -> Any:
+        self._engines.clear()
+
         def forward(model: nn.Module, sample: Any) -> Any:
             with self._autocast(sample):
                 return criterion(model, sample)

@@ -1,0 +1,151 @@
+// Attention over keys and values stored as float or bf16.
+
+// Each thread has this much room for one head's scores: four for each key, and a vector's worth of padding.
+constexpr i64 score_floats(i64 keys) { return round_up(4 * keys + kLanes, 32); }
+
+template <class T>
+AAN_INLINE void prefetch_head(const T* from, i64 width) {
+  for (i64 i = 0; i < width; i += 64 / sizeof(T)) __builtin_prefetch(from + i);
+}
+
+// Four queries at a time share each key and value that is loaded: a sentence's beams, or neighbours in the encoder.
+template <class T>
+struct Attend {
+  Rows<float> out;
+  Rows<const float> queries;
+  Rows<const T> memory;
+  const i32* segments;
+  i64 count, heads, dim;
+
+  void run(Context& context) const {
+    i64 most = 0;
+    for (i64 i = 0; i < count; ++i) most = std::max<i64>(most, segments[4 * i + 3]);
+    const i64 room = score_floats(most);
+    auto* scores = reinterpret_cast<float*>(context.scratch.reserve(context.pool.threads() * room * sizeof(float)));
+    context.pool.run(count * heads, [&](i64 task, int thread) {
+      const i32* segment = segments + task / heads * 4;
+      for (i64 first = 0; first < segment[1]; first += 4) {
+        if (dim / heads % (2 * kLanes)) block<false>(segment, task % heads, first, scores + thread * room);
+        else block<true>(segment, task % heads, first, scores + thread * room);
+      }
+    });
+  }
+
+  template <bool kWhole>
+  void block(const i32* segment, i64 head, i64 first, float* scores) const {
+    const i64 width = dim / heads, keys = segment[3], stride = memory.stride, used = std::min<i64>(4, segment[1] - first);
+    const T *key = memory[segment[2]] + head * width, *value = key + dim;
+    const float* q[4];
+    for (i64 i = 0; i < 4; ++i) q[i] = queries[segment[0] + first + std::min(i, used - 1)] + head * width;
+
+    v4 top = -kInfinity - v4{};
+    for (i64 j = 0; j < keys; ++j) {
+      if (!first) prefetch_head(value + j * stride, width);
+      vf dots[4] = {};
+      for (i64 c = 0; c < width; c += kLanes) {
+        const i64 left = kWhole ? kLanes : width - c;
+        const vf k = load(key + j * stride + c, left);
+        AAN_UNROLL for (int i = 0; i < 4; ++i) dots[i] += load(q[i] + c, left) * k;
+      }
+      const v4 score = sums(dots[0], dots[1], dots[2], dots[3]);
+      top = _mm_max_ps(top, score);
+      write(scores + 4 * j, score);
+    }
+    const v4 inverse = 1 / exponentiate(scores, keys, top);
+
+    for (i64 c = 0; c < width; c += 2 * kLanes) {
+      const i64 left = kWhole ? 2 * kLanes : width - c;
+      vf mixed[8] = {};
+      for (i64 j = 0; j < keys; ++j) {
+        if (!first && !c) prefetch_head(key + j * stride + width, width);  // the next head's
+        const vf low = load(value + j * stride + c, left);
+        const vf high = left > kLanes ? load(value + j * stride + c + kLanes, left - kLanes) : vf{};
+        AAN_UNROLL for (int i = 0; i < 4; ++i) {
+          mixed[2 * i] += scores[4 * j + i] * low;
+          mixed[2 * i + 1] += scores[4 * j + i] * high;
+        }
+      }
+      AAN_UNROLL for (int i = 0; i < 4; ++i) {
+        if (i >= used) break;
+        float* to = out[segment[0] + first + i] + head * width + c;
+        store(to, mixed[2 * i] * inverse[i], left);
+        if (left > kLanes) store(to + kLanes, mixed[2 * i + 1] * inverse[i], left - kLanes);
+      }
+    }
+  }
+
+  // Turns the scores into unnormalised weights, and returns each query's total.
+  static v4 exponentiate(float* scores, i64 keys, v4 top) {
+    float tops[kLanes];
+    for (i64 i = 0; i < kLanes; i += 4) write(tops + i, top);
+    store(scores + 4 * keys, splat(-kInfinity));
+    vf total = {};
+    for (i64 i = 0; i < 4 * keys; i += kLanes) {
+      const vf weight = exp2((load(scores + i) - load(tops)) * kLog2e);
+      store(scores + i, weight);
+      total += weight;
+    }
+    return sum4(total);
+  }
+};
+
+// Self-attention of a stock Transformer. Each row follows its own lineage, so there is one query to each key.
+template <class T>
+struct AttendCache {
+  Rows<float> out;
+  Rows<const float> qkv;
+  Rows<T> cache;
+  Rows<const i32> lineage;
+  Where where;
+  i64 rows, heads, dim;
+
+  void run(Context& context) const {
+    const i64 padded = round_up(lineage.stride, 32), room = heads * padded;
+    auto* scores = reinterpret_cast<float*>(context.scratch.reserve(context.pool.threads() * room * sizeof(float)));
+    context.pool.run(rows, [&](i64 row, int thread) { attend(row, {scores + thread * room, padded}); });
+  }
+
+  void attend(i64 row, Rows<float> scores) const {
+    const i64 d = dim, width = d / heads, keys = where.position[row] + 1;
+    const i32* cells = lineage[where.write[row]];
+    const float* q = qkv[row];
+    for (i64 c = 0; c < 2 * d; c += kLanes) store(cache[cells[keys - 1]] + c, load(q + d + c, 2 * d - c), 2 * d - c);
+    for (i64 j = 0; j < keys; ++j) {
+      const T *key = cache[cells[j]], *next = cache[cells[std::min(j + 1, keys - 1)]];
+      for (i64 head = 0, start = 0; head < heads; ++head, start += width) {
+        prefetch_head(next + start, width);
+        prefetch_head(key + d + start, width);
+        vf dot = {};
+        for (i64 c = 0; c < width; c += kLanes) dot += load(q + start + c, width - c) * load(key + start + c, width - c);
+        scores[head][j] = sum(dot);
+      }
+    }
+    for (i64 head = 0; head < heads; ++head) {
+      const float inverse = 1 / exponentiate(scores[head], keys), *weights = scores[head];
+      for (i64 c = 0; c < width; c += 2 * kLanes) {
+        const i64 left = width - c, start = head * width + c;
+        vf low = {}, high = {};
+        for (i64 j = 0; j < keys; ++j) {
+          const T* value = cache[cells[j]] + d + start;
+          low += weights[j] * load(value, left);
+          if (left > kLanes) high += weights[j] * load(value + kLanes, left - kLanes);
+        }
+        store(out[row] + start, low * inverse, left);
+        if (left > kLanes) store(out[row] + start + kLanes, high * inverse, left - kLanes);
+      }
+    }
+  }
+
+  static float exponentiate(float* scores, i64 keys) {
+    std::fill(scores + keys, scores + round_up(keys, kLanes), -kInfinity);
+    vf top = load(scores), total = {};
+    for (i64 j = kLanes; j < keys; j += kLanes) top = larger(top, load(scores + j));
+    top = splat(largest(top));
+    for (i64 j = 0; j < keys; j += kLanes) {
+      const vf weight = exp2((load(scores + j) - top) * kLog2e);
+      store(scores + j, weight);
+      total += weight;
+    }
+    return sum(total);
+  }
+};

@@ -1,0 +1,147 @@
+// Matrix products: a few rows of activations against one panel of weights at a time, summed in registers.
+
+constexpr i64 kTileRows = kLanes == 8 ? 4 : 8;
+constexpr i64 kBlockBytes = 288 << 10;  // of activations; they stay in the L2 cache while the panels pass
+
+// Weights come from main memory, so the tiles of one panel share the work of prefetching the next.
+struct Prefetch {
+  const char *next, *end;
+  i64 bytes;  // per group of lines
+
+  Prefetch(const char* panel, i64 panel_bytes, i64 rows)
+      : next(panel + panel_bytes), end(next + panel_bytes), bytes(round_up(kGroup * kLine / ceil_div(rows, kTileRows) + 1, 64)) {}
+
+  AAN_INLINE void step() {
+    for (const char* stop = std::min(end, next + bytes); next < stop; next += 64) __builtin_prefetch(next, 0, 2);
+  }
+};
+
+// Written as assembly because compilers reorder these chains of additions and then run out of registers.
+#if AAN_LANES == 8
+AAN_INLINE vi broadcast(const void* word) { return (vi)_mm256_broadcast_ss(static_cast<const float*>(word)); }
+AAN_INLINE vi multiply(vi levels, vi weights) { return (vi)_mm256_maddubs_epi16((__m256i)levels, (__m256i)weights); }
+AAN_INLINE void accumulate(vi& sum, vi levels, vi weights) {
+  vi product;
+  asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+x"(sum), "=&x"(product) : "x"(levels), "x"(weights));
+}
+#else
+AAN_INLINE vi broadcast(const void* word) { return read<i32>(word) - vi{}; }
+#ifdef AAN_AVX512
+AAN_INLINE void accumulate(vi& sum, vi levels, vi weights) {
+  asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(levels), "v"(weights));
+}
+#else
+__attribute__((noinline)) void accumulate(vi& sum, vi levels, vi weights) {
+  for (int shift = 0; shift < 32; shift += 8) sum += (levels >> shift & 255) * ((vi)((vu)weights << (24 - shift)) >> 24);
+}
+#endif
+#endif
+
+template <int M>
+void int8_tile(vf* out, Rows<const char> x, const char* w, i64 depth, Prefetch& shared) {
+  Prefetch prefetch = shared;
+  vi total[2 * M];
+  AAN_UNROLL for (int i = 0; i < 2 * M; ++i) total[i] = vi{};
+  for (const char *levels = x.data + kHeader, *end = levels + 4 * depth; levels < end; levels += 4 * kGroup) {
+    prefetch.step();
+#if AAN_LANES == 8
+    vi part[2 * M];
+#else
+    auto& part = total;
+#endif
+    AAN_UNROLL for (int line = 0; line < kGroup; ++line, w += kLine) {
+      const vi left = read<vi>(w), right = read<vi>(w + kLine / 2);
+      AAN_UNROLL for (int m = 0; m < M; ++m) {
+        const vi a = broadcast(levels + m * x.stride + 4 * line);
+#if AAN_LANES == 8
+        if (line == 0) {
+          part[2 * m] = multiply(a, left);
+          part[2 * m + 1] = multiply(a, right);
+          continue;
+        }
+#endif
+        accumulate(part[2 * m], a, left);
+        accumulate(part[2 * m + 1], a, right);
+      }
+    }
+#if AAN_LANES == 8
+    AAN_UNROLL for (int i = 0; i < 2 * M; ++i) total[i] += (vi)_mm256_madd_epi16((__m256i)part[i], _mm256_set1_epi16(1));
+#endif
+  }
+  AAN_UNROLL for (int i = 0; i < 2 * M; ++i) {
+    const char* tail = w + i % 2 * kLine / 2;
+    const float step = read<float>(x[i / 2]), least = read<float>(x[i / 2] + 4);
+    out[i] = to_float(total[i]) * (read<vf>(tail) * step) + (read<vf>(tail + kLine) * least + read<vf>(tail + 2 * kLine));
+  }
+  shared.next = prefetch.next;
+}
+
+template <int M>
+void float_tile(vf* out, Rows<const char> x, const char* w, i64 depth, Prefetch& shared) {
+  Prefetch prefetch = shared;
+  vf total[2 * M];
+  AAN_UNROLL for (int i = 0; i < 2 * M; ++i) total[i] = vf{};
+  for (i64 k = 0; k < depth;) {
+    prefetch.step();
+    for (const i64 end = std::min(depth, k + kGroup); k < end; ++k, w += kLine) {
+      const vf left = read<vf>(w), right = read<vf>(w + kLine / 2);
+      AAN_UNROLL for (int m = 0; m < M; ++m) {
+        const vf a = (vf)broadcast(x[m] + 4 * k);
+        total[2 * m] += a * left;
+        total[2 * m + 1] += a * right;
+      }
+    }
+  }
+  AAN_UNROLL for (int i = 0; i < 2 * M; ++i) out[i] = total[i] + read<vf>(w + 2 * kLine + i % 2 * kLine / 2);
+  shared.next = prefetch.next;
+}
+
+// Puts two vectors of results for each of `rows` rows in `out`.
+template <int M = kTileRows>
+AAN_INLINE void tile(vf* out, i64 rows, Rows<const char> x, const char* panel, const Matrix& matrix, Prefetch& prefetch) {
+  if constexpr (M > 1) {
+    if (rows < M) return tile<M - 1>(out, rows, x, panel, matrix, prefetch);
+  }
+  (matrix.int8 ? int8_tile<M> : float_tile<M>)(out, x, panel, matrix.depth(), prefetch);
+}
+
+// Even blocks of whole tiles.
+i64 block_rows(i64 rows, const Matrix& matrix) {
+  const i64 most = std::max<i64>(kBlockBytes / (4 * matrix.depth() + kHeader), 8 * kTileRows);
+  return round_up(ceil_div(rows, ceil_div(rows, most)), kTileRows);
+}
+
+struct Linear {
+  Rows<float> out;
+  Rows<const char> x;  // floats, or quantised rows
+  i64 rows;
+  Matrix matrix;
+  Activation activation;
+
+  void run(Context& context) const {
+    const i64 block = block_rows(rows, matrix), panels = matrix.panels();
+    context.pool.run(ceil_div(rows, block) * panels, [&](i64 task, int) {
+      const i64 first = task / panels * block;
+      multiply(first, std::min(rows, first + block), task % panels);
+    });
+  }
+
+  void multiply(i64 first, i64 end, i64 index) const {
+    const Linear op = *this;  // a copy, which the stores below cannot alias
+    const char* panel = op.matrix.panel(index);
+    const i64 left = op.matrix.outputs - index * kPanel;
+    Prefetch prefetch(panel, op.matrix.panel_bytes(), end - first);
+    for (i64 row = first; row < end; row += kTileRows) {
+      const i64 count = std::min(kTileRows, end - row);
+      for (i64 m = 0; m < count; ++m)
+        for (i64 i = 0; i < kPanel; i += 16) __builtin_prefetch(op.out[row + m] + index * kPanel + i, 1);
+      vf results[2 * kTileRows];
+      tile(results, count, {op.x[row], op.x.stride}, panel, op.matrix, prefetch);
+      for (i64 m = 0; m < count; ++m) {
+        float* to = op.out[row + m] + index * kPanel;
+        store(to, activate(results[2 * m], op.activation), left);
+        if (left > kLanes) store(to + kLanes, activate(results[2 * m + 1], op.activation), left - kLanes);
+      }
+    }
+  }
+};

@@ -1,0 +1,95 @@
+// Kernels that work on one row at a time. Those that follow each other run fused (see Kernel in core.h).
+
+struct Embed {
+  i64 rows;
+  Rows<float> x;
+  Rows<const float> table, offsets;
+  const i32 *tokens, *positions;
+  i64 dim;
+  double scale;
+
+  void run(i64 row) const {
+    const float *word = table[tokens[row]], *offset = offsets[positions[row]], factor = scale;
+    for (i64 c = 0, left = dim; left > 0; c += kLanes, left -= kLanes)
+      store(x[row] + c, load(word + c, left) * factor + load(offset + c, left), left);
+  }
+};
+
+struct AddNorm {
+  i64 rows;
+  Rows<float> y, x;
+  Rows<const float> h, gated;
+  const float *weight, *bias;
+  i64 dim, post;
+  double epsilon;
+
+  void run(i64 row) const {
+    const AddNorm op = *this;  // a copy, which the stores below cannot alias
+    float *stream = op.x[row], *out = op.y[row];
+    vf total = {}, squares = {};
+    for (i64 c = 0, left = op.dim; left > 0; c += kLanes, left -= kLanes) {
+      vf v = load(stream + c, left);
+      if (op.gated.data) {
+        const float *logits = op.h[row] + c, *halves = op.gated[row] + c;
+        v += sigmoid(load(logits, left)) * load(halves, left);
+        v += sigmoid(load(logits + op.dim, left)) * load(halves + op.dim, left);
+      } else if (op.h.data) {
+        v += load(op.h[row] + c, left);
+      }
+      store(stream + c, v, left);
+      total += v;
+    }
+    if (!op.weight) {
+      std::memcpy(out, stream, op.dim * sizeof(float));
+      return;
+    }
+    const float mean = sum(total) / op.dim;
+    for (i64 c = 0, left = op.dim; left > 0; c += kLanes, left -= kLanes) {
+      const vf centred = fill_from(load(stream + c, left) - mean, left, 0);
+      squares += centred * centred;
+    }
+    const float inverse = 1 / std::sqrt(sum(squares) / op.dim + static_cast<float>(op.epsilon));
+    for (i64 c = 0, left = op.dim; left > 0; c += kLanes, left -= kLanes) {
+      const vf v = (load(stream + c, left) - mean) * inverse * load(op.weight + c, left) + load(op.bias + c, left);
+      store(out + c, v, left);
+      if (op.post) store(stream + c, v, left);
+    }
+  }
+};
+
+struct Recur {
+  i64 rows;
+  Rows<float> out;
+  Rows<const float> value, forget, rates;
+  Rows<float> state;
+  Where where;
+  i64 dim;
+
+  void run(i64 row) const {
+    const float *before = where.read[row] < 0 ? nullptr : state[where.read[row]], *target = value[row];
+    const float *table = rates.data ? rates[where.position[row]] : nullptr, *logits = table ? nullptr : forget[row];
+    float *after = state[where.write[row]], *to = out[row];
+    for (i64 c = 0, left = dim; left > 0; c += kLanes, left -= kLanes) {
+      const vf old = before ? load(before + c, left) : vf{};
+      const vf rate = table ? load(table + c, left) : sigmoid(-load(logits + c, left));
+      const vf now = old + rate * (load(target + c, left) - old);
+      store(after + c, now, left);
+      store(to + c, table ? now : larger(vf{}, now), left);
+    }
+  }
+};
+
+template <class T>
+struct Store {
+  i64 rows;
+  Rows<T> memory;
+  const i32* destinations;
+  Rows<const float> values;
+  i64 width;
+
+  void run(i64 row) const {
+    T* to = memory[destinations[row]];
+    const float* from = values[row];
+    for (i64 c = 0, left = width; left > 0; c += kLanes, left -= kLanes) store(to + c, load(from + c, left), left);
+  }
+};

@@ -1,0 +1,83 @@
+"""What goes into a search and what comes out."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import NamedTuple
+
+import numpy as np
+
+from aan_plugin.errors import InputError
+
+RULES = ("fairseq", "paper")
+MAX_BEAM = 128
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """The options of fairseq's search, under its names.
+
+    Under the rule "fairseq", a score is divided by ``n ** lenpen`` and the first ``beam`` hypotheses to end are kept.
+    Under "paper", it is divided by ``((5 + n) / 6) ** lenpen`` and the search goes on until no live hypothesis can beat
+    the ``beam`` best that have ended. ``n`` counts EOS.
+    """
+
+    beam: int = 4
+    nbest: int = 1
+    lenpen: float = 1.0
+    min_len: int = 1
+    unkpen: float = 0.0
+    temperature: float = 1.0
+    no_repeat_ngram_size: int = 0
+    rule: str = "fairseq"
+
+    def __post_init__(self) -> None:
+        require_count("--beam", self.beam, 1, MAX_BEAM)
+        require_count("--nbest", self.nbest, 1, self.beam)
+        require_count("--min-len", self.min_len, 0)
+        require_count("--no-repeat-ngram-size", self.no_repeat_ngram_size, 0)
+        if not isinstance(self.lenpen, Real) or not abs(self.lenpen) <= 10:
+            raise InputError(f"--lenpen must be a number from -10 to 10, not {self.lenpen!r}")
+        if not isinstance(self.temperature, Real) or not 0 < float(self.temperature) < math.inf:
+            raise InputError(f"--temperature must be above 0, not {self.temperature!r}")
+        if not isinstance(self.unkpen, Real) or not float(self.unkpen) > -math.inf:
+            raise InputError(f"--unkpen must be a number, not {self.unkpen!r}")
+        if self.rule not in RULES:
+            raise InputError(f"the search rule must be one of {', '.join(RULES)}, not {self.rule!r}")
+
+    @property
+    def window(self) -> int:
+        """How many of a step's best candidates may end a hypothesis. No beam can supply more ordinary ones than this."""
+        return 2 * self.beam if self.rule == "paper" else self.beam
+
+    def penalties(self, positions: int) -> np.ndarray:
+        """The divisor of the score of a hypothesis that ends at each step."""
+        n = np.arange(1, positions + 1, dtype=np.float64)
+        return ((5 + n) / 6 if self.rule == "paper" else n) ** self.lenpen
+
+
+class Request(NamedTuple):
+    """A sentence's ids with EOS, and the most tokens that its translation may have before EOS.
+
+    A shortlist holds the only ids that may be chosen: distinct, starting 0, 1, 2, 3, as many as in the call's others.
+    """
+
+    source: Sequence[int] | np.ndarray
+    max_len: int
+    shortlist: np.ndarray | None = None
+
+
+class Hypothesis(NamedTuple):
+    """``tokens`` ends with EOS. Scores are natural logarithms. ``truncated`` means that the length limit ended it."""
+
+    tokens: np.ndarray
+    score: float
+    token_scores: np.ndarray
+    truncated: bool
+
+
+def require_count(flag: str, value: object, low: int, high: float = math.inf) -> None:
+    if not isinstance(value, Integral) or not low <= int(value) <= high:
+        bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+        raise InputError(f"{flag} must be a whole number, {bounds}, not {value!r}")

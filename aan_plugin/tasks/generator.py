@@ -1,0 +1,130 @@
+"""Gives the engine the interface of fairseq's ``SequenceGenerator``."""
+
+import logging
+import weakref
+from typing import Any
+
+import numpy as np
+import torch
+
+from aan_plugin.engine.engine import Engine
+from aan_plugin.engine.search import Hypothesis, Request, SearchOptions
+from aan_plugin.engine.spec import PAD, Unsupported
+from aan_plugin.errors import InputError
+from aan_plugin.host.describe import describe
+
+logger = logging.getLogger(__name__)
+
+_DTYPES = {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}
+_SWITCHES = ("score_reference", "sampling", "match_source_len", "constraints", "print_alignment", "retain_dropout")
+
+
+def obstacles(models: list[Any], args: Any, extra: dict[str, Any]) -> list[str]:
+    """Everything about these models and options that only fairseq's search can do."""
+    found = [f"--{name.replace('_', '-')}" for name in _SWITCHES if getattr(args, name, None)]
+    for name, off in (("diverse_beam_groups", 0), ("diversity_rate", -1), ("prefix_size", 0)):
+        found += [f"--{name.replace('_', '-')}"] * (getattr(args, name, off) > off)
+    found += ["--replace-unk"] * (getattr(args, "replace_unk", None) is not None)
+    found += ["an ensemble"] * (len(models) != 1)
+    extra = {"prefix_allowed_tokens_fn": getattr(args, "prefix_allowed_tokens_fn", None), **extra}
+    found += ["--lm-path" if name == "lm_model" else name for name, on in extra.items() if on and name != "lm_weight"]
+    try:
+        _, weights = describe(models[0])
+        sample = next(iter(weights.values()))
+        if sample.dtype not in _DTYPES or sample.device.type not in ("cpu", "cuda"):
+            found.append(f"{sample.dtype} on {sample.device}")
+        search_options(args, "fairseq")
+    except InputError as error:
+        found.append(str(error))
+    return found
+
+
+def search_options(args: Any, rule: str) -> SearchOptions:
+    """The defaults are those of ``FairseqTask.build_generator``."""
+    beam = getattr(args, "beam", 5)
+    return SearchOptions(
+        beam=beam,
+        nbest=beam,
+        lenpen=0 if getattr(args, "unnormalized", False) else getattr(args, "lenpen", 1),
+        min_len=getattr(args, "min_len", 1),
+        unkpen=getattr(args, "unkpen", 0),
+        temperature=getattr(args, "temperature", 1.0),
+        no_repeat_ngram_size=getattr(args, "no_repeat_ngram_size", 0),
+        rule=rule,
+    )
+
+
+def announce_fallback(reasons: list[str], rule: str) -> None:
+    if rule != "fairseq":
+        raise Unsupported(f"--aan-search {rule} needs the AAN engine, which is ruled out by: {'; '.join(reasons)}")
+    logger.warning("using fairseq's own search, not the AAN engine, because of: %s", "; ".join(reasons))
+
+
+class EngineCache:
+    """Keeps a model's packed weights for as long as the model's own are unchanged."""
+
+    def __init__(self, precision: str) -> None:
+        self.precision = precision
+        self._announced = ""
+        self.clear()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return EngineCache, (self.precision,)  # a copy of the task starts with an empty one
+
+    def clear(self) -> None:
+        """Optimisers write through ``.data``, which leaves no trace, so the task calls this at every update."""
+        self._engine: Engine | None = None
+        self._parameters: list[Any] = []
+        self._stamp: list[tuple[int, int]] = []
+
+    def get(self, model: Any) -> Engine:
+        if self._engine is None or self._model() is not model or self._stamp != self._take_stamp():
+            self.clear()
+            self._model: Any = weakref.ref(model)
+            self._parameters = list(model.parameters())
+            self._stamp, first = self._take_stamp(), self._parameters[0]
+            precision = _DTYPES[first.dtype] if self.precision == "auto" else self.precision
+            self._engine = Engine(*describe(model), device=first.device, precision=precision)
+            if self._announced != self._engine.description:
+                self._announced = self._engine.description
+                logger.info("decoding with the AAN engine: %s", self._announced)
+        return self._engine
+
+    def _take_stamp(self) -> list[tuple[int, int]]:
+        return [(parameter.data_ptr(), parameter._version) for parameter in self._parameters]
+
+
+class EngineGenerator:
+    """``stock`` is fairseq's generator for the same options. It takes the calls that bring a prefix or the like."""
+
+    def __init__(self, stock: Any, model: Any, options: SearchOptions, engines: EngineCache) -> None:
+        self.stock, self.options, self._model, self._engines = stock, options, model, engines
+        self._warned = False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "stock"), name)
+
+    def generate(self, models: list[Any], sample: dict[str, Any], **extras: Any) -> list[list[dict[str, Any]]]:
+        if given := [name for name, value in extras.items() if value is not None]:
+            if not self._warned:
+                announce_fallback(given, self.options.rule)
+                self._warned = True
+            return self.stock.generate(models, sample, **extras)
+        sources = sample["net_input"]["src_tokens"].cpu().numpy()
+        max_len = int(self.stock.max_len_a * sources.shape[1] + self.stock.max_len_b)
+        requests = [Request(row[row != PAD], max_len) for row in sources]
+        found = self._engines.get(self._model).search(requests, self.options, max(1, len(requests)))
+        return [[_as_dict(hypothesis) for hypothesis in hypotheses] for hypotheses in found]
+
+
+def _as_dict(hypothesis: Hypothesis) -> dict[str, Any]:
+    return {
+        "tokens": torch.from_numpy(hypothesis.tokens.astype(np.int64)),
+        "score": torch.scalar_tensor(hypothesis.score),
+        "positional_scores": torch.from_numpy(hypothesis.token_scores),
+        "attention": _NOTHING,
+        "alignment": _NOTHING,
+    }
+
+
+_NOTHING = torch.empty(0)

@@ -1,0 +1,25 @@
+"""How the engine's C++ core is compiled. It is a plain shared library: it needs neither Python's headers nor torch."""
+
+import platform
+from pathlib import Path
+
+from setuptools import Extension
+
+FOLDER = Path("aan_plugin/engine/kernels/native")
+FLAGS = ["-std=c++17", "-pthread", "-fvisibility=hidden", "-ffp-contract=fast", "-fno-math-errno", "-Wno-psabi"]
+
+
+def extensions() -> list[Extension]:
+    """The core, on the machines that it has kernels for. If it fails to compile, the torch kernels run instead."""
+    if platform.machine().lower() not in ("x86_64", "amd64"):
+        return []
+    core = Extension(
+        ".".join([*FOLDER.parts, "_core"]),
+        sorted(map(str, FOLDER.glob("*.cpp"))),
+        depends=sorted(map(str, FOLDER.glob("*.h"))),
+        language="c++",
+        extra_compile_args=[*FLAGS, "-O3", "-g0", "-fno-wrapv"],
+        extra_link_args=["-pthread"],
+        optional=True,
+    )
+    return [core]
