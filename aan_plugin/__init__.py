@@ -10,17 +10,17 @@ from aan_plugin import _registration
 from aan_plugin.errors import InputError
 
 if TYPE_CHECKING:
-    from aan_plugin.translator import Translator
+    from aan_plugin.translator import Translation, Translator
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Translator", "__version__"]
+__all__ = ["InputError", "Translation", "Translator", "__version__"]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "Translator":
-        from aan_plugin.translator import Translator
+    if name in ("Translation", "Translator"):
+        from aan_plugin import translator
 
-        return Translator
+        return getattr(translator, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -29,6 +29,12 @@ def sha256(path: StrPath) -> str:
     return digest.hexdigest()
 
 
+def refuse_overwriting(output: StrPath, inputs: Sequence[StrPath]) -> None:
+    for path in inputs:
+        if os.path.exists(output) and os.path.exists(path) and os.path.samefile(output, path):
+            raise InputError(f"-o {output} is also an input, which would be lost; name another file")
+
+
 @contextmanager
 def atomic_file(path: StrPath, mode: str = "wb") -> Iterator[IO[Any]]:
     """Open a file that replaces `path` when the block ends without an error. Mode "w" writes UTF-8 with LF.

@@ -13,6 +13,7 @@ from torch import nn
 
 from aan_plugin.models import config
 from aan_plugin.models.self_attention import build_mixer
+from aan_plugin.storage import identity
 
 
 class AANDecoderLayer(TransformerDecoderLayerBase):
@@ -48,8 +49,18 @@ class AANTransformerModel(TransformerModel):
     def build_model(cls, args: argparse.Namespace | DictConfig, task: Any) -> "AANTransformerModel":
         args = config.flat_options(args)
         config.resolve(args, ffn=False)
+        _check_data(task)
         return super().build_model(args, task)
 
     @classmethod
     def build_decoder(cls, args: Any, tgt_dict: Any, embed_tokens: nn.Embedding) -> AANDecoder:
         return AANDecoder(TransformerConfig.from_namespace(args), tgt_dict, embed_tokens)
+
+
+def _check_data(task: Any) -> None:
+    """A stock task keeps what a checkpoint of ours remembers of its data, but does not look at it."""
+    stored = task.state_dict().get(identity.KEY) if hasattr(task, "state_dict") else None
+    cfg: Any = getattr(task, "cfg", None)
+    if stored and getattr(cfg, "source_lang", None) and not hasattr(task, "identity"):
+        dictionaries = task.source_dictionary.symbols, task.target_dictionary.symbols
+        identity.check(stored, identity.identify(cfg.source_lang, cfg.target_lang, *dictionaries), cfg.data)

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from aan_plugin.errors import InputError
+from aan_plugin.files import atomic_file
 from aan_plugin.storage import unpickling
 
 Checkpoint = dict[str, Any]
@@ -67,16 +68,32 @@ def _is_archive(path: str) -> bool:
 
 def save_checkpoint(state: Checkpoint, path: str | os.PathLike[str]) -> None:
     """Write a checkpoint whole or not at all. `path` may be the file that `state` is mapped from."""
-    partial = f"{os.fspath(path)}.{os.getpid()}.partial"
-    try:
-        with open(partial, "wb") as file:
+    with atomic_file(path) as file:
+        try:
             torch.save(state, file)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(partial, path)
-    finally:
-        if os.path.exists(partial):
-            os.unlink(partial)
+        except RuntimeError as error:  # torch hides a failed write behind its own error
+            raise error.__context__ if isinstance(error.__context__, OSError) else error from None
+
+
+def verify_checkpoint(path: str | os.PathLike[str]) -> None:
+    """Read the whole file against its checksums, which loading does not do."""
+    if not _is_archive(os.fspath(path)):
+        return
+    with zipfile.ZipFile(path) as archive:
+        try:
+            # torch can be told to write no checksums.
+            damaged = any(entry.CRC for entry in archive.infolist()) and archive.testzip()
+        except (EOFError, ValueError, NotImplementedError, OSError):
+            damaged = True
+    if damaged:
+        raise InputError(f"{path} is damaged: its contents do not match their checksums")
+
+
+def starting_point(state: Checkpoint, weights: dict[str, torch.Tensor]) -> Checkpoint:
+    """A checkpoint with other weights, and without the optimiser's state and moving average that went with the old."""
+    kept = {key: value for key, value in state.items() if key != "last_optimizer_state"}
+    extra = {key: value for key, value in (state.get("extra_state") or {}).items() if not key.startswith("ema")}
+    return {**kept, "model": weights, "extra_state": extra}
 
 
 def settings(state: Checkpoint, group: str) -> dict[str, Any]:

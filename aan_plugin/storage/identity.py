@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from aan_plugin.errors import InputError
 
@@ -16,6 +17,10 @@ def identify(source_lang: str, target_lang: str, source: Sequence[str], target: 
         "source_dictionary": hashlib.sha256("\n".join(source).encode()).hexdigest(),
         "target_dictionary": hashlib.sha256("\n".join(target).encode()).hexdigest(),
     }
+
+
+def stored_in(checkpoint: Mapping[str, Any]) -> dict[str, str] | None:
+    return (checkpoint.get("task_state") or {}).get(KEY)
 
 
 def check(stored: Mapping[str, str] | None, given: Mapping[str, str], data: str) -> None:

@@ -1,6 +1,7 @@
 """fairseq's translation task, with our search and our training flags."""
 
 import contextlib
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch import nn
 
 from aan_plugin.errors import InputError
 from aan_plugin.storage import identity
+from aan_plugin.storage.checkpoints import load_checkpoint
 from aan_plugin.tasks import generator
 from aan_plugin.training import fast_layers
 
@@ -32,6 +34,7 @@ class AANTranslationConfig(TranslationConfig):
     aan_bf16: bool = _flag(False, "train with bf16 products and fp32 weights, on a GPU or a CPU")
     aan_compile: bool = _flag(False, "compile the layers for training, and pad lengths to multiples of 8")
     fp16: bool = II("common.fp16")
+    save_dir: str = II("checkpoint.save_dir")
 
 
 @register_task("aan_translation", dataclass=AANTranslationConfig)
@@ -42,7 +45,7 @@ class AANTranslationTask(TranslationTask):
 
     def __init__(self, cfg: AANTranslationConfig, src_dict: Any, tgt_dict: Any) -> None:
         super().__init__(cfg, src_dict, tgt_dict)
-        if cfg.aan_bf16 and cfg.fp16:
+        if cfg.aan_bf16 and cfg.fp16 is True:
             raise InputError("--aan-bf16 and --fp16 exclude each other")
         if cfg.aan_compile and cfg.required_seq_len_multiple == 1:
             cfg.required_seq_len_multiple = 8
@@ -58,11 +61,22 @@ class AANTranslationTask(TranslationTask):
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> nn.Module:
         model = super().build_model(cfg, from_checkpoint)
+        if from_checkpoint:
+            return model
+        self._check_run_to_resume()
         if self.cfg.aan_fast or self.cfg.aan_compile:
             fast_layers.accelerate(model)
-        if self.cfg.aan_compile and not from_checkpoint:
+        if self.cfg.aan_compile:
             fast_layers.compile_layers(model)
         return model
+
+    def _check_run_to_resume(self) -> None:
+        """fairseq's trainer does not show the task the checkpoint that it resumes from."""
+        try:
+            state = load_checkpoint(os.path.join(self.cfg.save_dir, "checkpoint_last.pt"))
+        except InputError:
+            return  # there is none, or fairseq will say what is wrong with it
+        identity.check(identity.stored_in(state), self.identity, self.cfg.data)
 
     def build_generator(
         self,

@@ -34,6 +34,7 @@ class LineReader:
         name: what messages call the input.
         number: how many lines have been returned, so the number of the last one.
         size: the file's size in bytes as stored, or None for a pipe or a terminal.
+        status: the open file's `os.stat_result`, or None for a stream in memory.
         position: how many of those bytes have been read.
     """
 
@@ -52,9 +53,10 @@ class LineReader:
             self.name = "standard input" if source == "-" else str(getattr(source, "name", "the input"))
         self.number = self.position = 0
         self.size: int | None = None
+        self.status: os.stat_result | None = None
         self._may_block = False
         try:
-            status = os.fstat(self._file.fileno())
+            self.status = status = os.fstat(self._file.fileno())
             self._may_block = not stat.S_ISREG(status.st_mode)
             self.size = None if self._may_block else status.st_size
         except (io.UnsupportedOperation, AttributeError):
@@ -77,6 +79,11 @@ class LineReader:
         self.number += 1
         line = self._lines.popleft()
         return line if self._raw else clean(line)
+
+    @property
+    def buffered(self) -> int:
+        """How many lines have been read from the file but not yet returned."""
+        return len(self._lines)
 
     def ready(self, timeout: float = 0.0) -> bool:
         """Whether `next` would return at once (a line, the end or a fault), giving a pipe `timeout` seconds."""

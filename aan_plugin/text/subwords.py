@@ -51,7 +51,7 @@ class MosesBPE:
     """subword-nmt's (or fastBPE's) codes, on Moses-tokenised text.
 
     The codes show how their corpus wrote hyphenated words (`##AT##-##AT##`, `@-@` or whole), and `encode` does
-    the same.
+    the same. `pieces` holds those of two or more letters that it can make.
     """
 
     def __init__(self, path: StrPath, lang: str) -> None:
@@ -60,7 +60,11 @@ class MosesBPE:
         header, merges = _read_codes(path)
         self.lang = lang
         self._bpe = BPE(io.StringIO(header + "".join(f"{left} {right}\n" for left, right in merges)))
-        symbols = "\n".join(left + right for left, right in merges)
+        merged = [left + right for left, right in merges]
+        self.pieces = {word.removesuffix("</w>") + "@@" * (not word.endswith("</w>")) for word in merged}
+        if not header.endswith("0.2\n"):  # in the first version a word's last piece may lack the end mark
+            self.pieces.update(merged)
+        symbols = "\n".join(merged)
         self._splits_compounds = "#AT" in symbols or "AT#" in symbols
         self._splits_hyphens = "@-@" in symbols
 

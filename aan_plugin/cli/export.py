@@ -1,0 +1,36 @@
+"""Turn a checkpoint (an AAN model or a stock Transformer) into a model folder: all that aan translate needs."""
+
+import argparse
+
+from aan_plugin.cli import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("checkpoint", metavar="CHECKPOINT", help="a fairseq checkpoint")
+    add("--data", required=True, metavar="DIR", help="the data folder of its training run, for the dictionaries")
+    add("-o", "--output", required=True, metavar="MODEL", help="the model folder to write")
+    subwords = parser.add_mutually_exclusive_group()
+    subwords.add_argument("--spm", metavar="FILE", help="the sentencepiece model (default: the data folder's)")
+    subwords.add_argument("--bpe-codes", metavar="FILE", help="subword-nmt's or fastBPE's codes, for Moses tokens")
+    add("--weights", choices=("fp32", "fp16", "int8"), default="fp32", help="how to store them (default: fp32)")
+    add("--shortlist", action="store_true", help="learn a lexical shortlist from the folder's training data")
+    add("-s", "--source-lang", metavar="SRC", help="for a checkpoint that does not record its languages")
+    add("-t", "--target-lang", metavar="TGT", help="likewise")
+    options.add_trust(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from aan_plugin.translating.exporting import export
+
+    export(
+        args.checkpoint,
+        args.data,
+        args.output,
+        spm=args.spm,
+        bpe_codes=args.bpe_codes,
+        langs=(args.source_lang, args.target_lang),
+        storage=args.weights,
+        shortlist=args.shortlist,
+        trust_pickle=args.trust_pickle,
+    )

@@ -1,0 +1,31 @@
+"""Flags and value checks that several subcommands share."""
+
+import argparse
+import re
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"must be a whole number, at least 1, not {text!r}")
+    return int(text)
+
+
+def language(text: str) -> str:
+    """fairseq reads languages out of file names, by their dots and hyphens."""
+    if not re.fullmatch(r"\w+", text):
+        raise argparse.ArgumentTypeError(f"must be letters, digits or _, such as de or pt_BR, not {text!r}")
+    return text
+
+
+def add_encoding(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--encoding", metavar="NAME", help="of text that is not UTF-8 or UTF-16, such as latin-1")
+
+
+def add_trust(parser: argparse.ArgumentParser) -> None:
+    text = "let a checkpoint that holds Python objects run code as it loads; only for files that you trust"
+    parser.add_argument("--trust-pickle", action="store_true", help=text)
+
+
+def add_precision(parser: argparse.ArgumentParser) -> None:
+    choices = ("auto", "fp32", "fp16", "bf16", "int8")
+    parser.add_argument("--precision", choices=choices, default="auto", help="default: int8 on a CPU, fp16 on a GPU")

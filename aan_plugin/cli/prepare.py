@@ -1,0 +1,61 @@
+"""Clean parallel text, learn subwords, and write a data folder for fairseq-train.
+
+A PREFIX names PREFIX.SRC and PREFIX.TGT, each plain or ending in .gz, .xz or .sgm; or WMT's PREFIX-src.SRC.sgm and
+PREFIX-ref.TGT.sgm; or a .tsv file with the source in its first column and the target in its second.
+Only training pairs are ever dropped, and then whole.
+"""
+
+import argparse
+
+from aan_plugin.cli import options
+from aan_plugin.errors import InputError
+from aan_plugin.workers import available_cores
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-s", "--source-lang", required=True, type=options.language, metavar="SRC", help="the source language")
+    add("-t", "--target-lang", required=True, type=options.language, metavar="TGT", help="the target language")
+    add("--train", required=True, nargs="+", action="extend", metavar="PREFIX", help="one or more training corpora")
+    add("--valid", required=True, metavar="PREFIX", help="the validation set")
+    add("--test", metavar="PREFIX", help="the test set")
+    add("-o", "--output", required=True, metavar="DIR", help="the data folder to write")
+    add("--subwords", choices=("sentencepiece", "bpe"), help="bpe is Moses tokens and subword-nmt (default: sentencepiece)")
+    add("--vocab-size", type=options.positive, metavar="N", help="pieces or merges (default: 32000, less for little text)")
+    add("--separate-vocabularies", action="store_true", help="a dictionary for each language, not a joint one")
+    add("--like", metavar="DIR", help="reuse the subword model and dictionaries of this data folder")
+    add("--train-tokenized", action="store_true", help="with BPE: the training text is Moses-tokenised already")
+    add("--max-length", type=options.positive, default=250, metavar="N", help="drop pairs with more pieces (default: 250)")
+    add("--max-ratio", type=float, default=3, metavar="R", help="drop pairs whose lengths differ more (default: 3)")
+    add("--workers", type=options.positive, default=available_cores(), metavar="N", help="processes (default: all cores)")
+    options.add_encoding(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from aan_plugin.text.preparing import Preparation, prepare
+    from aan_plugin.text.segmenting import Limits
+
+    if args.source_lang == args.target_lang:
+        raise InputError("-s and -t must differ, since they name the files")
+    if not args.max_ratio >= 1:
+        raise InputError(f"--max-ratio must be at least 1, not {args.max_ratio}")
+    if args.like and (args.subwords or args.vocab_size or args.separate_vocabularies):
+        raise InputError("--like excludes --subwords, --vocab-size and --separate-vocabularies")
+    if args.train_tokenized and args.subwords != "bpe" and not args.like:
+        raise InputError("--train-tokenized needs --subwords bpe: sentencepiece takes raw text")
+    job = Preparation(
+        langs=(args.source_lang, args.target_lang),
+        train=args.train,
+        held_out={split: prefix for split in ("valid", "test") if (prefix := getattr(args, split))},
+        limits=Limits(args.max_length, args.max_ratio),
+        subwords=args.subwords or "sentencepiece",
+        vocab_size=args.vocab_size,
+        separate_vocabularies=args.separate_vocabularies,
+        train_tokenized=args.train_tokenized,
+        like=args.like,
+        encoding=args.encoding,
+        workers=args.workers,
+    )
+    record = prepare(job, args.output)
+    pairs = ", ".join(f"{count} {split}" for split, count in record["pairs"].items())
+    print(f"{args.output}: {pairs} pairs; dictionaries of {record['vocabulary'][0]} and {record['vocabulary'][1]}")

@@ -1,0 +1,59 @@
+"""Translate raw text with a model folder. Line N of the output is the translation of line N of the input.
+
+The input may be UTF-8 or UTF-16, plain or compressed with gzip or xz. The output is UTF-8.
+"""
+
+import argparse
+from dataclasses import asdict
+
+from aan_plugin.cli import options
+from aan_plugin.engine.search import RULES, SearchOptions
+from aan_plugin.storage.folder import ModelFolder
+from aan_plugin.text.lines import LineReader
+from aan_plugin.translating.model import SHORTLIST_SIZE, Settings
+from aan_plugin.translating.output import open_output
+from aan_plugin.translating.streaming import Job, translate_stream
+from aan_plugin.workers import available_cores
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a folder made by aan export")
+    add = parser.add_argument_group("input and output").add_argument
+    add("-i", "--input", default="-", metavar="FILE", help="default: standard input")
+    add("-o", "--output", metavar="FILE", help="it appears only when whole (default: standard output)")
+    add("--resume", action="store_true", help="go on with an -o job that was stopped")
+    add("--scores", action="store_true", help="write line number, score and translation, separated by tabs")
+    add("--nbest", type=options.positive, default=1, metavar="N", help="write the N best; implies --scores")
+    add("--jsonl", action="store_true", help="write one JSON object for each line")
+    options.add_encoding(parser)
+    add = parser.add_argument_group("search").add_argument
+    add("--beam", type=options.positive, default=4, metavar="N", help="default: 4")
+    add("--lenpen", type=float, default=1.0, metavar="X", help="higher favours longer output (default: 1)")
+    add("--search", choices=RULES, default="fairseq", help="the length penalty and stopping rule (default: fairseq)")
+    add("--max-len-a", type=float, default=2, metavar="A", help="at most A x source pieces + B pieces (default: 2)")
+    add("--max-len-b", type=int, default=10, metavar="B", help="default: 10")
+    add("--no-repeat-ngram-size", type=int, default=0, metavar="N", help="never repeat N pieces in a row")
+    add("--shortlist", action="store_true", help="choose from the model's lexical shortlist only: faster, not exact")
+    add("--shortlist-size", type=options.positive, metavar="N", help=f"implies --shortlist (default: {SHORTLIST_SIZE})")
+    add = parser.add_argument_group("speed").add_argument
+    add("--device", default="auto", help="cpu, cuda or cuda:N; several, such as cuda:0,cuda:1, share the input")
+    add("--workers", type=options.positive, default=1, metavar="N", help="processes on each device (default: 1)")
+    add("--threads", type=options.positive, metavar="N", help="CPU threads of each process (default: all cores in all)")
+    add("--batch-size", type=options.positive, metavar="N", help="sentences in flight (default: by device and beam)")
+    options.add_precision(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    search = SearchOptions(
+        args.beam, args.nbest, args.lenpen, no_repeat_ngram_size=args.no_repeat_ngram_size, rule=args.search
+    )
+    shortlist = args.shortlist_size or (SHORTLIST_SIZE if args.shortlist else None)
+    settings = Settings(search, args.max_len_a, args.max_len_b, shortlist)
+    style = "jsonl" if args.jsonl else "scores" if args.scores or args.nbest > 1 else "text"
+    devices = [device.strip() for device in args.device.split(",")] * args.workers
+    threads = args.threads or (max(1, available_cores() // len(devices)) if len(devices) > 1 else None)
+    job = Job(args.model, devices, args.precision, threads, args.batch_size, settings, style)
+    model = ModelFolder.open(args.model).checksum
+    record = {"model": model, "search": asdict(settings), "output form": style, "--precision": args.precision}
+    with LineReader(args.input, args.encoding) as reader, open_output(args.output, reader, record, args.resume) as output:
+        translate_stream(job, reader, output)

@@ -1,0 +1,68 @@
+"""The weights file of a model folder: safetensors, with matrices in fp32, fp16 or int8."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from aan_plugin.errors import InputError
+
+_SCALE = ".scale"  # follows an int8 matrix's name: one fp32 factor for each row
+
+
+def save_weights(path: Path, weights: Mapping[str, Tensor], storage: str) -> dict[str, str]:
+    """Store tied weights once. Returns the names that were left out, each with its twin's."""
+    stored: dict[str, Tensor] = {}
+    owners: dict[tuple[int, torch.Size], str] = {}
+    tied = {}
+    for name, value in weights.items():
+        if (owner := owners.setdefault((value.data_ptr(), value.shape), name)) != name:
+            tied[name] = owner
+        elif not value.isfinite().all():
+            raise InputError(f"the weight {name} holds NaN or infinity; the training run has diverged")
+        elif value.dim() < 2 or storage == "fp32":
+            stored[name] = value.float().contiguous()
+        elif storage == "fp16":
+            stored[name] = value.half().contiguous()
+            if not stored[name].isfinite().all():
+                raise InputError(f"the weight {name} is too large for fp16; use --weights fp32")
+        else:
+            scale = stored[name + _SCALE] = value.float().abs().amax(1, keepdim=True).clamp(min=1e-30) / 127
+            stored[name] = (value / scale).round().to(torch.int8).contiguous()
+    path.write_bytes(safetensors.torch.save(stored))
+    return tied
+
+
+class StoredWeights(Mapping[str, Tensor]):
+    """Makes each tensor when it is asked for."""
+
+    def __init__(self, path: Path, tied: Mapping[str, str]) -> None:
+        try:
+            self._file = safetensors.safe_open(path, "pt")
+        except safetensors.SafetensorError as error:
+            raise InputError(f"{path} is damaged ({error})") from None
+        self._stored = set(self._file.keys())
+        self._names = {name: name for name in self._stored if not name.endswith(_SCALE)} | dict(tied)
+        self._twins: dict[str, Tensor | None] = dict.fromkeys(tied.values())
+
+    def __getitem__(self, name: str) -> Tensor:
+        name = self._names[name]
+        if (value := self._twins.get(name)) is None:
+            value = self._file.get_tensor(name)
+            if name + _SCALE in self._stored:
+                value = value.float().mul_(self._file.get_tensor(name + _SCALE))
+            if name in self._twins:
+                self._twins[name] = value
+        return value
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)

@@ -1,0 +1,228 @@
+"""From parallel text to a fairseq data folder. The text is streamed: only a sample and the held-out sets are held."""
+
+import json
+import logging
+import random
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from aan_plugin.errors import InputError
+from aan_plugin.files import atomic_folder
+from aan_plugin.text import binary, corpus, learning
+from aan_plugin.text.segmenting import Chunk, Limits, Pairs, Segmenter, Side, Tokeniser
+from aan_plugin.text.subwords import BPE_FILE, SPM_FILE, SentencePiece, find_subword_model
+from aan_plugin.text.vocabulary import EOS, Vocabulary
+from aan_plugin.workers import ordered_map
+
+logger = logging.getLogger(__name__)
+
+FORMAT = 1
+RECORD = "prepare.json"
+REASONS = {"empty": "with an empty side", "too_long": "over --max-length", "ratio": "over --max-ratio"}
+
+_CHUNK_PAIRS = 5000
+_SAMPLE_CHARACTERS = 100_000_000  # what sentencepiece learns from; this bounds its memory
+_LONGEST_PIECE = 32  # characters, generously: a line that is longer than max_length of these cannot pass
+_USUAL_POSITIONS = 1024
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """The flags of `aan prepare`."""
+
+    langs: tuple[str, str]
+    train: Sequence[str]
+    held_out: dict[str, str]
+    limits: Limits
+    subwords: str = "sentencepiece"
+    vocab_size: int | None = None
+    separate_vocabularies: bool = False
+    train_tokenized: bool = False
+    like: str | None = None
+    encoding: str | None = None
+    workers: int = 1
+
+
+def prepare(job: Preparation, output: str) -> dict[str, Any]:
+    """Write the folder whole or not at all, and return its record."""
+    inputs = [path for prefix in (*job.train, *job.held_out.values()) for path in corpus.locate(prefix, *job.langs)]
+    for path in inputs:
+        if Path(output).resolve() in Path(path).resolve().parents:
+            raise InputError(f"-o {output} would be replaced, but holds the input {path}; name another folder")
+    ours = [RECORD, SPM_FILE, BPE_FILE, "dict.*.txt", "train.*", "valid.*", "test.*"]
+    with atomic_folder(output, ours if Path(output, RECORD).exists() else ()) as folder:
+        record = _Builder(job, folder).build()
+        (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n")
+    return record
+
+
+class _Builder:
+    def __init__(self, job: Preparation, folder: Path) -> None:
+        self.job, self.folder, self.scratch = job, folder, folder / "scratch"
+        self.spool = self.scratch / "pairs"  # tab-separated, which is safe: cleaned text has no tab
+        self.dropped: Counter[str] = Counter(dict.fromkeys(REASONS, 0))
+        self.overlap: Counter[str] = Counter()
+        self.pairs = self.characters = 0
+
+    def build(self) -> dict[str, Any]:
+        job = self.job
+        self.scratch.mkdir()
+        held_out = {split: self._read_held_out(prefix) for split, prefix in job.held_out.items()}
+        given = [Vocabulary.load(Path(job.like, f"dict.{lang}.txt")) for lang in job.langs] if job.like else None
+        self._spool_training_text(held_out)
+        model = self._subword_model()
+        segmenter = partial(Segmenter, str(model), job.langs)
+        chunks = self._map(partial(segmenter, job.limits, job.train_tokenized), "segmenting")
+        splits = {"train": self._collect("train", chunks)}
+        self._report(kept := splits["train"][0].sentences)
+        for split, pairs in held_out.items():
+            splits[split] = self._collect(split, [segmenter(None, False)(pairs)])
+        vocabularies = given or self._vocabularies(model, splits["train"])
+        for lang, vocabulary in zip(job.langs, vocabularies, strict=True):
+            vocabulary.save(self.folder / f"dict.{lang}.txt")
+        for split, sides in splits.items():
+            for lang, side, vocabulary in zip(job.langs, sides, vocabularies, strict=True):
+                lengths = side.finish(f"{self.folder}/{split}.{'-'.join(job.langs)}.{lang}", vocabulary)
+                if split != "train" and lengths.max() > _USUAL_POSITIONS:
+                    message = "%s.%s, line %d: %d pieces, which fairseq refuses unless you raise --max-*-positions"
+                    logger.warning(message, split, lang, lengths.argmax() + 1, lengths.max())
+        shutil.rmtree(self.scratch)
+        return {
+            "format": FORMAT,
+            "source_lang": job.langs[0],
+            "target_lang": job.langs[1],
+            "subwords": model.name,
+            "vocabulary": [len(vocabulary) for vocabulary in vocabularies],
+            "pairs": {"train": kept, **{split: len(pairs) for split, pairs in held_out.items()}},
+            "dropped": dict(self.dropped),
+            "overlap": {split: self.overlap[split] for split in held_out},
+        }
+
+    def _read_held_out(self, prefix: str) -> Pairs:
+        pairs: Pairs = list(corpus.read_pairs(prefix, *self.job.langs, self.job.encoding))
+        if not pairs:
+            raise InputError(f"{' and '.join(corpus.locate(prefix, *self.job.langs))}: no lines")
+        return pairs
+
+    def _spool_training_text(self, held_out: dict[str, Pairs]) -> None:
+        unseen = {split: Counter(pair[0] for pair in pairs) for split, pairs in held_out.items()}
+        watched = {source for sources in unseen.values() for source in sources}
+        longest = _LONGEST_PIECE * self.job.limits.max_length
+        pairs = (pair for prefix in self.job.train for pair in corpus.read_pairs(prefix, *self.job.langs, self.job.encoding))
+        with open(self.spool, "w", encoding="utf-8", newline="\n") as spool:
+            for source, target in _progress(pairs, "reading"):
+                if not source or not target or len(source) > longest or len(target) > longest:
+                    self.dropped["too_long" if source and target else "empty"] += 1
+                    continue
+                if source in watched:
+                    self.overlap.update({split: sources.pop(source, 0) for split, sources in unseen.items()})
+                spool.write(f"{source}\t{target}\n")
+                self.pairs += 1
+                self.characters += len(source) + len(target)
+        for split, count in (+self.overlap).items():
+            logger.warning("%d of the %d %s sentences are also in the training text", count, len(held_out[split]), split)
+        if not self.pairs:
+            self._report(0)
+
+    def _rows(self) -> Iterator[tuple[str, ...]]:
+        with open(self.spool, encoding="utf-8", newline="\n") as spool:
+            yield from (tuple(line[:-1].split("\t")) for line in spool)
+
+    def _map(self, maker: Callable[[], Any], label: str) -> Iterator[Any]:
+        rows = iter(_progress(self._rows(), label, self.pairs))
+        workers = min(self.job.workers, 1 + self.pairs // (2 * _CHUNK_PAIRS))
+        return ordered_map([maker] * workers, iter(lambda: list(islice(rows, _CHUNK_PAIRS)), []))
+
+    def _subword_model(self) -> Path:
+        job = self.job
+        if job.like:
+            if (found := find_subword_model(job.like)) is None:
+                raise InputError(f"--like {job.like}: it has no {SPM_FILE} or {BPE_FILE}")
+            return Path(shutil.copyfile(found, self.folder / found.name))
+        size = job.vocab_size or learning.fitting_size(self.characters)
+        if job.subwords == "bpe":
+            words = self._tokenise()
+            logger.info("learning up to %d BPE merges", size)
+            path, model = self.folder / BPE_FILE, learning.learn_bpe(words, size)
+        else:
+            logger.info("learning up to %d sentencepiece pieces", size)
+            draw, share = random.Random(0).random, _SAMPLE_CHARACTERS / self.characters
+            sample = [text for row in self._rows() if draw() < share for text in row]
+            path, model = self.folder / SPM_FILE, learning.learn_sentencepiece(sample, size, bool(job.vocab_size))
+        path.write_bytes(model)
+        return path
+
+    def _tokenise(self) -> Counter[str]:
+        words: Counter[str] = Counter()
+        with open(self.scratch / "tokens", "w", encoding="utf-8", newline="\n") as spool:
+            for rows, counts in self._map(partial(Tokeniser, self.job.langs, self.job.train_tokenized), "tokenising"):
+                spool.writelines("\t".join(row) + "\n" for row in rows)
+                words.update(counts)
+        (self.scratch / "tokens").replace(self.spool)
+        return words
+
+    def _collect(self, split: str, chunks: Iterable[Chunk]) -> list["_SideWriter"]:
+        writers = [_SideWriter(self.scratch / f"{split}.{lang}") for lang in self.job.langs]
+        for chunk in chunks:
+            self.dropped.update(chunk.dropped)
+            for lang, writer, text, side in zip(self.job.langs, writers, chunk.texts, chunk.sides, strict=True):
+                writer.add(side)
+                with open(self.folder / f"{split}.{lang}", "ab") as file:
+                    file.write(text.encode())
+        return writers
+
+    def _vocabularies(self, model: Path, sides: list["_SideWriter"]) -> list[Vocabulary]:
+        """Every piece that sentencepiece can make gets an id, even one that the training text lacks."""
+        possible: dict[str, int] = {}
+        if model.name == SPM_FILE:
+            processor = SentencePiece(model).processor
+            possible = {processor.id_to_piece(i): 0 for i in range(len(processor))}
+        counts = [side.counts for side in sides] if self.job.separate_vocabularies else [sides[0].counts + sides[1].counts] * 2
+        return [Vocabulary.from_counts({**possible, **found}) for found in counts]
+
+    def _report(self, kept: int) -> None:
+        reasons = ", ".join(f"{count} {REASONS[reason]}" for reason, count in self.dropped.items())
+        if not kept:
+            raise InputError(f"no training pair is left in {', '.join(self.job.train)}; dropped {reasons}")
+        logger.info("kept %d training pairs; dropped %s", kept, reasons)
+
+
+class _SideWriter:
+    """Spools ids by order of first sight, since the dictionary's order is known only at the end."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.sentences = path, 0
+        self.counts: Counter[str] = Counter()
+        self._numbers: dict[str, int] = {}
+        self._lengths: list[np.ndarray] = []
+
+    def add(self, side: Side) -> None:
+        numbers = np.array([self._numbers.setdefault(piece, len(self._numbers)) for piece in side.symbols], np.int32)
+        self.counts.update(dict(zip(side.symbols, np.bincount(side.ids).tolist(), strict=True)))
+        with open(self.path, "ab") as file:
+            file.write(np.insert(numbers[side.ids], side.lengths.cumsum(), -1).tobytes())  # -1 will index EOS
+        self._lengths.append(side.lengths + 1)
+        self.sentences += len(side.lengths)
+
+    def finish(self, prefix: str, vocabulary: Vocabulary) -> np.ndarray:
+        final = np.array(vocabulary.encode(self._numbers), binary.id_dtype(len(vocabulary)))
+        assert final[-1] == EOS
+        with open(self.path, "rb") as spool, open(f"{prefix}.bin", "wb") as file:
+            while block := spool.read(1 << 24):
+                file.write(final[np.frombuffer(block, np.int32)].tobytes())
+        lengths = np.concatenate(self._lengths)
+        binary.write_index(prefix, lengths, final.dtype)
+        return lengths
+
+
+def _progress(items: Iterable[Any], label: str, total: int | None = None) -> Iterable[Any]:
+    return tqdm(items, label, total, leave=False, unit=" pairs", unit_scale=True, disable=None)

@@ -1,0 +1,107 @@
+"""The Python interface."""
+
+from collections.abc import Iterable
+
+from aan_plugin.engine.search import SearchOptions
+from aan_plugin.errors import InputError
+from aan_plugin.files import StrPath
+from aan_plugin.text.cleaning import clean
+from aan_plugin.text.lines import MAX_LINE_CHARS
+from aan_plugin.translating.model import SHORTLIST_SIZE, Model, Settings, Translation, Warnings
+
+
+class Translator:
+    """Translates text with a model folder made by ``aan export``. Threads may share one; their calls take turns.
+
+    >>> translator = Translator.load("model")
+    >>> translator.translate(["A dog runs."])
+    ['Ein Hund rennt.']
+
+    Bad input raises ``InputError``. Split and cut lines are logged as warnings, under ``aan_plugin``.
+    """
+
+    def __init__(self, model: Model) -> None:
+        """Use ``load``."""
+        self._model = model
+
+    @classmethod
+    def load(
+        cls, model: StrPath, device: str = "auto", precision: str = "auto", threads: int | None = None
+    ) -> "Translator":
+        """Load and verify a model folder.
+
+        Args:
+            model: the folder.
+            device: "cpu", "cuda", "cuda:N", or "auto" for a GPU if there is one.
+            precision: "fp32", "fp16", "bf16", "int8" (CPU only), or "auto": int8 on a CPU and fp16 on a GPU.
+            threads: how many CPU threads to use; by default, as many as torch does.
+        """
+        return cls(Model(model, device, precision, threads))
+
+    def translate(
+        self,
+        lines: Iterable[str],
+        beam: int = 4,
+        batch_size: int | None = None,
+        max_len_a: float = 2,
+        max_len_b: int = 10,
+        *,
+        lenpen: float = 1.0,
+        shortlist: bool | int = False,
+    ) -> list[str]:
+        """Return one translation for each string, in order. A blank string gives "".
+
+        Args:
+            lines: raw text. A line break inside a string is read as a space.
+            beam: the beam's width.
+            batch_size: how many sentences are in flight at once. It affects speed and memory, not the result.
+            max_len_a, max_len_b: a translation has at most ``a * source pieces + b`` pieces.
+            lenpen: a score is divided by its length to this power, so higher values favour longer output.
+            shortlist: whether to choose from the model's shortlist only, or that list's size.
+        """
+        found = self.nbest(lines, 1, beam, batch_size, max_len_a, max_len_b, lenpen=lenpen, shortlist=shortlist)
+        return [translations[0].text for translations in found]
+
+    def nbest(
+        self,
+        lines: Iterable[str],
+        n: int,
+        beam: int = 4,
+        batch_size: int | None = None,
+        max_len_a: float = 2,
+        max_len_b: int = 10,
+        *,
+        lenpen: float = 1.0,
+        shortlist: bool | int = False,
+    ) -> list[list[Translation]]:
+        """As ``translate``, but return up to ``n`` translations of each string with their scores, best first."""
+        size = SHORTLIST_SIZE if shortlist is True else shortlist or None
+        settings = Settings(SearchOptions(beam, n, lenpen), max_len_a, max_len_b, size)
+        found = self._model.translate(_cleaned(lines, "lines"), settings, batch_size)
+        warnings = Warnings()
+        for number, translations in enumerate(found, 1):
+            warnings.check(number, translations[0])
+        warnings.finish()
+        return found
+
+    def score(self, sources: Iterable[str], translations: Iterable[str], batch_size: int | None = None) -> list[float]:
+        """Return the mean natural log-probability of each translation's pieces, the end of the sentence included."""
+        model = self._model
+        left = [model.source.encode(model.source_codec.encode(line)) for line in _cleaned(sources, "sources")]
+        right = [model.target.encode(model.target_codec.encode(line)) for line in _cleaned(translations, "translations")]
+        if len(left) != len(right):
+            raise InputError(f"there are {len(left)} sources but {len(right)} translations")
+        return [float(scores.mean()) for scores in model.engine.score(left, right, batch_size)]
+
+
+def _cleaned(lines: Iterable[str], name: str) -> list[str]:
+    if isinstance(lines, str | bytes) or not isinstance(lines, Iterable):
+        raise InputError(f"{name} must be a list of strings, not one {type(lines).__name__}")
+    cleaned = []
+    for index, line in enumerate(lines):
+        if not isinstance(line, str):
+            raise InputError(f"{name}[{index}] is a {type(line).__name__}, not a string")
+        if len(line) > MAX_LINE_CHARS:
+            raise InputError(f"{name}[{index}] is longer than the limit of {MAX_LINE_CHARS:,} characters")
+        cleaned.append(clean(line))
+    return cleaned

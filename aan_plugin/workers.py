@@ -1,0 +1,69 @@
+"""Worker processes whose results come back in order, with a bounded number of jobs in flight."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any
+
+WAIT: Any = object()
+"""Not a job: it asks for every result so far, because the next job may be long in coming."""
+
+_state: dict[str, Any] = {}
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def ordered_map(makers: Sequence[Callable[[], Callable[[Any], Any]]], jobs: Iterable[Any]) -> Iterator[Any]:
+    """Each maker builds, in a process of its own, the function that does a job. A single one works in this process."""
+    if len(makers) == 1:
+        work = makers[0]()
+        yield from (work(job) for job in jobs if job is not WAIT)
+        return
+    context = multiprocessing.get_context("spawn")
+    numbers, others = context.Value("i", 0), set(multiprocessing.active_children())
+    pool = ProcessPoolExecutor(len(makers), context, _start, (makers, numbers))
+    pending: deque[Future[Any]] = deque()
+    try:
+        for job in jobs:
+            if job is not WAIT:
+                pending.append(pool.submit(_work, job))
+            while pending and (job is WAIT or len(pending) > 2 * len(makers) or pending[0].done()):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    except BrokenProcessPool:
+        raise OSError("a worker process died, perhaps for want of memory; try fewer --workers") from None
+    except BaseException:
+        for process in set(multiprocessing.active_children()) - others:
+            process.kill()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start(makers: Sequence[Callable[[], Any]], numbers: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C does
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    with numbers.get_lock():
+        _state["maker"] = makers[numbers.value]
+        numbers.value += 1
+
+
+def _work(job: Any) -> Any:
+    if "work" not in _state:  # made here, so that an error in making it reaches the parent
+        _state["work"] = _state["maker"]()
+    return _state["work"](job)
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
