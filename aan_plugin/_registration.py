@@ -35,19 +35,20 @@ class _Watcher:
 
     def __init__(self) -> None:
         self.open_imports = 0
+        self.seeking: set[str] = set()
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name != "fairseq" and not name.startswith("aan_plugin."):
+        if name in self.seeking or not (name == "fairseq" or name.startswith("aan_plugin.")):
             return None
-        for finder in sys.meta_path:
-            if type(finder).__name__ == type(self).__name__ or not hasattr(finder, "find_spec"):
-                continue
-            spec = finder.find_spec(name, path, target)
-            if spec is not None:
-                if isinstance(spec.loader, SourceFileLoader):
-                    self._follow(spec.loader)
-                return spec
-        return None
+        self.seeking.add(name)  # other finders may ask all the rest in turn, as this one does
+        try:
+            specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if hasattr(finder, "find_spec"))
+            spec = next(filter(None, specs), None)
+        finally:
+            self.seeking.remove(name)
+        if spec is not None and isinstance(spec.loader, SourceFileLoader):
+            self._follow(spec.loader)
+        return spec
 
     def _follow(self, loader: SourceFileLoader) -> None:
         execute = loader.exec_module

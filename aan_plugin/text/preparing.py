@@ -101,6 +101,7 @@ class _Builder:
             "source_lang": job.langs[0],
             "target_lang": job.langs[1],
             "subwords": model.name,
+            "train_tokenized": job.train_tokenized,
             "vocabulary": [len(vocabulary) for vocabulary in vocabularies],
             "pairs": {"train": kept, **{split: len(pairs) for split, pairs in held_out.items()}},
             "dropped": dict(self.dropped),

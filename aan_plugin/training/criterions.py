@@ -70,7 +70,7 @@ class DistillationCriterion(LabelSmoothedCrossEntropyCriterion):
             return super().forward(model, sample, reduce)
         student = _output_matrix(model)
         if student is None or _output_matrix(self.teachers[0]) is None:
-            raise InputError("aan_distillation does not work with an adaptive softmax or a sharded model")
+            raise InputError("aan_distillation does not work with an adaptive softmax, FSDP or --find-unused-parameters")
         teacher = self.teachers[0]
         if next(teacher.parameters()).is_cpu != student.is_cpu or next(teacher.parameters()).dtype != student.dtype:
             teacher.to(student)
@@ -94,8 +94,9 @@ def _output_matrix(model: Any) -> Tensor | None:
     layer = getattr(decoder, "output_projection", None)
     if type(layer) is not nn.Linear or layer.bias is not None or getattr(decoder, "adaptive_softmax", None):
         return None
-    # A sharded model holds its whole weights only during its own forward.
-    return None if "Sharded" in type(getattr(model, "module", model)).__name__ else layer.weight
+    # These two wrappers need every weight to be used inside the model's own forward.
+    sharded = "Sharded" in type(getattr(model, "module", model)).__name__
+    return None if sharded or getattr(model, "find_unused_parameters", False) else layer.weight
 
 
 def _features(model: nn.Module, sample: Sample) -> Tensor:

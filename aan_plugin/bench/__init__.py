@@ -1,0 +1,1 @@
+"""What `aan bench` measures, and how."""
