@@ -11,7 +11,6 @@ SOURCE=en TARGET=de SETTING=paper OPTIONS=setting
 parse_options "$@"
 WORK=${WORK:-work/wmt14-en-de-$SETTING-$SIZE}
 VOCAB_SIZE=${VOCAB_SIZE:-32000}
-PUBLISHED=()
 
 case $SETTING in
     paper)
@@ -33,4 +32,4 @@ check_plan
 fetch_corpora
 prepare_data
 run_systems
-report "${PUBLISHED[@]}"
+report

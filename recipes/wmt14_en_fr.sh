@@ -9,11 +9,10 @@ parse_options "$@"
 WORK=${WORK:-work/wmt14-en-fr-$SIZE}
 VOCAB_SIZE=${VOCAB_SIZE:-32000}
 use_authors_settings --share-all-embeddings
-PUBLISHED=()
 [[ $SIZE != big ]] || PUBLISHED=(transformer=41.8) # Vaswani et al. (2017)
 
 check_plan
 fetch_corpora
 prepare_data
 run_systems
-report "${PUBLISHED[@]}"
+report

@@ -19,7 +19,7 @@ _FROM_TASK = ("max_source_positions", "max_target_positions")
 
 
 def model_options(state: Checkpoint, name: str) -> argparse.Namespace:
-    """The model's options under their command-line names, with ``arch`` set. ``name`` is for messages."""
+    """The model's options under their command-line names, its architecture's defaults included. ``name`` is for messages."""
     stored = copy.deepcopy(settings(state, "model"))
     for group in ("encoder", "decoder", "quant_noise"):
         if isinstance(stored.get(group), Mapping):
@@ -34,12 +34,13 @@ def model_options(state: Checkpoint, name: str) -> argparse.Namespace:
     if models.ARCH_MODEL_REGISTRY.get(stored["arch"]) not in (TransformerModel, AANTransformerModel):
         raise InputError(f"{name} holds the architecture {stored['arch']!r}, which is neither a Transformer nor an AAN")
     # The embeddings come from the checkpoint, so the files that they once started from need not exist.
-    return argparse.Namespace(**{**stored, "encoder_embed_path": None, "decoder_embed_path": None})
+    options = argparse.Namespace(**{**stored, "encoder_embed_path": None, "decoder_embed_path": None})
+    models.ARCH_CONFIG_REGISTRY[options.arch](options)
+    return options
 
 
 def build_model(options: argparse.Namespace, source_size: int, target_size: int) -> nn.Module:
-    """A freshly initialised model, in evaluation mode."""
-    options = copy.copy(options)
+    """A freshly initialised model, in evaluation mode. Fills in the options that are left out."""
     models.ARCH_CONFIG_REGISTRY[options.arch](options)
     task = SimpleNamespace(source_dictionary=_dictionary(source_size), target_dictionary=_dictionary(target_size))
     vars(options).setdefault("min_params_to_wrap", TransformerConfig.min_params_to_wrap)

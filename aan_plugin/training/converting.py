@@ -32,7 +32,6 @@ def convert(state: Checkpoint, name: str, mixer: dict[str, Any], layers: int | N
         raise InputError(f"--decoder-layers must be from 1 to the model's {len(old_layers)}, not {count}")
     kept = [round(i * (len(old_layers) - 1) / max(count - 1, 1)) for i in range(count)]
 
-    vars(options).update(vars(old.args))  # with the old architecture's defaults, which ours does not share
     vars(options).update(dict.fromkeys(OPTIONS), arch=_ARCH, _name=_ARCH, decoder_layers=count)
     vars(options).update(mixer, decoder_layers_to_keep=None, encoder_layers_to_keep=None)
     with torch.random.fork_rng(devices=[]):
@@ -47,10 +46,10 @@ def convert(state: Checkpoint, name: str, mixer: dict[str, Any], layers: int | N
 
     converted = starting_point(state, weights)
     if state.get("cfg") is not None:
-        converted["cfg"], converted["args"] = {**state["cfg"], "model": new.args}, None
+        converted["cfg"], converted["args"] = {**state["cfg"], "model": options}, None
     else:
-        converted["args"] = new.args
-    return converted, _flags(new.args)
+        converted["args"] = options
+    return converted, _flags(options)
 
 
 @torch.no_grad()

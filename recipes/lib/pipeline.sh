@@ -120,10 +120,10 @@ check_plan() {
     [[ $MODE == print ]] || mkdir -p "$WORK"
 }
 
-# report [SYSTEM=PUBLISHED_BLEU...]
+# A recipe may list SYSTEM=BLEU in PUBLISHED.
 report() {
     if wanted report; then
-        run "$PYTHON" "$RECIPES/lib/report.py" "$WORK" "$DATA" "${SCORING[@]}" --published "$@"
+        run "$PYTHON" "$RECIPES/lib/report.py" "$WORK" "$DATA" "${SCORING[@]}" --published "${PUBLISHED[@]}"
     fi
 }
 

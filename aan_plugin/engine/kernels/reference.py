@@ -75,7 +75,8 @@ class TorchKernels:
         """Surrounds all use of the kernels, and leaves torch's settings as it found them."""
         before = torch.get_num_threads()
         with contextlib.ExitStack() as stack:
-            stack.enter_context(torch.inference_mode())
+            # Capturing a CUDA graph in inference mode would break the program's own later captures.
+            stack.enter_context(torch.inference_mode() if self.device.type == "cpu" else torch.no_grad())
             stack.enter_context(torch.autocast(self.device.type, enabled=False))
             if self.device.type == "cuda":
                 stack.enter_context(torch.cuda.device(self.device))

@@ -1,0 +1,155 @@
+"""Triton kernels from logits to each row's candidates.
+
+One pass keeps each chunk's maximum and exponential sum. A second finds the best tokens by opening only the best chunks.
+"""
+
+from typing import Any
+
+import triton
+import triton.language as tl
+
+from aan_plugin.engine import spec
+
+Pointer = Any
+PAD, EOS, UNK = tl.constexpr(spec.PAD), tl.constexpr(spec.EOS), tl.constexpr(spec.UNK)
+
+
+@triton.jit
+def shortlist_logits(
+    logits: Pointer,
+    y: Pointer,
+    y_stride: int,
+    weight: Pointer,
+    ids: Pointer,
+    active: Pointer,
+    COLUMNS: tl.constexpr,
+    BEAM: tl.constexpr,
+    BEAMS: tl.constexpr,
+    DIM: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    """One program for each active slot and block of its shortlist."""
+    k, column = tl.arange(0, BEAMS), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+    rows = (tl.program_id(0) * BEAM + k)[:, None]
+    tokens = tl.load(ids + tl.load(active + tl.program_id(0)) * COLUMNS + column, column < COLUMNS, 0).to(tl.int64)
+    total = tl.zeros([BEAMS, BLOCK], tl.float32)
+    for start in range(0, DIM, BLOCK):
+        c = start + tl.arange(0, BLOCK)[None, :]
+        features = tl.load(y + rows * y_stride + c, (k < BEAM)[:, None] & (c < DIM), 0.0)
+        words = tl.load(weight + tokens[:, None] * DIM + c, c < DIM, 0.0)
+        total += tl.dot(features, tl.trans(words), input_precision="ieee")
+    tl.store(logits + rows * COLUMNS + column[None, :], total, (k < BEAM)[:, None] & (column < COLUMNS)[None, :])
+
+
+@triton.jit
+def ban_repeats(
+    banned: Pointer,
+    tokens: Pointer,
+    lineage: Pointer,
+    lineage_stride: int,
+    positions: Pointer,
+    writes: Pointer,
+    VOCABULARY: tl.constexpr,
+    N: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    """Mark, in rows x vocabulary, the tokens that would complete an n-gram for the second time."""
+    row = tl.program_id(0)
+    step, cells = tl.load(positions + row), lineage + tl.load(writes + row) * lineage_stride
+    for start in range(0, step + 1, BLOCK):
+        at = start + tl.arange(0, BLOCK)
+        match = (at >= N - 1) & (at >= 1) & (at <= step)
+        for back in range(1, N):
+            recent = tl.load(tokens + tl.load(cells + tl.maximum(step + 1 - back, 0)))
+            match = match & (tl.load(tokens + tl.load(cells + at - back, match, 0)) == recent)
+        token = tl.load(tokens + tl.load(cells + at, match, 0))
+        tl.store(banned + row.to(tl.int64) * VOCABULARY + token, 1, match)
+
+
+@triton.jit
+def _allowed(
+    column: Any, row: Any, banned: Pointer, ids: Pointer, slot: Any, COLUMNS: tl.constexpr, VOCABULARY: tl.constexpr
+) -> Any:
+    """Whether each column is an ordinary token that is not banned."""
+    allowed = (column < COLUMNS) & ((column < PAD) | (column > UNK))
+    if banned is not None:
+        token = column
+        if ids is not None:
+            token = tl.load(ids + slot * COLUMNS + column, allowed, 0)
+        allowed = allowed & (tl.load(banned + row * VOCABULARY + token, allowed, 0) == 0)
+    return allowed
+
+
+@triton.jit
+def summarise(
+    summary: Pointer,
+    logits: Pointer,
+    banned: Pointer,
+    ids: Pointer,
+    active: Pointer,
+    sharpness: float,
+    COLUMNS: tl.constexpr,
+    VOCABULARY: tl.constexpr,
+    BEAM: tl.constexpr,
+    CHUNK: tl.constexpr,
+    CHUNKS: tl.constexpr,
+    TOGETHER: tl.constexpr,
+) -> None:
+    """``summary`` is rows x 3 x CHUNKS: the maximum, the sum relative to it, and the maximum of what is allowed."""
+    row, chunk = tl.program_id(0).to(tl.int64), tl.program_id(1) * TOGETHER + tl.arange(0, TOGETHER)
+    column = chunk[:, None] * CHUNK + tl.arange(0, CHUNK)[None, :]
+    values = tl.load(logits + row * COLUMNS + column, column < COLUMNS, float("-inf")).to(tl.float32) * sharpness
+    top = tl.maximum(tl.max(values, 1), -1e30)
+    allowed = _allowed(column, row, banned, ids, tl.load(active + row // BEAM), COLUMNS, VOCABULARY)
+    out = summary + row * 3 * CHUNKS + chunk
+    tl.store(out, top, chunk < CHUNKS)
+    tl.store(out + CHUNKS, tl.sum(tl.exp(values - top[:, None]), 1), chunk < CHUNKS)
+    tl.store(out + 2 * CHUNKS, tl.max(tl.where(allowed, values, float("-inf")), 1), chunk < CHUNKS)
+
+
+@triton.jit
+def pick(
+    scores: Pointer,
+    tokens: Pointer,
+    summary: Pointer,
+    logits: Pointer,
+    banned: Pointer,
+    ids: Pointer,
+    active: Pointer,
+    sharpness: float,
+    COLUMNS: tl.constexpr,
+    VOCABULARY: tl.constexpr,
+    BEAM: tl.constexpr,
+    CHUNK: tl.constexpr,
+    CHUNKS: tl.constexpr,
+    BLOCK: tl.constexpr,
+    WINDOW: tl.constexpr,
+) -> None:
+    row, chunk = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+    slot, found, own = tl.load(active + row // BEAM), summary + row * 3 * CHUNKS + chunk, logits + row * COLUMNS
+    tops = tl.load(found, chunk < CHUNKS, float("-inf"))
+    top = tl.max(tops)
+    log_total = top + tl.log(tl.sum(tl.load(found + CHUNKS, chunk < CHUNKS, 0.0) * tl.exp(tops - top)))
+    bests = tl.load(found + 2 * CHUNKS, chunk < CHUNKS, float("-inf"))
+    out = row * (WINDOW + 2)
+    last_value, last_column = tl.full([], float("inf"), tl.float32), tl.full([], -1, tl.int32)
+    for rank in range(WINDOW):
+        which = tl.argmax(bests, 0)
+        column = which * CHUNK + tl.arange(0, CHUNK)
+        allowed = _allowed(column, row, banned, ids, slot, COLUMNS, VOCABULARY)
+        values = tl.load(own + column, allowed, float("-inf")).to(tl.float32) * sharpness
+        untaken = (values < last_value) | ((values == last_value) & (column > last_column))
+        values = tl.where(untaken, values, float("-inf"))
+        last_value, last_column = tl.max(values), (which * CHUNK + tl.argmax(values, 0)).to(tl.int32)
+        bests = tl.where(chunk == which, tl.max(tl.where(column == last_column, float("-inf"), values)), bests)
+        token = tl.where(last_value > float("-inf"), last_column, PAD)
+        if ids is not None:
+            token = tl.load(ids + slot * COLUMNS + token)
+        tl.store(scores + out + rank, last_value - log_total)
+        tl.store(tokens + out + rank, token)
+    special = EOS + tl.arange(0, 2)
+    special_scores = tl.load(own + special).to(tl.float32) * sharpness - log_total
+    if banned is not None:
+        special_scores = tl.where(tl.load(banned + row * VOCABULARY + special) == 0, special_scores, float("-inf"))
+    tl.store(scores + out + WINDOW - EOS + special, special_scores)
+    tl.store(tokens + out + WINDOW - EOS + special, special)

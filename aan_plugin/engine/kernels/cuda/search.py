@@ -1,0 +1,155 @@
+"""Triton kernels for the beam search's bookkeeping, one program for each slot. ``BEAMS`` is ``BEAM`` rounded up."""
+
+from typing import Any
+
+import triton
+import triton.language as tl
+
+from aan_plugin.engine import board, spec
+
+Pointer = Any
+EOS, FIELDS = tl.constexpr(spec.EOS), tl.constexpr(board.DONE + 1)
+STEP, LIMIT, SOURCE_LENGTH = tl.constexpr(board.STEP), tl.constexpr(board.LIMIT), tl.constexpr(board.SOURCE_LENGTH)
+KEPT, DONE = tl.constexpr(board.KEPT), tl.constexpr(board.DONE)
+
+
+@triton.jit
+def locate(
+    row_tokens: Pointer,
+    row_positions: Pointer,
+    reads: Pointer,
+    writes: Pointer,
+    segments: Pointer,
+    active: Pointer,
+    status: Pointer,
+    tokens: Pointer,
+    parents: Pointer,
+    lineage: Pointer,
+    source: int,
+    positions: int,
+    BEAM: tl.constexpr,
+    BEAMS: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    i, k = tl.program_id(0), tl.arange(0, BEAMS)
+    slot, real, rows = tl.load(active + i), k < BEAM, i * BEAM + k
+    step = tl.load(status + slot * FIELDS + STEP)
+    half, cells = 2 * slot + step % 2, (slot * positions + step) * BEAM + k
+    read, write = tl.where(step > 0, (half ^ 1) * BEAM + tl.load(parents + cells, real, 0), -1), half * BEAM + k
+    tl.store(row_tokens + rows, tl.load(tokens + cells, real), real)
+    tl.store(row_positions + rows, step, real)
+    tl.store(reads + rows, read, real)
+    tl.store(writes + rows, write, real)
+    tl.store(segments + 4 * i, i * BEAM)
+    tl.store(segments + 4 * i + 1, BEAM)
+    tl.store(segments + 4 * i + 2, slot * source)
+    tl.store(segments + 4 * i + 3, tl.load(status + slot * FIELDS + SOURCE_LENGTH))
+    if lineage is not None:
+        for start in range(0, step, BLOCK):
+            at = start + tl.arange(0, BLOCK)[None, :]
+            copied = real[:, None] & (at < step)
+            past = tl.load(lineage + read[:, None] * positions + at, copied)
+            tl.store(lineage + write[:, None] * positions + at, past, copied)
+        tl.store(lineage + write * positions + step, cells, real)
+
+
+@triton.jit
+def advance(
+    candidate_scores: Pointer,
+    candidate_tokens: Pointer,
+    active: Pointer,
+    status: Pointer,
+    tokens: Pointer,
+    parents: Pointer,
+    scores: Pointer,
+    kept_at: Pointer,
+    kept_scores: Pointer,
+    penalties: Pointer,
+    positions: int,
+    min_len: int,
+    unkpen: float,
+    PAPER: tl.constexpr,
+    BEAM: tl.constexpr,
+    BEAMS: tl.constexpr,
+    WINDOW: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    slot = tl.load(active + tl.program_id(0))
+    own = status + slot * FIELDS
+    if tl.load(own + DONE) != 0:
+        return
+    step, limit, kept = tl.load(own + STEP), tl.load(own + LIMIT), tl.load(own + KEPT)
+    index, k, first = tl.arange(0, BLOCK), tl.arange(0, BEAMS), tl.program_id(0) * BEAM * (WINDOW + 2)
+    left, column, cell = index < BEAM * (WINDOW + 2), index % (WINDOW + 2), (slot * positions + step) * BEAM
+    totals = tl.load(candidate_scores + first + index, left, 0.0) - tl.where(column == WINDOW + 1, unkpen, 0.0)
+    totals += tl.load(scores + cell + index // (WINDOW + 2), left, 0.0)
+    allowed = tl.where(column == WINDOW, step >= min_len, step < limit) & (totals == totals)
+    totals = tl.where(allowed, totals, float("-inf"))
+    finished = tl.load(kept_scores + 2 * (slot * BEAM + k) + 1, k < kept, float("inf"))
+    penalty = tl.load(penalties + step)
+    going_on, chosen, sums = tl.zeros([], tl.int32), tl.zeros([BEAMS], tl.int32), tl.zeros([BEAMS], tl.float32)
+    tl.debug_barrier()  # every thread has read the status and the kept scores before any is written
+
+    for rank in range(2 * BEAM):
+        total = tl.max(tl.where(left, totals, float("-inf")))
+        best = tl.min(tl.where(left & (totals == total), index, BLOCK))
+        left = left & (index != best)
+        ends = best % (WINDOW + 2) == WINDOW
+        chosen, sums = tl.where(~ends & (k == going_on), best, chosen), tl.where(~ends & (k == going_on), total, sums)
+        going_on += tl.where(ends, 0, 1)
+
+        welcome, place = kept < BEAM, kept
+        if PAPER:
+            place = tl.where(welcome, kept, tl.argmin(finished, 0).to(tl.int32))
+            welcome = welcome | (total / penalty > tl.min(finished))
+        keep, entry = ends & welcome & (rank < WINDOW) & (total > float("-inf")), 2 * (slot * BEAM + place)
+        tl.store(kept_at + entry, step, keep)
+        tl.store(kept_at + entry + 1, best // (WINDOW + 2), keep)
+        tl.store(kept_scores + entry, total, keep)
+        tl.store(kept_scores + entry + 1, total / penalty, keep)
+        finished = tl.where(keep & (k == place), total / penalty, finished)
+        kept += tl.where(keep & (kept < BEAM), 1, 0)
+
+    done = kept == BEAM
+    if PAPER:
+        live = tl.max(tl.where(k < BEAM, sums, float("-inf")))
+        soonest, latest = tl.load(penalties + tl.minimum(step + 1, limit)), tl.load(penalties + limit)
+        done = done & (tl.min(finished) >= tl.maximum(live / soonest, live / latest))
+    done = done | (step >= limit)
+    next_cells, going = cell + BEAM + k, (k < BEAM) & ~done
+    tl.store(tokens + next_cells, tl.load(candidate_tokens + first + chosen), going)
+    tl.store(parents + next_cells, chosen // (WINDOW + 2), going)
+    tl.store(scores + next_cells, sums, going)
+    tl.store(own + STEP, step + tl.where(done, 0, 1))
+    tl.store(own + KEPT, kept)
+    tl.store(own + DONE, tl.where(done, 1, 0))
+
+
+@triton.jit(do_not_specialize=["length"])
+def backtrack(
+    out_tokens: Pointer,
+    out_sums: Pointer,
+    slots: Pointer,
+    status: Pointer,
+    tokens: Pointer,
+    parents: Pointer,
+    scores: Pointer,
+    kept_at: Pointer,
+    kept_scores: Pointer,
+    positions: int,
+    length: int,
+    BEAM: tl.constexpr,
+    BEAMS: tl.constexpr,
+) -> None:
+    slot, k = tl.load(slots + tl.program_id(0)), tl.arange(0, BEAMS)
+    real, entry = k < tl.load(status + slot * FIELDS + KEPT), 2 * (slot * BEAM + k)
+    end, beam = tl.load(kept_at + entry, real, 0), tl.load(kept_at + entry + 1, real, 0)
+    out = (tl.program_id(0) * BEAM + k) * length
+    tl.store(out_tokens + out + end, EOS, real)
+    tl.store(out_sums + out + end, tl.load(kept_scores + entry, real), real)
+    for back in range(tl.max(end)):
+        at = end - back
+        cell = (slot * positions + at) * BEAM + beam
+        tl.store(out_tokens + out + at - 1, tl.load(tokens + cell, at > 0), at > 0)
+        tl.store(out_sums + out + at - 1, tl.load(scores + cell, at > 0), at > 0)
+        beam = tl.load(parents + cell, at > 0, 0)

@@ -1,0 +1,197 @@
+"""Compares a set of kernels with the torch reference, call by call and end to end.
+
+`python -m tests.engine.checks triton|compile|LIBRARY` runs the checks that need a process of their own.
+"""
+
+import copy
+import sys
+
+import numpy as np
+import torch
+
+from aan_plugin.engine.board import Board, Rows
+from aan_plugin.engine.engine import Engine
+from aan_plugin.engine.kernels.reference import ACTIVATE, TorchKernels
+from aan_plugin.engine.search import Request, SearchOptions
+from aan_plugin.engine.spec import ACTIVATIONS, EOS, ModelSpec, StackSpec
+from tests.helpers import CPU, assert_same_hypotheses, random_sources
+
+# mixer, gate, mixer FFN, width, heads, vocabulary, beam, further options, shortlist size
+CASES = [
+    ("average", True, 0, 64, 2, 1100, 4, {}, 0),
+    ("attention", False, 0, 21, 3, 37, 1, {"no_repeat_ngram_size": 2}, 0),
+    ("ssru", False, 0, 10, 5, 131, 3, {"rule": "paper", "lenpen": 0.6, "unkpen": -1.0}, 45),
+    ("decay", True, 13, 33, 1, 530, 5, {"temperature": 0.7, "min_len": 3, "no_repeat_ngram_size": 1}, 517),
+    ("average", False, 7, 18, 2, 23, 20, {}, 0),
+    ("attention", False, 0, 128, 2, 64, 2, {"no_repeat_ngram_size": 3, "min_len": 0}, 0),
+]
+
+
+def random_weights(spec, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    weights = {}
+    for name, shape in spec.shapes().items():
+        noise = torch.randn(shape, generator=generator)
+        weights[name] = noise / shape[1] ** 0.5 if len(shape) == 2 else 0.2 * noise + ("norm" in name and "weight" in name)
+    weights["decoder.output_projection.weight"] *= 2
+    weights["decoder.output_projection.weight"][EOS] *= 2
+    return weights
+
+
+def build_case(number, sentences=5, layers=2, longest=40, max_len=9):
+    mixer, gate, inner, dim, heads, vocabulary, beam, options, size = CASES[number]
+    odd = bool(number % 2)
+    stack = StackSpec(vocabulary, layers, dim, dim + 7, heads, embed_scale=2.0, embed_norm=odd, pre_norm=odd)
+    spec = ModelSpec(stack, stack, mixer, gate, inner, ACTIVATIONS[(number + 1) % len(ACTIVATIONS)])
+    rng = np.random.default_rng(number)
+    sources = [[EOS], [5] * longest + [EOS], *random_sources(number, sentences - 2, vocabulary, longest)]
+    lists = [np.r_[:4, 4 + rng.permutation(vocabulary - 4)[: size - 4]] if size else None for _ in sources]
+    requests = [Request(source, max_len - i % 3, ids) for i, (source, ids) in enumerate(zip(sources, lists, strict=True))]
+    return spec, random_weights(spec, number), requests, SearchOptions(beam, beam, **options)
+
+
+class Shadowed:
+    """Mixed into a set of kernels: repeats each call with the reference on copies, and compares all the tensors."""
+
+    tolerance = 2e-4
+    seen: set
+
+    def record(self, work, repeat=False):
+        return work
+
+
+def _shadow(name):
+    def method(self, *arguments):
+        twins = _copies(arguments, {})
+        getattr(TorchKernels, name)(self, *twins)
+        getattr(super(Shadowed, self), name)(*arguments)
+        self.seen.add(name)
+        for ours, theirs in zip(arguments, twins, strict=True):
+            if isinstance(ours, Board):
+                ours, theirs = ([board.status, board.kept_at, board.kept_scores] for board in (ours, theirs))
+            if isinstance(ours, torch.Tensor | Rows | list):
+                torch.testing.assert_close(ours, theirs, atol=self.tolerance, rtol=self.tolerance, msg=lambda m: name + m)
+
+    return method
+
+
+def _copies(arguments, memo):
+    return [copy.deepcopy(argument, memo) for argument in arguments]
+
+
+SHADOWED = {"embed", "add_norm", "recur", "attend", "attend_cache", "store", "locate", "advance", "backtrack"}
+for _name in SHADOWED:
+    setattr(Shadowed, _name, _shadow(_name))
+Shadowed.run = lambda self, work: work()
+
+
+def check_case(kernels, number, seen=None, **sizes):
+    """With `seen`, each call is compared too, and the kernels' names are added to it."""
+    spec, weights, requests, options = build_case(number, **sizes)
+    expected = Engine(spec, weights, kernels=TorchKernels(CPU, "fp32")).search(requests, options)
+    if seen is not None:
+        kernels.__class__ = type("Checked", (Shadowed, type(kernels)), {"seen": seen})
+    assert_same_hypotheses(Engine(spec, weights, kernels=kernels).search(requests, options, batch_size=3), expected)
+
+
+def check_rounded(kernels, number, tolerance, **sizes):
+    """In low precision the search may go another way, so its scores are compared with fp32's for its own tokens."""
+    spec, weights, requests, options = build_case(number, **sizes)
+    requests = [request._replace(shortlist=None) for request in requests]
+    found = Engine(spec, weights, kernels=kernels).search(requests, SearchOptions(options.beam))
+    exact = Engine(spec, weights, kernels=TorchKernels(CPU, "fp32"))
+    expected = exact.score([request.source for request in requests], [best.tokens for (best,) in found])
+    errors = np.abs(np.concatenate([best.token_scores for (best,) in found]) - np.concatenate(expected))
+    assert 0 < errors.mean() < tolerance, errors
+
+
+def check_products(kernels):
+    """Includes the worst case for 16-bit sums: every weight and nearly every activation at its extreme."""
+    torch.manual_seed(0)
+    sizes = [(1, 1, 1), (3, 5, 17), (7, 33, 31), (8, 64, 32), (13, 100, 49), (150, 2100, 20), (6, 515, 9), (2, 9, 70)]
+    for number, (rows, inputs, outputs) in enumerate(sizes):
+        x, weight, bias = torch.randn(rows, inputs + 3)[:, :inputs], torch.randn(outputs, inputs), torch.randn(outputs)
+        x[0], x[0, 0], weight[0], weight[-1] = 3, -3, 1, -1
+        activation, out = ACTIVATIONS[number % len(ACTIVATIONS)], torch.full((rows, outputs + 2), 7.0)
+        kernels.linear(out[:, :outputs], x, kernels.pack(weight, bias), activation)
+        plain = x @ weight.T + bias
+        error = (0.15 * inputs**0.5 + 0.03 * plain.abs() if kernels.precision == "int8" else 1e-5 * (inputs + 9)) * (
+            2 * plain.abs() + inputs**0.5 if activation == "relu_squared" else 1
+        )
+        assert ((out[:, :outputs] - ACTIVATE[activation](plain)).abs() <= error).all(), (rows, inputs, outputs)
+        assert (out[:, outputs:] == 7).all()
+
+
+def check_native(core, instruction_set):
+    from aan_plugin.engine.kernels.native import NativeKernels
+
+    seen = set()
+    for precision in ("fp32", "int8"):
+        check_products(NativeKernels(precision, 2, core, instruction_set))
+    for number in range(len(CASES)):
+        check_case(NativeKernels("fp32", 1, core, instruction_set), number, seen, layers=1, max_len=5)
+        check_case(NativeKernels("fp32", 3, core, instruction_set), number)
+        check_rounded(NativeKernels("int8", 2, core, instruction_set), number, 0.12)
+    assert seen == SHADOWED
+
+
+def check_triton(device):
+    from aan_plugin.engine.kernels.cuda import TritonKernels
+
+    seen = set()
+    for number in range(5):
+        sizes = {"sentences": 2 if number > 2 else 4, "layers": 1, "max_len": 2 if number > 3 else 4}
+        check_case(TritonKernels(device, "fp32"), number, seen if number < 3 else None, **sizes)
+    check_rounded(TritonKernels(device, "fp16"), 1, 0.02, sentences=2, layers=1, max_len=3)
+    assert seen == SHADOWED
+
+
+def compile_for_hopper():
+    """Compile, without running, each variant of each kernel that these cases launch."""
+    import triton
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource
+
+    from aan_plugin.engine.board import Shape
+    from aan_plugin.engine.kernels.cuda import TritonKernels, candidates, layers, search
+    from aan_plugin.engine.weights import Weights
+    from aan_plugin.engine.workspace import Workspace
+
+    names = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "int32": "i32", "int8": "i8"}
+    compiled = {}
+
+    class Compiling(TritonKernels):
+        def launch(self, kernel, grid, *arguments):
+            signature, constants = {}, {}
+            for parameter, value in zip(kernel.params, arguments, strict=True):
+                if parameter.is_constexpr or value is None:
+                    signature[parameter.name], constants[parameter.name] = "constexpr", value
+                elif isinstance(value, torch.Tensor):
+                    signature[parameter.name] = "*" + names[str(value.dtype).removeprefix("torch.")]
+                else:
+                    signature[parameter.name] = "fp32" if isinstance(value, float) else "i32"
+            if (key := (kernel, str(signature), str(constants))) not in compiled:
+                compiled[key] = triton.compile(ASTSource(kernel, signature, constants), GPUTarget("cuda", 90, 32))
+
+    for number, precision in ((0, "fp16"), (1, "fp32"), (2, "bf16"), (3, "fp16")):
+        spec, weights, _, options = build_case(number, layers=1)
+        kernels = Compiling(CPU, precision)
+        space = Workspace(kernels, Weights(spec, weights, kernels), Shape(2, 64, 64, CASES[number][-1]), options)
+        space.encoder.encode(64, 2)
+        space.decoder.step(2)
+        kernels.backtrack(space.board.tokens, space.board.scores, space.board, space.board.active)
+    defined = {k for m in (layers, candidates, search) for n, k in vars(m).items() if n[0] != "_" and hasattr(k, "params")}
+    assert {key[0] for key in compiled} == defined
+    assert all("sm_90" in kernel.asm["ptx"] and kernel.asm["cubin"] for kernel in compiled.values())
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "triton":
+        check_triton(CPU)
+    elif sys.argv[1] == "compile":
+        compile_for_hopper()
+    else:
+        from aan_plugin.engine.kernels.native.library import Core
+
+        for name in ("avx2", "avx512"):
+            check_native(Core(sys.argv[1]), name)

@@ -1,0 +1,77 @@
+import os
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+from aan_plugin.engine.kernels import reference
+from aan_plugin.engine.kernels.native import library
+from build_support import native
+from tests.engine import checks
+from tests.helpers import CPU, ROOT, spawn
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+def in_own_process(argument, **environment):
+    spawn(sys.executable, "-m", "tests.engine.checks", argument, cwd=ROOT, env={**os.environ, **environment})
+
+
+@pytest.mark.skipif(not native.extensions(), reason="the native core is for x86-64")
+def test_the_native_core_is_built():
+    assert library.installed() is not None, "run `make test`, or `pip install -e .`"
+
+
+@pytest.mark.parametrize("instruction_set", ["avx2", "avx512"])
+def test_native_kernels_equal_the_reference(instruction_set):
+    core = library.installed()
+    if core is None or instruction_set not in core.instruction_sets:
+        pytest.skip(f"this machine cannot run {instruction_set}")
+    checks.check_native(core, instruction_set)
+
+
+@pytest.mark.skipif(not native.extensions() or not shutil.which("g++"), reason="needs g++ on x86-64")
+def test_native_kernels_pass_address_sanitizer_with_avx512_emulated(tmp_path):
+    runtimes = [spawn("g++", f"-print-file-name={name}").stdout.strip() for name in ("libasan.so", "libstdc++.so")]
+    if not all(map(os.path.isabs, runtimes)):
+        pytest.skip("needs AddressSanitizer's runtime")
+    flags = [*native.FLAGS, "-O1", "-fPIC", "-fsanitize=address", "-DAAN_EMULATE_AVX512"]
+    sources = sorted((ROOT / native.FOLDER).glob("*.cpp"))
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda source: spawn("g++", *flags, "-c", source, cwd=tmp_path), sources))
+    spawn("g++", *flags, "-shared", *tmp_path.glob("*.o"), "-o", tmp_path / "core.so")
+    in_own_process(tmp_path / "core.so", LD_PRELOAD=" ".join(runtimes), ASAN_OPTIONS="detect_leaks=0")
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("int8", 0.12), ("bf16", 0.12), ("fp16", 0.02)])
+def test_torch_kernels_in_low_precision_stay_near_fp32(precision, tolerance):
+    for number in (0, 1, 2):
+        checks.check_rounded(reference.TorchKernels(CPU, precision), number, tolerance)
+
+
+@pytest.mark.parametrize("integer_products", [False, True])
+def test_torch_int8_products(monkeypatch, integer_products):
+    monkeypatch.setattr(reference, "has_int8_products", lambda: integer_products)
+    checks.check_products(reference.TorchKernels(CPU, "int8"))
+
+
+def test_triton_kernels_equal_the_reference_in_the_interpreter():
+    pytest.importorskip("triton")
+    in_own_process("triton", TRITON_INTERPRET="1")
+
+
+def test_triton_kernels_compile_for_sm_90(tmp_path):
+    pytest.importorskip("triton")
+    in_own_process("compile", TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path))
+
+
+@needs_gpu
+@pytest.mark.parametrize("number", range(len(checks.CASES)))
+def test_cuda_graphs_equal_the_reference(number):
+    from aan_plugin.engine.kernels import choose_kernels
+
+    checks.check_case(choose_kernels("cuda", "fp32", None), number, sentences=20)
+    checks.check_rounded(choose_kernels("cuda", "fp16", None), number, 0.02)
+    checks.check_rounded(choose_kernels("cuda", "bf16", None), number, 0.12)
