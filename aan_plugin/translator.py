@@ -88,7 +88,9 @@ class Translator:
         """Return the mean natural log-probability of each translation's pieces, the end of the sentence included."""
         model = self._model
         left = [model.source.encode(model.source_codec.encode(line)) for line in _cleaned(sources, "sources")]
-        right = [model.target.encode(model.target_codec.encode(line)) for line in _cleaned(translations, "translations")]
+        right = [
+            model.target.encode(model.target_codec.encode(line)) for line in _cleaned(translations, "translations")
+        ]
         if len(left) != len(right):
             raise InputError(f"there are {len(left)} sources but {len(right)} translations")
         return [float(scores.mean()) for scores in model.engine.score(left, right, batch_size)]

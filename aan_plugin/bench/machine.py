@@ -26,7 +26,11 @@ def describe_machine() -> dict[str, str]:
     found = {"cpu": ", ".join(cpu)}
     if torch.cuda.is_available():
         found["gpu"] = f"{torch.cuda.device_count()} x {torch.cuda.get_device_name()}"
-    found |= {"python": platform.python_version(), "aan-plugin": aan_plugin.__version__, "torch": str(torch.__version__)}
+    found |= {
+        "python": platform.python_version(),
+        "aan-plugin": aan_plugin.__version__,
+        "torch": str(torch.__version__),
+    }
     found["fairseq"] = "0.12.2 (bundled)"
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):

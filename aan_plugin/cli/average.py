@@ -12,7 +12,9 @@ logger = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("checkpoints", nargs="+", metavar="CHECKPOINT", help="files, or a run's --save-dir")
     parser.add_argument("-o", "--output", required=True, metavar="FILE", help="the checkpoint to write")
-    parser.add_argument("--last", type=options.positive, metavar="N", help="only the N newest, the final update included")
+    parser.add_argument(
+        "--last", type=options.positive, metavar="N", help="only the N newest, the final update included"
+    )
     options.add_trust(parser)
 
 

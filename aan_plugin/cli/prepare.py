@@ -20,14 +20,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--valid", required=True, metavar="PREFIX", help="the validation set")
     add("--test", metavar="PREFIX", help="the test set")
     add("-o", "--output", required=True, metavar="DIR", help="the data folder to write")
-    add("--subwords", choices=("sentencepiece", "bpe"), help="bpe is Moses tokens and subword-nmt (default: sentencepiece)")
-    add("--vocab-size", type=options.positive, metavar="N", help="pieces or merges (default: 32000, less for little text)")
+    add(
+        "--subwords",
+        choices=("sentencepiece", "bpe"),
+        help="bpe is Moses tokens and subword-nmt (default: sentencepiece)",
+    )
+    add(
+        "--vocab-size",
+        type=options.positive,
+        metavar="N",
+        help="pieces or merges (default: 32000, less for little text)",
+    )
     add("--separate-vocabularies", action="store_true", help="a dictionary for each language, not a joint one")
     add("--like", metavar="DIR", help="reuse the subword model and dictionaries of this data folder")
     add("--train-tokenized", action="store_true", help="with BPE: the training text is Moses-tokenised already")
-    add("--max-length", type=options.positive, default=250, metavar="N", help="drop pairs with more pieces (default: 250)")
+    add(
+        "--max-length",
+        type=options.positive,
+        default=250,
+        metavar="N",
+        help="drop pairs with more pieces (default: 250)",
+    )
     add("--max-ratio", type=float, default=3, metavar="R", help="drop pairs whose lengths differ more (default: 3)")
-    add("--workers", type=options.positive, default=available_cores(), metavar="N", help="processes (default: all cores)")
+    add(
+        "--workers",
+        type=options.positive,
+        default=available_cores(),
+        metavar="N",
+        help="processes (default: all cores)",
+    )
     options.add_encoding(parser)
 
 

@@ -55,5 +55,8 @@ def run(args: argparse.Namespace) -> None:
     job = Job(args.model, devices, args.precision, threads, args.batch_size, settings, style)
     model = ModelFolder.open(args.model).checksum
     record = {"model": model, "search": asdict(settings), "output form": style, "--precision": args.precision}
-    with LineReader(args.input, args.encoding) as reader, open_output(args.output, reader, record, args.resume) as output:
+    with (
+        LineReader(args.input, args.encoding) as reader,
+        open_output(args.output, reader, record, args.resume) as output,
+    ):
         translate_stream(job, reader, output)

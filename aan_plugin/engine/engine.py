@@ -105,7 +105,12 @@ class Engine:
             if len({np.shape(request.shortlist) for request in requests}) > 1:  # type: ignore[arg-type]
                 raise InputError("all the shortlists of one search must have one size")
             lists = np.array([request.shortlist for request in requests])
-            if lists[0, :4].size < 4 or (lists[:, :4] != range(4)).any() or lists.min() < 0 or lists.max() >= vocabulary:
+            if (
+                lists[0, :4].size < 4
+                or (lists[:, :4] != range(4)).any()
+                or lists.min() < 0
+                or lists.max() >= vocabulary
+            ):
                 raise InputError("a shortlist must start 0, 1, 2, 3 and hold ids of the target vocabulary")
 
     def _in_groups(

@@ -138,7 +138,10 @@ class Workspace:
         ends = board.kept_at[on_device, :, 0].cpu().numpy()
         ranks = np.where(np.arange(board.beam) < kept[:, None], -scores, np.inf).argsort(1, kind="stable")
         return [
-            [Hypothesis(ids[i, j, : end[j] + 1], score[j], steps[i, j, : end[j] + 1], end[j] == limit) for j in best[:n]]
+            [
+                Hypothesis(ids[i, j, : end[j] + 1], score[j], steps[i, j, : end[j] + 1], end[j] == limit)
+                for j in best[:n]
+            ]
             for i, (best, n, end, score, limit) in enumerate(
                 zip(
                     ranks[:, : self.options.nbest].tolist(),

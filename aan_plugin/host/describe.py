@@ -114,7 +114,9 @@ def _spec(model: Any) -> ModelSpec:
 def _stack(stack: Any, attention: str) -> StackSpec:
     layers = list(stack.layers.children())
     kinds = {type(None): "none", LearnedPositionalEmbedding: "learned", SinusoidalPositionalEmbedding: "sinusoidal"}
-    forms = {(getattr(layer, attention).num_heads, layer.self_attn.num_heads, layer.normalize_before) for layer in layers}
+    forms = {
+        (getattr(layer, attention).num_heads, layer.self_attn.num_heads, layer.normalize_before) for layer in layers
+    }
     heads, own_heads, pre_norm = forms.pop()
     if forms or heads != own_heads:
         raise ValueError("its layers differ in their heads or norms")

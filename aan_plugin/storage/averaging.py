@@ -29,7 +29,11 @@ def choose(paths: Sequence[str], last: int | None, trust_pickle: bool = False) -
     """
     files: list[str] = []
     for path in paths:
-        found = sorted(str(p) for p in Path(path).iterdir() if RUN_FILE.fullmatch(p.name)) if os.path.isdir(path) else [path]
+        found = (
+            sorted(str(p) for p in Path(path).iterdir() if RUN_FILE.fullmatch(p.name))
+            if os.path.isdir(path)
+            else [path]
+        )
         if not found:
             raise InputError(f"{path} holds no checkpoints")
         files += found
@@ -64,7 +68,10 @@ def _difference(state: Checkpoint, other: Checkpoint) -> str | None:
         return min(name for name, _ in odd)
     ours, theirs = settings(state, "model"), settings(other, "model")
     for key in sorted(ours.keys() & theirs.keys()):
-        if key.endswith(("_heads", "_normalize_before", "activation_fn", "scale_embedding")) and ours[key] != theirs[key]:
+        if (
+            key.endswith(("_heads", "_normalize_before", "activation_fn", "scale_embedding"))
+            and ours[key] != theirs[key]
+        ):
             return "--" + key.replace("_", "-")
     data = identity.stored_in(state), identity.stored_in(other)
     return "their dictionaries or languages" if all(data) and data[0] != data[1] else None

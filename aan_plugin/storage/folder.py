@@ -42,7 +42,9 @@ class ModelFolder:
         try:
             config = json.loads(file.read_bytes())
             if config["format"] > FORMAT:
-                raise InputError(f"{file} has format {config['format']}, newer than this release's {FORMAT}; upgrade aan-plugin")
+                raise InputError(
+                    f"{file} has format {config['format']}, newer than this release's {FORMAT}; upgrade aan-plugin"
+                )
             if config.pop("checksum") != (checksum := _digest(config)):
                 raise InputError(f"{file} is damaged or was edited: it does not match its checksum")
             files, langs = config["files"], (config["source_lang"], config["target_lang"])

@@ -10,7 +10,9 @@ from aan_plugin.text.cleaning import clean
 from aan_plugin.text.lines import LineReader
 
 _PACKED = ("", ".gz", ".xz", ".bz2")
-_MARKUP = re.compile(r"""<doc\b[^>]*?docid=["']?([^"'>]*)|<seg\b(?:[^>]*?id=["']?(\w*))?[^>]*>(.*?)</seg>|<seg\b""", re.I)
+_MARKUP = re.compile(
+    r"""<doc\b[^>]*?docid=["']?([^"'>]*)|<seg\b(?:[^>]*?id=["']?(\w*))?[^>]*>(.*?)</seg>|<seg\b""", re.I
+)
 
 
 def read_pairs(prefix: str, source: str, target: str, encoding: str | None = None) -> Iterator[tuple[str, str]]:
@@ -82,7 +84,9 @@ def _columns(path: str, encoding: str | None) -> Iterator[tuple[str, str]]:
                 continue
             width = width or max(2, len(fields))
             if len(fields) != width:
-                raise InputError(f"{path}, line {reader.number}: expected {width} tab-separated columns, not {len(fields)}")
+                raise InputError(
+                    f"{path}, line {reader.number}: expected {width} tab-separated columns, not {len(fields)}"
+                )
             yield fields[0], fields[1]
 
 

@@ -118,7 +118,9 @@ class _Builder:
         unseen = {split: Counter(pair[0] for pair in pairs) for split, pairs in held_out.items()}
         watched = {source for sources in unseen.values() for source in sources}
         longest = _LONGEST_PIECE * self.job.limits.max_length
-        pairs = (pair for prefix in self.job.train for pair in corpus.read_pairs(prefix, *self.job.langs, self.job.encoding))
+        pairs = (
+            pair for prefix in self.job.train for pair in corpus.read_pairs(prefix, *self.job.langs, self.job.encoding)
+        )
         with open(self.spool, "w", encoding="utf-8", newline="\n") as spool:
             for source, target in _progress(pairs, "reading"):
                 if not source or not target or len(source) > longest or len(target) > longest:
@@ -130,7 +132,9 @@ class _Builder:
                 self.pairs += 1
                 self.characters += len(source) + len(target)
         for split, count in (+self.overlap).items():
-            logger.warning("%d of the %d %s sentences are also in the training text", count, len(held_out[split]), split)
+            logger.warning(
+                "%d of the %d %s sentences are also in the training text", count, len(held_out[split]), split
+            )
         if not self.pairs:
             self._report(0)
 
@@ -187,7 +191,11 @@ class _Builder:
         if model.name == SPM_FILE:
             processor = SentencePiece(model).processor
             possible = {processor.id_to_piece(i): 0 for i in range(len(processor))}
-        counts = [side.counts for side in sides] if self.job.separate_vocabularies else [sides[0].counts + sides[1].counts] * 2
+        counts = (
+            [side.counts for side in sides]
+            if self.job.separate_vocabularies
+            else [sides[0].counts + sides[1].counts] * 2
+        )
         return [Vocabulary.from_counts({**possible, **found}) for found in counts]
 
     def _report(self, kept: int) -> None:

@@ -64,4 +64,6 @@ def score(hypotheses: list[str], references: list[str], lang: str, tokenized: bo
         "tokenized_bleu": as_given.corpus_score(tokens, [gold]),
         "compound_split_bleu": as_given.corpus_score(split, [split_gold]),
     }
-    return {name: round(found.score, 2) for name, found in scores.items()} | {"signature": str(standard.get_signature())}
+    return {name: round(found.score, 2) for name, found in scores.items()} | {
+        "signature": str(standard.get_signature())
+    }

@@ -15,7 +15,15 @@ from aan_plugin.storage.checkpoints import Checkpoint, starting_point
 
 _ARCH = "transformer_aan"
 # They do not shape the weights, so they are the next run's to choose.
-_TRAINING_ONLY = ("dropout", "layerdrop", "_activations", "min_params_to_wrap", "layers_to_keep", "embed_path", "export")
+_TRAINING_ONLY = (
+    "dropout",
+    "layerdrop",
+    "_activations",
+    "min_params_to_wrap",
+    "layers_to_keep",
+    "embed_path",
+    "export",
+)
 
 
 def convert(state: Checkpoint, name: str, mixer: dict[str, Any], layers: int | None) -> tuple[Checkpoint, list[str]]:
@@ -76,7 +84,11 @@ def _flags(options: argparse.Namespace) -> list[str]:
     for action in parser._actions:
         key, value = action.dest, getattr(options, action.dest, None)
         is_size = key.endswith(("_dim", "_layers", "_heads")) and not key.startswith(("base_", "scale_"))
-        if not value or key.endswith(_TRAINING_ONLY) or (value == getattr(defaults, key, action.default) and not is_size):
+        if (
+            not value
+            or key.endswith(_TRAINING_ONLY)
+            or (value == getattr(defaults, key, action.default) and not is_size)
+        ):
             continue
         flags += [action.option_strings[0]] if value is True else [action.option_strings[0], str(value)]
     return flags

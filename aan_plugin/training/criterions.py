@@ -43,7 +43,9 @@ class LabelSmoothedCrossEntropyCriterion(stock.LabelSmoothedCrossEntropyCriterio
 
 @dataclass
 class DistillationConfig(CrossEntropyConfig):
-    aan_teacher: str = field(default="", metadata={"help": "the teacher's checkpoint, trained on the same dictionaries"})
+    aan_teacher: str = field(
+        default="", metadata={"help": "the teacher's checkpoint, trained on the same dictionaries"}
+    )
     aan_teacher_share: float = field(
         default=0.5, metadata={"help": "the share of each target that is the teacher's distribution, from 0 to 1"}
     )
@@ -70,7 +72,9 @@ class DistillationCriterion(LabelSmoothedCrossEntropyCriterion):
             return super().forward(model, sample, reduce)
         student = _output_matrix(model)
         if student is None or _output_matrix(self.teachers[0]) is None:
-            raise InputError("aan_distillation does not work with an adaptive softmax, FSDP or --find-unused-parameters")
+            raise InputError(
+                "aan_distillation does not work with an adaptive softmax, FSDP or --find-unused-parameters"
+            )
         teacher = self.teachers[0]
         if next(teacher.parameters()).is_cpu != student.is_cpu or next(teacher.parameters()).dtype != student.dtype:
             teacher.to(student)

@@ -39,13 +39,17 @@ def export(
     source, target = _languages(state, checkpoint, data, langs)
     paths = [Path(data, f"dict.{lang}.txt") for lang in (source, target)]
     vocabularies = [Vocabulary.load(path) for path in paths]
-    identity.check(identity.stored_in(state), identity.identify(source, target, *(v.symbols for v in vocabularies)), data)
+    identity.check(
+        identity.stored_in(state), identity.identify(source, target, *(v.symbols for v in vocabularies)), data
+    )
     subwords, subwords_name = _subword_model(data, spm, bpe_codes)
     _check_subwords(subwords, subwords_name, source, vocabularies[0], paths[0])
     spec, weights = describe(load_model(state, checkpoint))
     for path, vocabulary, stack in zip(paths, vocabularies, (spec.encoder, spec.decoder), strict=True):
         if len(vocabulary) != stack.vocabulary:
-            raise InputError(f"{path} has {len(vocabulary)} symbols, but {checkpoint} was trained on {stack.vocabulary}")
+            raise InputError(
+                f"{path} has {len(vocabulary)} symbols, but {checkpoint} was trained on {stack.vocabulary}"
+            )
     training = _training_data(data, (source, target), vocabularies) if shortlist else None
 
     with atomic_folder(output, folder.FILES if Path(output, folder.DICTIONARIES[0]).exists() else ()) as draft:
@@ -84,7 +88,9 @@ def _subword_model(data: str, spm: str | None, bpe_codes: str | None) -> tuple[P
 
 def _check_subwords(path: Path, name: str, lang: str, vocabulary: Vocabulary, dictionary: Path) -> None:
     """The right model can make nearly all of the dictionary's longer pieces, and another model cannot."""
-    pieces = [piece for piece in vocabulary.decode(range(UNK + 1, len(vocabulary))) if len(piece.removesuffix("@@")) > 1]
+    pieces = [
+        piece for piece in vocabulary.decode(range(UNK + 1, len(vocabulary))) if len(piece.removesuffix("@@")) > 1
+    ]
     pieces = pieces[:: 1 + len(pieces) // _COMMON_PIECES]
     if name == SPM_FILE:
         processor = SentencePiece(path).processor
@@ -104,4 +110,6 @@ def _training_data(data: str, langs: tuple[str, str], vocabularies: list[Vocabul
             if too_high or len(sides[0][1]) != len(sides[1][1]):
                 raise InputError(f"{data}/train.{pair}.* do not match each other or the dictionaries")
             return sides
-    raise InputError(f"--shortlist needs the training data, but there is no {data}/train.{'-'.join(langs)}.{langs[0]}.idx")
+    raise InputError(
+        f"--shortlist needs the training data, but there is no {data}/train.{'-'.join(langs)}.{langs[0]}.idx"
+    )

@@ -111,7 +111,9 @@ class Model:
         for row in zip(*parts, strict=False):
             texts = [self.target_codec.decode(self.target.decode(part.tokens.tolist())) for part in row]
             score = sum(part.score for part in row) / len(row)
-            translations.append(Translation(" ".join(filter(None, texts)), score, any(p.truncated for p in row), len(row)))
+            translations.append(
+                Translation(" ".join(filter(None, texts)), score, any(p.truncated for p in row), len(row))
+            )
         return translations or [Translation("", 0.0, False, 0)]
 
 

@@ -110,7 +110,9 @@ class _Progress:
     def show(self, lines: int) -> None:
         if self.bar is not None:
             self.bar.set_postfix_str(f"{lines} lines", refresh=False)
-            self.bar.update(self.reader.position * lines // max(1, self.reader.number + self.reader.buffered) - self.bar.n)
+            self.bar.update(
+                self.reader.position * lines // max(1, self.reader.number + self.reader.buffered) - self.bar.n
+            )
 
     def __enter__(self) -> "_Progress":
         return self

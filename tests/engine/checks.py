@@ -32,7 +32,9 @@ def random_weights(spec, seed=0):
     weights = {}
     for name, shape in spec.shapes().items():
         noise = torch.randn(shape, generator=generator)
-        weights[name] = noise / shape[1] ** 0.5 if len(shape) == 2 else 0.2 * noise + ("norm" in name and "weight" in name)
+        weights[name] = (
+            noise / shape[1] ** 0.5 if len(shape) == 2 else 0.2 * noise + ("norm" in name and "weight" in name)
+        )
     weights["decoder.output_projection.weight"] *= 2
     weights["decoder.output_projection.weight"][EOS] *= 2
     return weights
@@ -46,7 +48,9 @@ def build_case(number, sentences=5, layers=2, longest=40, max_len=9):
     rng = np.random.default_rng(number)
     sources = [[EOS], [5] * longest + [EOS], *random_sources(number, sentences - 2, vocabulary, longest)]
     lists = [np.r_[:4, 4 + rng.permutation(vocabulary - 4)[: size - 4]] if size else None for _ in sources]
-    requests = [Request(source, max_len - i % 3, ids) for i, (source, ids) in enumerate(zip(sources, lists, strict=True))]
+    requests = [
+        Request(source, max_len - i % 3, ids) for i, (source, ids) in enumerate(zip(sources, lists, strict=True))
+    ]
     return spec, random_weights(spec, number), requests, SearchOptions(beam, beam, **options)
 
 
@@ -70,7 +74,9 @@ def _shadow(name):
             if isinstance(ours, Board):
                 ours, theirs = ([board.status, board.kept_at, board.kept_scores] for board in (ours, theirs))
             if isinstance(ours, torch.Tensor | Rows | list):
-                torch.testing.assert_close(ours, theirs, atol=self.tolerance, rtol=self.tolerance, msg=lambda m: name + m)
+                torch.testing.assert_close(
+                    ours, theirs, atol=self.tolerance, rtol=self.tolerance, msg=lambda m: name + m
+                )
 
     return method
 
@@ -180,7 +186,9 @@ def compile_for_hopper():
         space.encoder.encode(64, 2)
         space.decoder.step(2)
         kernels.backtrack(space.board.tokens, space.board.scores, space.board, space.board.active)
-    defined = {k for m in (layers, candidates, search) for n, k in vars(m).items() if n[0] != "_" and hasattr(k, "params")}
+    defined = {
+        k for m in (layers, candidates, search) for n, k in vars(m).items() if n[0] != "_" and hasattr(k, "params")
+    }
     assert {key[0] for key in compiled} == defined
     assert all("sm_90" in kernel.asm["ptx"] and kernel.asm["cubin"] for kernel in compiled.values())
 

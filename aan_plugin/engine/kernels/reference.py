@@ -161,8 +161,8 @@ class TorchKernels:
         """
         first_query, query_count, first_key, key_count = segments[:, :, None].unbind(1)
         q_range, k_range = (torch.arange(int(n.max()), device=self.device) for n in (query_count, key_count))
-        q_rows = first_query + torch.minimum(q_range, query_count - 1)
-        k_rows = first_key + torch.minimum(k_range, key_count - 1)
+        q_rows = first_query + torch.where(q_range < query_count, q_range, 0)
+        k_rows = first_key + torch.where(k_range < key_count, k_range, 0)
         mixed = _attention(_take(queries, q_rows), _take(memory, k_rows), k_range < key_count, heads)
         real = q_range < query_count
         out[q_rows[real]] = mixed[real]

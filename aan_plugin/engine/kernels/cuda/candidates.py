@@ -3,25 +3,22 @@
 One pass keeps each chunk's maximum and exponential sum. A second finds the best tokens by opening only the best chunks.
 """
 
-from typing import Any
-
 import triton
 import triton.language as tl
 
 from aan_plugin.engine import spec
 
-Pointer = Any
 PAD, EOS, UNK = tl.constexpr(spec.PAD), tl.constexpr(spec.EOS), tl.constexpr(spec.UNK)
 
 
 @triton.jit
 def shortlist_logits(
-    logits: Pointer,
-    y: Pointer,
+    logits: tl.tensor,
+    y: tl.tensor,
     y_stride: int,
-    weight: Pointer,
-    ids: Pointer,
-    active: Pointer,
+    weight: tl.tensor,
+    ids: tl.tensor,
+    active: tl.tensor,
     COLUMNS: tl.constexpr,
     BEAM: tl.constexpr,
     BEAMS: tl.constexpr,
@@ -43,12 +40,12 @@ def shortlist_logits(
 
 @triton.jit
 def ban_repeats(
-    banned: Pointer,
-    tokens: Pointer,
-    lineage: Pointer,
+    banned: tl.tensor,
+    tokens: tl.tensor,
+    lineage: tl.tensor,
     lineage_stride: int,
-    positions: Pointer,
-    writes: Pointer,
+    positions: tl.tensor,
+    writes: tl.tensor,
     VOCABULARY: tl.constexpr,
     N: tl.constexpr,
     BLOCK: tl.constexpr,
@@ -68,8 +65,14 @@ def ban_repeats(
 
 @triton.jit
 def _allowed(
-    column: Any, row: Any, banned: Pointer, ids: Pointer, slot: Any, COLUMNS: tl.constexpr, VOCABULARY: tl.constexpr
-) -> Any:
+    column: tl.tensor,
+    row: tl.tensor,
+    banned: tl.tensor,
+    ids: tl.tensor,
+    slot: tl.tensor,
+    COLUMNS: tl.constexpr,
+    VOCABULARY: tl.constexpr,
+) -> tl.tensor:
     """Whether each column is an ordinary token that is not banned."""
     allowed = (column < COLUMNS) & ((column < PAD) | (column > UNK))
     if banned is not None:
@@ -82,11 +85,11 @@ def _allowed(
 
 @triton.jit
 def summarise(
-    summary: Pointer,
-    logits: Pointer,
-    banned: Pointer,
-    ids: Pointer,
-    active: Pointer,
+    summary: tl.tensor,
+    logits: tl.tensor,
+    banned: tl.tensor,
+    ids: tl.tensor,
+    active: tl.tensor,
     sharpness: float,
     COLUMNS: tl.constexpr,
     VOCABULARY: tl.constexpr,
@@ -109,13 +112,13 @@ def summarise(
 
 @triton.jit
 def pick(
-    scores: Pointer,
-    tokens: Pointer,
-    summary: Pointer,
-    logits: Pointer,
-    banned: Pointer,
-    ids: Pointer,
-    active: Pointer,
+    scores: tl.tensor,
+    tokens: tl.tensor,
+    summary: tl.tensor,
+    logits: tl.tensor,
+    banned: tl.tensor,
+    ids: tl.tensor,
+    active: tl.tensor,
     sharpness: float,
     COLUMNS: tl.constexpr,
     VOCABULARY: tl.constexpr,

@@ -1,20 +1,16 @@
 """Triton kernels for the network. ``TorchKernels`` defines what each does. They compute in fp32 whatever they store."""
 
-from typing import Any
-
 import triton
 import triton.language as tl
-
-Pointer = Any
 
 
 @triton.jit
 def embed(
-    x: Pointer,
-    table: Pointer,
-    offsets: Pointer,
-    tokens: Pointer,
-    positions: Pointer,
+    x: tl.tensor,
+    table: tl.tensor,
+    offsets: tl.tensor,
+    tokens: tl.tensor,
+    positions: tl.tensor,
     scale: float,
     DIM: tl.constexpr,
     BLOCK: tl.constexpr,
@@ -27,14 +23,14 @@ def embed(
 
 @triton.jit
 def add_norm(
-    y: Pointer,
+    y: tl.tensor,
     y_stride: int,
-    x: Pointer,
-    h: Pointer,
+    x: tl.tensor,
+    h: tl.tensor,
     h_stride: int,
-    gated: Pointer,
-    weight: Pointer,
-    bias: Pointer,
+    gated: tl.tensor,
+    weight: tl.tensor,
+    bias: tl.tensor,
     POST: tl.constexpr,
     EPSILON: tl.constexpr,
     DIM: tl.constexpr,
@@ -61,22 +57,22 @@ def add_norm(
 
 @triton.jit
 def recur(
-    out: Pointer,
+    out: tl.tensor,
     out_stride: int,
-    value: Pointer,
-    forget: Pointer,
+    value: tl.tensor,
+    forget: tl.tensor,
     stride: int,
-    rates: Pointer,
-    state: Pointer,
-    positions: Pointer,
-    reads: Pointer,
-    writes: Pointer,
+    rates: tl.tensor,
+    state: tl.tensor,
+    positions: tl.tensor,
+    reads: tl.tensor,
+    writes: tl.tensor,
     DIM: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
     row, c = tl.program_id(0), tl.arange(0, BLOCK)
     real, read = c < DIM, tl.load(reads + row)
-    old = tl.load(state + read * DIM + c, real & (read >= 0), 0.0)
+    old = tl.load(state + read * DIM + c, c < tl.where(read >= 0, DIM, 0), 0.0)
     if rates is not None:
         rate = tl.load(rates + tl.load(positions + row) * DIM + c, real, 0.0)
     else:
@@ -90,12 +86,12 @@ def recur(
 
 @triton.jit
 def attend(
-    out: Pointer,
-    queries: Pointer,
+    out: tl.tensor,
+    queries: tl.tensor,
     query_stride: int,
-    memory: Pointer,
+    memory: tl.tensor,
     memory_stride: int,
-    segments: Pointer,
+    segments: tl.tensor,
     DIM: tl.constexpr,
     WIDTH: tl.constexpr,
     CHANNELS: tl.constexpr,
@@ -129,13 +125,13 @@ def attend(
 
 @triton.jit
 def attend_cache(
-    out: Pointer,
-    qkv: Pointer,
-    cache: Pointer,
-    lineage: Pointer,
+    out: tl.tensor,
+    qkv: tl.tensor,
+    cache: tl.tensor,
+    lineage: tl.tensor,
     lineage_stride: int,
-    positions: Pointer,
-    writes: Pointer,
+    positions: tl.tensor,
+    writes: tl.tensor,
     DIM: tl.constexpr,
     WIDTH: tl.constexpr,
     CHANNELS: tl.constexpr,
@@ -166,7 +162,9 @@ def attend_cache(
 
 
 @triton.jit
-def store(memory: Pointer, destinations: Pointer, values: Pointer, DIM: tl.constexpr, BLOCK: tl.constexpr) -> None:
+def store(
+    memory: tl.tensor, destinations: tl.tensor, values: tl.tensor, DIM: tl.constexpr, BLOCK: tl.constexpr
+) -> None:
     row, c = tl.program_id(0), tl.arange(0, BLOCK)
     target = memory + tl.load(destinations + row).to(tl.int64) * DIM
     tl.store(target + c, tl.load(values + row * DIM + c, c < DIM), c < DIM)

@@ -1,13 +1,10 @@
 """Triton kernels for the beam search's bookkeeping, one program for each slot. ``BEAMS`` is ``BEAM`` rounded up."""
 
-from typing import Any
-
 import triton
 import triton.language as tl
 
 from aan_plugin.engine import board, spec
 
-Pointer = Any
 EOS, FIELDS = tl.constexpr(spec.EOS), tl.constexpr(board.DONE + 1)
 STEP, LIMIT, SOURCE_LENGTH = tl.constexpr(board.STEP), tl.constexpr(board.LIMIT), tl.constexpr(board.SOURCE_LENGTH)
 KEPT, DONE = tl.constexpr(board.KEPT), tl.constexpr(board.DONE)
@@ -15,16 +12,16 @@ KEPT, DONE = tl.constexpr(board.KEPT), tl.constexpr(board.DONE)
 
 @triton.jit
 def locate(
-    row_tokens: Pointer,
-    row_positions: Pointer,
-    reads: Pointer,
-    writes: Pointer,
-    segments: Pointer,
-    active: Pointer,
-    status: Pointer,
-    tokens: Pointer,
-    parents: Pointer,
-    lineage: Pointer,
+    row_tokens: tl.tensor,
+    row_positions: tl.tensor,
+    reads: tl.tensor,
+    writes: tl.tensor,
+    segments: tl.tensor,
+    active: tl.tensor,
+    status: tl.tensor,
+    tokens: tl.tensor,
+    parents: tl.tensor,
+    lineage: tl.tensor,
     source: int,
     positions: int,
     BEAM: tl.constexpr,
@@ -55,16 +52,16 @@ def locate(
 
 @triton.jit
 def advance(
-    candidate_scores: Pointer,
-    candidate_tokens: Pointer,
-    active: Pointer,
-    status: Pointer,
-    tokens: Pointer,
-    parents: Pointer,
-    scores: Pointer,
-    kept_at: Pointer,
-    kept_scores: Pointer,
-    penalties: Pointer,
+    candidate_scores: tl.tensor,
+    candidate_tokens: tl.tensor,
+    active: tl.tensor,
+    status: tl.tensor,
+    tokens: tl.tensor,
+    parents: tl.tensor,
+    scores: tl.tensor,
+    kept_at: tl.tensor,
+    kept_scores: tl.tensor,
+    penalties: tl.tensor,
     positions: int,
     min_len: int,
     unkpen: float,
@@ -116,7 +113,7 @@ def advance(
         soonest, latest = tl.load(penalties + tl.minimum(step + 1, limit)), tl.load(penalties + limit)
         done = done & (tl.min(finished) >= tl.maximum(live / soonest, live / latest))
     done = done | (step >= limit)
-    next_cells, going = cell + BEAM + k, (k < BEAM) & ~done
+    next_cells, going = cell + BEAM + k, k < tl.where(done, 0, BEAM)
     tl.store(tokens + next_cells, tl.load(candidate_tokens + first + chosen), going)
     tl.store(parents + next_cells, chosen // (WINDOW + 2), going)
     tl.store(scores + next_cells, sums, going)
@@ -127,15 +124,15 @@ def advance(
 
 @triton.jit(do_not_specialize=["length"])
 def backtrack(
-    out_tokens: Pointer,
-    out_sums: Pointer,
-    slots: Pointer,
-    status: Pointer,
-    tokens: Pointer,
-    parents: Pointer,
-    scores: Pointer,
-    kept_at: Pointer,
-    kept_scores: Pointer,
+    out_tokens: tl.tensor,
+    out_sums: tl.tensor,
+    slots: tl.tensor,
+    status: tl.tensor,
+    tokens: tl.tensor,
+    parents: tl.tensor,
+    scores: tl.tensor,
+    kept_at: tl.tensor,
+    kept_scores: tl.tensor,
     positions: int,
     length: int,
     BEAM: tl.constexpr,

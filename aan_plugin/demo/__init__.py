@@ -1,0 +1,1 @@
+"""`aan demo`: the whole pipeline on a small synthetic corpus."""
