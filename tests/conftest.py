@@ -41,3 +41,38 @@ def shared_checkpoint(shared, tmp_path_factory):
         return folder
 
     return make
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    """A data folder of synthetic English-German. Its test set has 19 lines, which is no multiple of 8."""
+    from aan_plugin.demo.corpus import generate
+    from tests.helpers import aan, write_pairs
+
+    folder, pairs = tmp_path_factory.mktemp("corpus"), generate(330)
+    splits = {"train": pairs[:300], "valid": pairs[300:311], "test": pairs[311:]}
+    flags = [word for name, part in splits.items() for word in (f"--{name}", write_pairs(folder / name, part))]
+    assert aan("prepare", "-s", "en", "-t", "de", *flags, "-o", folder / "data") == 0
+    return folder / "data"
+
+
+@pytest.fixture(scope="session")
+def checkpoint(data, tmp_path_factory):
+    from tests.helpers import train
+
+    return train(
+        data, tmp_path_factory.mktemp("aan"), "--task", "aan_translation", "--share-all-embeddings", updates=30
+    )
+
+
+@pytest.fixture(scope="session")
+def transformer_checkpoint(data, tmp_path_factory):
+    from tests.helpers import train
+
+    return train(data, tmp_path_factory.mktemp("transformer"), "--share-all-embeddings", arch="transformer", updates=30)
+
+
+@pytest.fixture(scope="session")
+def model():
+    """A model folder that has learnt enough of the synthetic corpus to give different sentences different outputs."""
+    return ROOT / "tests" / "format-1" / "model"

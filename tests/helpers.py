@@ -1,9 +1,13 @@
 """Small random models and comparisons that several test folders use."""
 
 import argparse
+import contextlib
+import importlib
+import io
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
@@ -11,10 +15,12 @@ import torch
 from aan_plugin.engine.kernels import native
 from aan_plugin.engine.kernels.reference import TorchKernels
 from aan_plugin.engine.spec import EOS, PAD
+from aan_plugin.storage.checkpoints import load_checkpoint
 
 ROOT = Path(__file__).absolute().parent.parent
 PLUGIN = str(ROOT / "aan_plugin")
 CASES = ROOT / "tests" / "cases"
+FORMAT_1 = ROOT / "tests" / "format-1"
 CPU = torch.device("cpu")
 
 
@@ -83,3 +89,48 @@ def spawn(*command, **options):
     result = subprocess.run([str(word) for word in command], capture_output=True, text=True, check=False, **options)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
     return result
+
+
+def fairseq(command, *arguments):
+    """Run fairseq-COMMAND with the plugin in this process, and return what it printed."""
+    from fairseq.logging import metrics
+
+    metrics.reset()
+    argv = [command, *map(str, arguments), "--user-dir", PLUGIN, "--cpu", "--num-workers", "0"]
+    with mock.patch.object(sys, "argv", argv), contextlib.redirect_stdout(io.StringIO()) as printed:
+        importlib.import_module(f"fairseq_cli.{command}").cli_main()
+    return printed.getvalue()
+
+
+SMALL = "--encoder-layers 1 --decoder-layers 2 --encoder-embed-dim 16 --encoder-ffn-embed-dim 32".split()  # noqa: SIM905
+
+
+def train(data, folder, *flags, arch="transformer_aan_tiny", updates=4):
+    """Returns the path of the last checkpoint."""
+    fairseq(
+        "train",
+        *(data, "--arch", arch, *SMALL, "--save-dir", folder, "--max-update", updates, "--max-tokens", 400),
+        *(
+            "--optimizer",
+            "adam",
+            "--lr",
+            0.003,
+            "--criterion",
+            "label_smoothed_cross_entropy",
+            "--label-smoothing",
+            0.1,
+        ),
+        *("--distributed-world-size", 1, "--no-epoch-checkpoints", *flags),
+    )
+    return Path(folder, "checkpoint_last.pt")
+
+
+def weights_of(checkpoint):
+    state = load_checkpoint(checkpoint)["model"]
+    return {name: value for name, value in state.items() if not name.endswith("_float_tensor")}
+
+
+def write_pairs(prefix, pairs, langs=("en", "de")):
+    for lang, lines in zip(langs, zip(*pairs, strict=True), strict=True):
+        Path(f"{prefix}.{lang}").write_text("".join(line + "\n" for line in lines), "utf-8")
+    return prefix

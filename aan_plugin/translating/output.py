@@ -19,6 +19,8 @@ from aan_plugin.text.lines import LineReader
 
 logger = logging.getLogger(__name__)
 
+_WORTH_KEEPING = 1000  # lines
+
 
 class Output:
     """``lines`` counts the input lines whose translations have been written."""
@@ -111,7 +113,9 @@ def open_output(path: str | None, reader: LineReader, job: dict[str, Any], resum
                 stream.truncate(0)
             yield output
         except BaseException as error:
-            if not record.exists():
+            # A fault near the top of the input leaves too little to be worth resuming.
+            if not record.exists() or (isinstance(error, InputError) and 0 < output.lines < _WORTH_KEEPING):
+                record.unlink(missing_ok=True)
                 partial.unlink(missing_ok=True)
             elif output.lines:
                 logger.warning("%d lines are safe in %s; add --resume to go on", output.lines, partial)

@@ -46,7 +46,7 @@ def build_case(number, sentences=5, layers=2, longest=40, max_len=9):
     stack = StackSpec(vocabulary, layers, dim, dim + 7, heads, embed_scale=2.0, embed_norm=odd, pre_norm=odd)
     spec = ModelSpec(stack, stack, mixer, gate, inner, ACTIVATIONS[(number + 1) % len(ACTIVATIONS)])
     rng = np.random.default_rng(number)
-    sources = [[EOS], [5] * longest + [EOS], *random_sources(number, sentences - 2, vocabulary, longest)]
+    sources = [[5] * longest + [EOS], [EOS], *random_sources(number, sentences, vocabulary, longest)][:sentences]
     lists = [np.r_[:4, 4 + rng.permutation(vocabulary - 4)[: size - 4]] if size else None for _ in sources]
     requests = [
         Request(source, max_len - i % 3, ids) for i, (source, ids) in enumerate(zip(sources, lists, strict=True))
@@ -144,11 +144,12 @@ def check_native(core, instruction_set):
 def check_triton(device):
     from aan_plugin.engine.kernels.cuda import TritonKernels
 
+    # The interpreter takes milliseconds for each program, so these are as small as they can be.
     seen = set()
-    for number in range(5):
-        sizes = {"sentences": 2 if number > 2 else 4, "layers": 1, "max_len": 2 if number > 3 else 4}
-        check_case(TritonKernels(device, "fp32"), number, seen if number < 3 else None, **sizes)
-    check_rounded(TritonKernels(device, "fp16"), 1, 0.02, sentences=2, layers=1, max_len=3)
+    for number, sentences, max_len in ((0, 2, 2), (2, 2, 4), (3, 1, 3), (4, 1, 1), (5, 1, 4)):
+        check_case(TritonKernels(device, "fp32"), number, seen, sentences=sentences, layers=1, max_len=max_len)
+    check_case(TritonKernels(device, "fp32"), 1, sentences=4, layers=1, longest=5, max_len=6)
+    check_rounded(TritonKernels(device, "fp16"), 1, 0.02, sentences=1, layers=1, longest=5, max_len=3)
     assert seen == SHADOWED
 
 

@@ -1,0 +1,43 @@
+# `make demo` and `make test` set up .venv by themselves. PYTHON chooses the interpreter, and TORCH a torch requirement.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SOURCES := pyproject.toml setup.py $(wildcard build_support/*.py build_support/fallback/*.py aan_plugin/host/patches/* \
+	aan_plugin/engine/kernels/native/*.h aan_plugin/engine/kernels/native/*.cpp)
+
+.PHONY: demo install test check test-install test-conda
+
+demo: install
+	$(BIN)/aan demo
+
+install: $(VENV)/.installed
+
+test: $(VENV)/.tools
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+check: $(VENV)/.tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/shellcheck -x .ci/run $(wildcard scripts/*.sh recipes/*.sh recipes/lib/*.sh)
+
+# Installs from the checkout, a wheel and a git URL into a new environment, and runs the commands outside the checkout.
+test-install:
+	PYTHON="$(PYTHON)" scripts/test_install.sh
+
+# Runs the plugin as a bare --user-dir on conda-forge's fairseq 0.12.3. Needs micromamba.
+test-conda:
+	scripts/test_conda.sh
+
+$(VENV)/.torch:
+	$(PYTHON) -m venv $(VENV)
+	scripts/install_torch.sh $(BIN)/python
+	touch $@
+
+$(VENV)/.installed: $(VENV)/.torch $(SOURCES)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.tools: $(VENV)/.installed requirements-dev.txt
+	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	touch $@

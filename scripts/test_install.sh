@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# test_install.sh [checkout] [wheel] [git]: installs the last commit in each way (by default all), and tries it out.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+(($#)) || set -- checkout wheel git
+
+"${PYTHON:-python3}" -m venv "$scratch/venv"
+"$root/scripts/install_torch.sh" "$scratch/venv/bin/python"
+PATH=$scratch/venv/bin:$PATH
+for way; do
+    git clone --quiet "$root" "$scratch/clone"
+    case $way in
+        checkout) pip install --quiet "$scratch/clone" ;;
+        wheel) pip wheel --quiet --no-deps -w "$scratch" "$scratch/clone" && pip install --quiet "$scratch"/*.whl ;;
+        git) pip install --quiet "git+file://$scratch/clone" ;;
+    esac
+    rm -rf "$scratch/clone"
+    mkdir "$scratch/$way"
+    (cd "$scratch/$way" && "$root/scripts/smoke.sh" "$(aan path)")
+    pip uninstall --quiet --yes aan-plugin
+done

@@ -1,0 +1,64 @@
+"""What the benchmark reports, not how fast anything is."""
+
+import importlib.util
+import json
+
+import pytest
+
+from aan_plugin.bench import catalogue, decoding, systems
+from aan_plugin.bench.process import Run
+from aan_plugin.bench.subjects import Subject, Text
+from tests.helpers import FORMAT_1, aan
+
+HAS_CT2 = importlib.util.find_spec("ctranslate2") is not None
+
+
+class InProcess:
+    """Stands in for a system's process, which takes seconds to start."""
+
+    def __init__(self, *arguments):
+        self.system = systems.load_system(*arguments)
+        self.description = self.system.description
+
+    def run(self, batches, beam):
+        return Run(1.0, self.system.decode(batches, beam), None, None)
+
+    wait = close = lambda self: None
+
+
+@pytest.mark.parametrize("name", ["fairseq-uncached", "ctranslate2", "engine-transformer"])
+def test_every_transformer_system_decodes_the_same_model(name):
+    if name == "ctranslate2" and not HAS_CT2:
+        pytest.skip("needs ctranslate2")
+    subject, setup = Subject(True, None, "tiny"), systems.Setup("cpu", "fp32", 1, 0)
+    batches = [systems.Batch(Text(subject, None, None).sources[:4], 6, True)]
+    found, expected = (systems.load_system(n, subject, None, setup).decode(batches, 1) for n in (name, "fairseq"))
+    assert found == expected
+    assert {len(ids) for ids in found} == {7}
+
+
+def test_sweeps_give_every_system_the_same_work(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(decoding, "SystemProcess", InProcess)
+    monkeypatch.setattr(decoding, "_variants", lambda name, plan: [plan.setup] * (HAS_CT2 or name != "ctranslate2"))
+    for name, values in (("BEAMS", (1, 3)), ("LENGTHS", (4, 9)), ("BATCHES", {"cpu": (1, 3)})):
+        monkeypatch.setattr(catalogue, name, values)
+    (tmp_path / "text").write_text("a b c\nd\ne f\n")
+    files = "-i", tmp_path / "text", "--json", tmp_path / "out.json", "--plot", tmp_path / "out.png"
+    flags = "--size tiny --device cpu --threads 1 --repeats 1 --sweep batch beam length --shortlist-size 50"
+    assert aan("bench", *files, *flags.split()) == 0
+    rows = json.loads((tmp_path / "out.json").read_text())["rows"]
+    assert len(rows) == 6 * (6 + HAS_CT2)
+    assert {row["times_fairseq"] for row in rows} == {1}  # each run "took" one second
+    assert {row["output_tokens"] for row in rows if row["sweep"] == "length"} == {4, 9}
+    assert "its best batch size" in capsys.readouterr().out
+    assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_users_model_gets_bleu_and_memory(model, tmp_path):
+    text = "-i", FORMAT_1 / "data" / "valid.en", "--reference", FORMAT_1 / "data" / "valid.de"
+    flags = "--systems fairseq-aan engine --device cpu --threads 1 --precision fp32 --batch-size 8 --repeats 2"
+    assert aan("bench", model, *text, *flags.split(), "--json", tmp_path / "out.json") == 0
+    stock, ours = json.loads((tmp_path / "out.json").read_text())["rows"]
+    assert stock["bleu"] == ours["bleu"] > 20
+    assert len(ours["seconds"]) == 2
+    assert ours["peak_mb"] is not None

@@ -1,0 +1,115 @@
+import io
+import re
+import shutil
+import sys
+
+import pytest
+import torch
+from fairseq.models.transformer import TransformerModel
+
+from aan_plugin import InputError
+from aan_plugin.engine.spec import Unsupported
+from aan_plugin.host.describe import describe
+from aan_plugin.storage.checkpoints import load_checkpoint, save_checkpoint
+from aan_plugin.tasks.generator import EngineCache
+from tests.helpers import PLUGIN, fairseq, random_model, train
+
+OURS = ("--task", "aan_translation")
+
+
+def generate(data, checkpoint, *flags):
+    return fairseq("generate", data, "--path", checkpoint, "--batch-size", 16, "--max-len-b", 12, "--beam", 3, *flags)
+
+
+def assert_same_output(found, expected, count):
+    ours, theirs = (re.findall(r"^H-(\d+)\t(\S+)\t(.*)$", log, re.M) for log in (found, expected))
+    assert len(ours) == count
+    assert [(number, text) for number, _, text in ours] == [(number, text) for number, _, text in theirs]
+    assert [float(row[1]) for row in ours] == pytest.approx([float(row[1]) for row in theirs], abs=1e-3)
+
+
+@pytest.mark.parametrize("which", ["checkpoint", "transformer_checkpoint"])
+@pytest.mark.parametrize("flags", ["", "--max-len-a 0.5 --max-len-b 2 --unnormalized --no-repeat-ngram-size 2"])
+def test_generate_equals_fairseqs(request, data, caplog, which, flags):
+    caplog.set_level("INFO")
+    arguments = data, request.getfixturevalue(which), "--nbest", 2, *flags.split()
+    assert_same_output(generate(*arguments, *OURS), generate(*arguments), 2 * 19)
+    assert caplog.text.count("decoding with the AAN engine") == 1
+
+
+@pytest.mark.parametrize("flags", ["--sampling", "--prefix-size 1", "--print-alignment", "--diverse-beam-groups 3"])
+def test_other_searches_fall_back_and_say_why(data, checkpoint, caplog, flags):
+    found, expected = (generate(data, checkpoint, *flags.split(), *task) for task in (OURS, ()))
+    assert_same_output(found, expected, 19)
+    assert found.count("\nA-") == expected.count("\nA-")
+    assert f"because of: {flags.split()[0]}" in caplog.text
+
+
+def test_an_ensemble_falls_back_unless_the_papers_search_is_asked_for(data, checkpoint, transformer_checkpoint, caplog):
+    both = f"{checkpoint}:{transformer_checkpoint}"
+    assert_same_output(generate(data, both, *OURS), generate(data, both), 19)
+    assert "an ensemble" in caplog.text
+    with pytest.raises(Unsupported, match="--aan-search paper"):
+        generate(data, both, *OURS, "--aan-search", "paper")
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"decoder_output_dim": 12}, "--decoder-output-dim"),
+        ({"no_cross_attention": True}, "--no-cross-attention"),
+        ({"arch": "transformer", "cross_self_attention": True}, "--cross-self-attention"),
+        ({"arch": "transformer", "scale_fc": True, "scale_resids": True}, "--scale-fc, --scale-resids"),
+    ],
+)
+def test_unusual_layers_are_named(options, reason):
+    with pytest.raises(Unsupported, match=reason):
+        describe(random_model(0, **options))
+
+
+def test_interactive_and_from_pretrained(data, checkpoint, monkeypatch):
+    outputs = []
+    for task in (OURS, ()):
+        monkeypatch.setattr(sys, "stdin", io.StringIO("▁The ▁dog ▁sees .\n▁A ▁cat\n"))
+        outputs.append(fairseq("interactive", data, "--path", checkpoint, "--max-len-b", 9, *task))
+    assert_same_output(*outputs, 2)
+    hub = TransformerModel.from_pretrained(str(checkpoint.parent), checkpoint.name, str(data), user_dir=PLUGIN)
+    assert hub.translate("▁A ▁cat", max_len_b=9) == re.search(r"^H-1\t\S+\t(.*)$", outputs[0], re.M)[1]
+
+
+@pytest.mark.parametrize("task", [OURS, ()])
+def test_a_reordered_dictionary_or_swapped_languages_are_refused(data, checkpoint, tmp_path, task):
+    with pytest.raises(InputError, match="translates en to de, not de to en"):
+        generate(data, checkpoint, "-s", "de", "-t", "en", *task)
+    other = shutil.copytree(data, tmp_path / "data")
+    for lang in ("en", "de"):
+        first, second, *rest = (other / f"dict.{lang}.txt").read_text().splitlines(keepends=True)
+        (other / f"dict.{lang}.txt").write_text("".join([second, first, *rest]))
+    with pytest.raises(InputError, match=r"dict\.en\.txt is not the dictionary"):
+        generate(other, checkpoint, *task)
+    with pytest.raises(InputError, match=r"dict\.en\.txt is not the dictionary"):
+        train(other, shutil.copytree(checkpoint.parent, tmp_path / "run"), *OURS, "--share-all-embeddings")
+
+
+def test_a_nan_weight_is_named(data, checkpoint, tmp_path):
+    state = load_checkpoint(checkpoint)
+    state["model"]["decoder.layers.1.fc1.bias"] = torch.full((32,), torch.nan)
+    save_checkpoint(state, tmp_path / "nan.pt")
+    with pytest.raises(InputError, match=r"decoder\.layers\.1\.fc1\.bias holds NaN"):
+        generate(data, tmp_path / "nan.pt", *OURS)
+
+
+def test_packed_weights_are_kept_only_while_the_models_are_unchanged(data, tmp_path, monkeypatch):
+    model, cache = random_model(0), EngineCache("auto")
+    first = cache.get(model)
+    assert cache.get(model) is first
+    model.load_state_dict(random_model(1).state_dict())
+    assert cache.get(model) is not first
+    assert cache.get(model.half()).kernels.precision == "fp16"
+
+    engines, get = [], EngineCache.get
+    monkeypatch.setattr(EngineCache, "get", lambda *arguments: engines.append(get(*arguments)) or engines[-1])
+    train(
+        data, tmp_path, *OURS, "--validate-interval-updates", 2, "--eval-bleu", "--eval-bleu-args", '{"max_len_b": 3}'
+    )
+    assert len(set(engines)) == 2

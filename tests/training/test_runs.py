@@ -1,0 +1,130 @@
+"""Whole runs of fairseq-train, a few updates long."""
+
+import shlex
+import sys
+
+import pytest
+import torch
+
+from aan_plugin import InputError
+from aan_plugin.storage.checkpoints import load_checkpoint, num_updates
+from aan_plugin.training import fast_layers
+from tests.helpers import PLUGIN, aan, fairseq, padded, random_model, random_sources, spawn, train, weights_of
+
+TASK = ("--task", "aan_translation")
+OURS = (*TASK, "--criterion", "aan_cross_entropy", "--optimizer", "aan_adam", "--aan-fast")
+
+
+def assert_same_weights(left, right, tolerance=0.0):
+    # The gradient of a key's bias is zero but for rounding, which Adam magnifies.
+    found = [
+        {k: v for k, v in weights_of(path).items() if not (tolerance and "k_proj.bias" in k)} for path in (left, right)
+    ]
+    torch.testing.assert_close(*found, rtol=0, atol=tolerance)
+
+
+@pytest.mark.parametrize("arch", ["transformer", "transformer_aan_tiny"])
+def test_the_fast_flags_make_the_same_updates_and_resume_from_stock(data, tmp_path, arch):
+    flags = ("--dropout", 0, "--weight-decay", 0.1, "--clip-norm", 0.5, "--adam-eps", 1e-4)
+    stock = train(data, tmp_path / "stock", *flags, arch=arch, updates=6)
+    train(data, tmp_path / "mixed", *flags, arch=arch, updates=2)
+    train(data, tmp_path / "mixed", *flags, *OURS, arch=arch, updates=4)
+    assert_same_weights(stock, train(data, tmp_path / "mixed", *flags, arch=arch, updates=6), 1e-5)
+
+
+@pytest.mark.parametrize("task", ["translation", "aan_translation"])
+def test_eval_bleu_changes_no_weight(data, tmp_path, task):
+    flags = ("--task", task, "--validate-interval-updates", 2)
+    bleu = ("--eval-bleu", "--eval-bleu-args", '{"beam": 2, "max_len_b": 5}')
+    assert_same_weights(train(data, tmp_path / "a", *flags), train(data, tmp_path / "b", *flags, *bleu))
+
+
+def test_resuming_and_activation_checkpointing_change_no_weight(data, tmp_path):
+    flags = (*OURS, "--aan-ffn", "--decoder-layerdrop", 0.3)
+    train(data, tmp_path / "b", *flags, "--checkpoint-activations", updates=2)
+    resumed = train(data, tmp_path / "b", *flags, "--checkpoint-activations")
+    assert_same_weights(train(data, tmp_path / "a", *flags), resumed, 1e-6)
+
+
+@pytest.mark.parametrize("mixer", ["average", "decay", "ssru"])
+@pytest.mark.parametrize("flags", [("--fp16", "--fp16-init-scale", 4), ("--aan-bf16",)])
+def test_half_precision_follows_fp32(data, tmp_path, flags, mixer):
+    common = (*OURS, "--aan-mixer", mixer, "--dropout", 0)
+    runs = [train(data, tmp_path / str(len(more)), *common, *more) for more in ((), flags)]
+    exact, rounded = (load_checkpoint(path)["extra_state"]["val_loss"] for path in runs)
+    assert rounded == pytest.approx(exact, abs=0.03)
+    assert not torch.equal(*(weights_of(path)["decoder.layers.0.fc1.weight"].float() for path in runs))
+
+
+def test_hydra_trains_a_model_that_generates(data, tmp_path):
+    settings = f"""
+        common: {{user_dir: '{PLUGIN}', cpu: true}}
+        task: {{_name: aan_translation, data: '{data}'}}
+        model: {{_name: transformer_aan_tiny, aan_mixer: ssru, encoder: {{layers: 1}}, decoder_layers: 1}}
+        criterion: {{_name: aan_cross_entropy}}
+        optimizer: {{_name: aan_adam}}
+        optimization: {{lr: [0.001], max_update: 2}}
+        dataset: {{max_tokens: 400, num_workers: 0}}
+        distributed_training: {{distributed_world_size: 1}}
+        checkpoint: {{save_dir: '{tmp_path}'}}"""
+    (tmp_path / "run.yaml").write_text(settings)
+    spawn(
+        sys.executable, "-m", "fairseq_cli.hydra_train", "--config-dir", tmp_path, "--config-name", "run", cwd=tmp_path
+    )
+    last = tmp_path / "checkpoint_last.pt"
+    assert {name.split(".")[2] for name in weights_of(last) if ".layers." in name} == {"0"}
+    assert fairseq("generate", data, "--path", last, *TASK, "--max-len-b", 3).count("\nH-") == 19
+    assert aan("export", last, "--data", data, "-o", tmp_path / "model") == 0
+
+
+def test_cheap_dropout_has_the_rate_and_the_mean():
+    torch.manual_seed(0)
+    dropped = fast_layers.CheapDropout(0.1)(torch.ones(401, 499))
+    assert (dropped == 0).float().mean() == pytest.approx(0.1, abs=0.003)
+    assert dropped.unique().tolist() == pytest.approx([0, 1 / 0.9], abs=1e-4)
+
+
+def test_compiled_layers_give_the_same_gradients_and_serve_new_shapes():
+    graphs = []
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return graph
+
+    plain, compiled = (random_model(0).train() for _ in range(2))
+    fast_layers.accelerate(compiled)
+    fast_layers.compile_layers(compiled, backend)
+    for seed, count in ((1, 5), (2, 7)):
+        batch = (
+            padded(random_sources(seed, count)),
+            None,
+            padded(random_sources(seed + 9, count, longest=20), left=False),
+        )
+        losses = [model(*batch, alignment_layer=-1)[0].square().mean() for model in (plain, compiled)]
+        grads = [
+            torch.autograd.grad(loss, [*m.parameters()]) for loss, m in zip(losses, (plain, compiled), strict=True)
+        ]
+        torch.testing.assert_close(*grads)
+    assert 2 <= len(graphs) <= 4
+
+
+@pytest.mark.parametrize("options", [[], ["--aan-ffn"], ["--aan-mixer", "ssru", "--decoder-layers", "1"]])
+def test_convert_keeps_all_but_self_attention_and_fine_tunes(data, transformer_checkpoint, tmp_path, capsys, options):
+    converted = tmp_path / "converted.pt"
+    assert aan("convert", transformer_checkpoint, "-o", converted, *options) == 0
+    flags = shlex.split(capsys.readouterr().out.splitlines()[-1])
+    old, new = weights_of(transformer_checkpoint), weights_of(converted)
+    kept = [name for name in new if not (name.startswith("decoder") and ".self_attn." in name)]
+    assert len(kept) > 20
+    assert all(torch.equal(old[name], new[name]) for name in kept)
+    assert aan("export", converted, "--data", data, "-o", tmp_path / "model") == 0
+    teaching = ("--criterion", "aan_distillation", "--aan-teacher", transformer_checkpoint, "--lr", 1e-5)
+    tuned = train(data, tmp_path / "run", *OURS, *teaching, *flags, "--finetune-from-model", converted)
+    assert num_updates(load_checkpoint(tuned)) == 4
+    torch.testing.assert_close(weights_of(tuned), new, atol=1e-3, rtol=0)
+    assert aan("convert", tuned, "-o", tmp_path / "again.pt") == 2
+
+
+def test_distillation_needs_a_teacher(data, tmp_path):
+    with pytest.raises(InputError, match="--aan-teacher"):
+        train(data, tmp_path, "--criterion", "aan_distillation")
