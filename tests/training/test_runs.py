@@ -47,7 +47,7 @@ def test_resuming_and_activation_checkpointing_change_no_weight(data, tmp_path):
 
 
 @pytest.mark.parametrize("mixer", ["average", "decay", "ssru"])
-@pytest.mark.parametrize("flags", [("--fp16", "--fp16-init-scale", 4), ("--aan-bf16",)])
+@pytest.mark.parametrize("flags", [("--fp16", "--fp16-no-flatten-grads", "--fp16-init-scale", 4), ("--aan-bf16",)])
 def test_half_precision_follows_fp32(data, tmp_path, flags, mixer):
     common = (*OURS, "--aan-mixer", mixer, "--dropout", 0)
     runs = [train(data, tmp_path / str(len(more)), *common, *more) for more in ((), flags)]
@@ -63,13 +63,14 @@ def test_hydra_trains_a_model_that_generates(data, tmp_path):
         model: {{_name: transformer_aan_tiny, aan_mixer: ssru, encoder: {{layers: 1}}, decoder_layers: 1}}
         criterion: {{_name: aan_cross_entropy}}
         optimizer: {{_name: aan_adam}}
+        lr_scheduler: {{_name: fixed}}
         optimization: {{lr: [0.001], max_update: 2}}
         dataset: {{max_tokens: 400, num_workers: 0}}
         distributed_training: {{distributed_world_size: 1}}
         checkpoint: {{save_dir: '{tmp_path}'}}"""
-    (tmp_path / "run.yaml").write_text(settings)
+    (tmp_path / "small.yaml").write_text(settings)
     spawn(
-        sys.executable, "-m", "fairseq_cli.hydra_train", "--config-dir", tmp_path, "--config-name", "run", cwd=tmp_path
+        sys.executable, "-m", "fairseq_cli.hydra_train", "--config-dir", tmp_path, "--config-name", "small", cwd=tmp_path
     )
     last = tmp_path / "checkpoint_last.pt"
     assert {name.split(".")[2] for name in weights_of(last) if ".layers." in name} == {"0"}
