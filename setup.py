@@ -15,7 +15,7 @@ class BuildFairseq(Command):
     """Puts the bundled fairseq at the root of the wheel, editable or not."""
 
     description = "fetch, patch and compile fairseq"
-    user_options = []  # noqa: RUF012
+    user_options: list = []  # noqa: RUF012
     editable_mode = False
 
     def initialize_options(self) -> None:

@@ -54,7 +54,7 @@ def table(rows: Sequence[Row]) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     pads = [str.ljust, *(str.ljust if key == "settings" else str.rjust for key in keys)]
-    return "".join(f"| {' | '.join(map(lambda pad, cell, n: pad(cell, n), pads, line, widths))} |\n" for line in lines)  # noqa: C417
+    return "".join(f"| {' | '.join(map(lambda pad, cell, n: pad(cell, n), pads, line, widths))} |\n" for line in lines)
 
 
 def plot_sweeps(rows: list[Row], path: Path) -> None:

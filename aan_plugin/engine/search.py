@@ -48,7 +48,7 @@ class SearchOptions:
 
     @property
     def window(self) -> int:
-        """How many of a step's best candidates may end a hypothesis. No beam can supply more ordinary ones than this."""
+        """How many of a step's best candidates may end a hypothesis; also, how many each beam must supply."""
         return 2 * self.beam if self.rule == "paper" else self.beam
 
     def penalties(self, positions: int) -> np.ndarray:

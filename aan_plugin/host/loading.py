@@ -19,7 +19,7 @@ _FROM_TASK = ("max_source_positions", "max_target_positions")
 
 
 def model_options(state: Checkpoint, name: str) -> argparse.Namespace:
-    """The model's options under their command-line names, its architecture's defaults included. ``name`` is for messages."""
+    """The model's options under their command-line names, with its architecture's defaults."""
     stored = copy.deepcopy(settings(state, "model"))
     for group in ("encoder", "decoder", "quant_noise"):
         if isinstance(stored.get(group), Mapping):

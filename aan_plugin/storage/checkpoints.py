@@ -82,7 +82,7 @@ def verify_checkpoint(path: str | os.PathLike[str]) -> None:
     with zipfile.ZipFile(path) as archive:
         try:
             # torch can be told to write no checksums.
-            damaged = any(entry.CRC for entry in archive.infolist()) and archive.testzip()
+            damaged = any(entry.CRC for entry in archive.infolist()) and archive.testzip() is not None
         except (EOFError, ValueError, NotImplementedError, OSError):
             damaged = True
     if damaged:

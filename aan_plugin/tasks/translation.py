@@ -22,17 +22,21 @@ Precision: Any = ChoiceEnum(["auto", "fp32", "fp16", "bf16", "int8"])
 Rule: Any = ChoiceEnum(["fairseq", "paper"])
 
 
-def _flag(default: Any, text: str) -> Any:
-    return field(default=default, metadata={"help": text})
-
-
 @dataclass
 class AANTranslationConfig(TranslationConfig):
-    aan_precision: Precision = _flag("auto", "the arithmetic of the search; auto follows the model's dtype")
-    aan_search: Rule = _flag("fairseq", "the length penalty and stopping rule: fairseq's, or the AAN paper's")
-    aan_fast: bool = _flag(False, "train with leaner attention and dropout")
-    aan_bf16: bool = _flag(False, "train with bf16 products and fp32 weights, on a GPU or a CPU")
-    aan_compile: bool = _flag(False, "compile the layers for training, and pad lengths to multiples of 8")
+    aan_precision: Precision = field(
+        default="auto", metadata={"help": "the arithmetic of the search; auto follows the model's dtype"}
+    )
+    aan_search: Rule = field(
+        default="fairseq", metadata={"help": "the length penalty and stopping rule: fairseq's, or the AAN paper's"}
+    )
+    aan_fast: bool = field(default=False, metadata={"help": "train with leaner attention and dropout"})
+    aan_bf16: bool = field(
+        default=False, metadata={"help": "train with bf16 products and fp32 weights, on a GPU or a CPU"}
+    )
+    aan_compile: bool = field(
+        default=False, metadata={"help": "compile the layers for training, and pad lengths to multiples of 8"}
+    )
     fp16: bool = II("common.fp16")
     save_dir: str = II("checkpoint.save_dir")
 

@@ -39,7 +39,10 @@ def learn_sentencepiece(lines: Sequence[str], size: int, exact: bool) -> bytes:
             max_sentence_length=1 << 15,
             num_threads=16,  # recorded in the model, so it must not follow the machine
             minloglevel=2,
-            **{"bos_id": BOS, "pad_id": PAD, "eos_id": EOS, "unk_id": UNK},
+            bos_id=BOS,
+            pad_id=PAD,
+            eos_id=EOS,
+            unk_id=UNK,
         )
     except RuntimeError as error:
         if "required_chars" in str(error):

@@ -44,7 +44,7 @@ class LineReader:
         self._file: Any = sys.stdin.buffer if source == "-" else source
         self._owned = isinstance(self._file, str | os.PathLike)
         if self._owned:
-            self.name = os.fspath(self._file)
+            self.name = os.fspath(source)  # type: ignore[arg-type]
             try:
                 self._file = open(self.name, "rb", buffering=0)  # noqa: SIM115
             except OSError as error:

@@ -69,7 +69,7 @@ def learn_shortlist(source: Dataset, target: Dataset, vocabularies: Sequence[Voc
 
 
 def _links(source: Dataset, target: Dataset, columns: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """In chunks, every pairing of a source and a target token of one sentence: its key, and its target token's number."""
+    """In chunks, each pairing of a sentence's source and target tokens: its key, and the target token's number."""
     (source_ids, widths), (target_ids, heights) = source, target
     source_starts, target_starts = widths.cumsum() - widths, heights.cumsum() - heights
     sizes = widths.astype(np.int64) * heights

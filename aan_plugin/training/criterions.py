@@ -75,7 +75,7 @@ class DistillationCriterion(LabelSmoothedCrossEntropyCriterion):
             raise InputError(
                 "aan_distillation does not work with an adaptive softmax, FSDP or --find-unused-parameters"
             )
-        teacher = self.teachers[0]
+        teacher: Any = self.teachers[0]
         if next(teacher.parameters()).is_cpu != student.is_cpu or next(teacher.parameters()).dtype != student.dtype:
             teacher.to(student)
         with torch.no_grad():

@@ -91,11 +91,11 @@ do_download() {
 }
 
 unpack_corpora() {
-    local name form lang pattern member file archives _
+    local name form lang pattern member file paths _
     while read -r _ name form lang pattern member; do
-        archives=()
-        while read -r file _; do archives+=("$(archive_path "$file")"); done < <(archive_rows "$pattern")
-        run "$PYTHON" "$RECIPES/lib/unpack.py" "$form" "$lang" "$WORK/text/$name" "$member" "${archives[@]}"
+        paths=()
+        while read -r file _; do paths+=("$(archive_path "$file")"); done < <(archive_rows "$pattern")
+        run "$PYTHON" "$RECIPES/lib/unpack.py" "$form" "$lang" "$WORK/text/$name" "$member" "${paths[@]}"
     done < <(corpus_rows)
 }
 

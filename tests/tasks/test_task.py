@@ -37,7 +37,10 @@ def test_generate_equals_fairseqs(request, data, caplog, which, flags):
     assert caplog.text.count("decoding with the AAN engine") == 1
 
 
-@pytest.mark.parametrize("flags", ["--match-source-len", "--prefix-size 1", "--print-alignment", "--diverse-beam-groups 3", "--sampling --beam 1"])
+@pytest.mark.parametrize(
+    "flags",
+    ["--match-source-len", "--prefix-size 1", "--print-alignment", "--diverse-beam-groups 3", "--sampling --beam 1"],
+)
 def test_other_searches_fall_back_and_say_why(data, checkpoint, caplog, flags):
     found, expected = (generate(data, checkpoint, *flags.split(), *task) for task in (OURS, ()))
     assert_same_output(found, expected, 19)

@@ -70,7 +70,14 @@ def test_hydra_trains_a_model_that_generates(data, tmp_path):
         checkpoint: {{save_dir: '{tmp_path}'}}"""
     (tmp_path / "small.yaml").write_text(settings)
     spawn(
-        sys.executable, "-m", "fairseq_cli.hydra_train", "--config-dir", tmp_path, "--config-name", "small", cwd=tmp_path
+        sys.executable,
+        "-m",
+        "fairseq_cli.hydra_train",
+        "--config-dir",
+        tmp_path,
+        "--config-name",
+        "small",
+        cwd=tmp_path,
     )
     last = tmp_path / "checkpoint_last.pt"
     assert {name.split(".")[2] for name in weights_of(last) if ".layers." in name} == {"0"}

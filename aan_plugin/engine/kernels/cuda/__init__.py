@@ -94,7 +94,7 @@ class TritonKernels(TorchKernels):
         self.launch(layers.store, (len(values),), memory, destinations, values, *_padded(values.shape[1]))
 
     def shortlists(self, matrix: Any, slots: int, size: int) -> Shortlists:
-        """The rows are gathered as they are used: the whole matrix fits in the cache, and copies for each slot do not."""
+        """Rows are gathered as they are used: the whole matrix fits in the cache, and a copy per slot does not."""
         return Shortlists(matrix, torch.zeros(slots, size, dtype=torch.int32, device=self.device), matrix.weight)
 
     def select(self, lists: Shortlists, slots: Tensor, ids: Tensor) -> None:

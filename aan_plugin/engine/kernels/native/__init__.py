@@ -17,6 +17,8 @@ _STEPS_PER_CALL = 16  # at most: Python sees Ctrl-C only between calls
 _ROW_HEADER, _GROUP = 64, 8  # kHeader and kGroup in packing.h
 _HUGE_PAGE = 2 << 20
 
+Call = tuple[str, tuple[Argument, ...]]
+
 
 class Packed(NamedTuple):
     data: Tensor
@@ -35,7 +37,7 @@ class NativeKernels(TorchKernels):
         self.encoder_tokens = 256 * self.threads
         self._machine = Machine(core, self.instruction_set, self.threads)
         self._panel = 32 if self.instruction_set == "avx512" else 16
-        self._recording: list[tuple[str, tuple[Argument, ...]]] | None = None
+        self._recording: list[Call] | None = None
         self._quantised = self._arena = self._unpacked = torch.zeros(0, dtype=torch.uint8)
         self._unpacked_from: Packed | None = None
 
@@ -44,7 +46,8 @@ class NativeKernels(TorchKernels):
         return f"native kernels ({name}), {self.precision}, {self.threads} thread{'s' * (self.threads > 1)}"
 
     def record(self, work: Callable[[], None], repeat: bool = False) -> Callable[[], None]:
-        self._recording = calls = []
+        calls: list[Call] = []
+        self._recording = calls
         try:
             work()
         finally:
@@ -129,7 +132,7 @@ class NativeKernels(TorchKernels):
         return Shortlists((matrix, self._unpacked), torch.zeros(slots, size, dtype=torch.int32), selected)
 
     def select(self, lists: Shortlists, slots: Tensor, ids: Tensor) -> None:
-        lists.ids[slots] = ids
+        lists.ids.numpy()[slots.numpy()] = ids.numpy()  # torch would wake its own threads, which then spin
         self._call("select", *_selected(lists), lists.source[1], slots, ids, len(slots))
 
     def candidates(

@@ -6,7 +6,7 @@
 namespace aan {
 namespace {
 
-constexpr i64 kFewestSharedRows = 8;  // below this, moving rows between cores costs more than it saves
+constexpr i64 kFewestSharedRows = 4;  // below this, moving rows between cores costs more than it saves
 
 void run_calls(Context& context, const Call* call, const Call* end) {
   while (call < end) {

@@ -42,8 +42,13 @@ void int8_tile(vf* out, Rows<const char> x, const char* w, i64 depth, Prefetch& 
   Prefetch prefetch = shared;
   vi total[2 * M];
   AAN_UNROLL for (int i = 0; i < 2 * M; ++i) total[i] = vi{};
-  for (const char *levels = x.data + kHeader, *end = levels + 4 * depth; levels < end; levels += 4 * kGroup) {
+  for (i64 at = kHeader; at < kHeader + 4 * depth; at += 4 * kGroup) {
     prefetch.step();
+    const char* levels[M];
+    AAN_UNROLL for (int m = 0; m < M; ++m) {
+      levels[m] = x[m] + at;
+      asm("" : "+r"(levels[m]));  // or the compiler keeps an address for every row and line, on the stack
+    }
 #if AAN_LANES == 8
     vi part[2 * M];
 #else
@@ -52,7 +57,7 @@ void int8_tile(vf* out, Rows<const char> x, const char* w, i64 depth, Prefetch& 
     AAN_UNROLL for (int line = 0; line < kGroup; ++line, w += kLine) {
       const vi left = read<vi>(w), right = read<vi>(w + kLine / 2);
       AAN_UNROLL for (int m = 0; m < M; ++m) {
-        const vi a = broadcast(levels + m * x.stride + 4 * line);
+        const vi a = broadcast(levels[m] + 4 * line);
 #if AAN_LANES == 8
         if (line == 0) {
           part[2 * m] = multiply(a, left);
