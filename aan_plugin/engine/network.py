@@ -10,6 +10,7 @@ from torch import Tensor
 
 from aan_plugin.engine.board import Board, Rows
 from aan_plugin.engine.kernels.reference import TorchKernels
+from aan_plugin.engine.memory import HUGE_PAGE, mapped_zeros
 from aan_plugin.engine.weights import Block, Stack, Weights
 
 
@@ -26,6 +27,13 @@ class _Pass:
 
     def zeros(self, *size: int, dtype: torch.dtype | None = None) -> Tensor:
         return torch.zeros(size, dtype=dtype or self.kernels.dtype, device=self.kernels.device)
+
+    def keys_and_values(self, rows: int) -> Tensor:
+        """Room for the longest sentences that may come. Most of it is never used, and on the CPU that part is free."""
+        dtype, width = self.kernels.memory_dtype, 2 * self.spec.decoder.dim
+        if self.kernels.device.type != "cpu" or rows * width * dtype.itemsize < HUGE_PAGE:
+            return self.zeros(rows, width, dtype=dtype)
+        return mapped_zeros(rows * width * dtype.itemsize).view(dtype).view(rows, width)
 
     def run(self, tokens: Tensor, positions: Tensor, sublayer: Callable[[int, Block], Tensor]) -> Tensor:
         kernels, stack, self.rows = self.kernels, self.stack, len(tokens)
@@ -84,8 +92,7 @@ class Encoder(_Pass):
         self.inputs = self.zeros(3, self.capacity, dtype=torch.int32)
         self.segments = self.zeros(kernels.bucket(shape.slots), 4, dtype=torch.int32)
         self.readers = {i: block for i, block in enumerate(weights.decoder.blocks) if block.kind == "source"}
-        size = ((shape.slots + 1) * shape.source, 2 * self.spec.decoder.dim)
-        self.memory = {i: self.zeros(*size, dtype=kernels.memory_dtype) for i in self.readers}
+        self.memory = {i: self.keys_and_values((shape.slots + 1) * shape.source) for i in self.readers}
 
     def encode(self, tokens: int, sentences: int) -> None:
         ids, positions, destinations = self.inputs[:, :tokens]
@@ -118,7 +125,7 @@ class Decoder(_Pass):
         self._rates: dict[int, Tensor] = {}
         for i, block in enumerate(self.stack.blocks):
             if block.kind == "cache":
-                self.state[i] = self.zeros(board.tokens.numel(), 2 * self.dim, dtype=kernels.memory_dtype)
+                self.state[i] = self.keys_and_values(board.tokens.numel())
             elif block.kind in ("mean", "ssru"):
                 self.state[i] = self.zeros(board.state_rows, self.dim, dtype=torch.float32)
             if block.kind == "mean":

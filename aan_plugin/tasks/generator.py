@@ -113,7 +113,7 @@ class EngineGenerator:
         sources = sample["net_input"]["src_tokens"].cpu().numpy()
         max_len = int(self.stock.max_len_a * sources.shape[1] + self.stock.max_len_b)
         requests = [Request(row[row != PAD], max_len) for row in sources]
-        found = self._engines.get(self._model).search(requests, self.options, max(1, len(requests)))
+        found = self._engines.get(self._model).search(requests, self.options)
         return [[_as_dict(hypothesis) for hypothesis in hypotheses] for hypotheses in found]
 
 

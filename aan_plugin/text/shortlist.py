@@ -13,6 +13,7 @@ Dataset = tuple[np.ndarray, np.ndarray]  # ids end to end, and lengths
 
 _KEPT = 100  # translations for each source piece
 _ROUNDS = 3
+_PRIOR_SHARE = 0.1  # the weight of plain frequency beside the source's votes
 _MOST_LINKS = 200_000_000  # (source token, target token) pairs to learn from; a larger corpus is sampled
 _CHUNK_LINKS = 4_000_000
 
@@ -35,7 +36,7 @@ class Shortlist:
     def choose(self, source: Sequence[int], size: int) -> np.ndarray:
         """The ids of the four special symbols and of the likeliest pieces, in rising order. ``size`` counts both."""
         votes = np.bincount(self.targets[source].ravel(), self.weights[source].ravel(), len(self.prior))
-        scores = votes.astype(np.float32) + len(source) * self.prior
+        scores = votes.astype(np.float32) + _PRIOR_SHARE * len(source) * self.prior
         scores[: UNK + 1] = np.inf
         return np.sort(np.argpartition(scores, -size)[-size:]).astype(np.int32)
 

@@ -105,7 +105,7 @@ def main() -> None:
     with atomic_file(args.work / "report.md", "w") as file:
         file.write(
             f"# {args.work.resolve().name}\n\n{table}\n"
-            f"BLEU is sacreBLEU (`{signature}`). The other scores are on the {split} set, of {len(references):,} lines. "
+            f"BLEU is sacreBLEU (`{signature}`). Other scores are on the {split} set ({len(references):,} lines). "
             "Published figures compare with compound-split BLEU. p is from paired bootstrap resampling (1,000 "
             "samples) against the first row, if that is the baseline. Speeds are as fairseq logged them.\n\n"
             f"![Learning curves](curves.png)\n\n## Versions\n\n{versions}\n## Commands\n\n```sh\n{commands}\n```\n"

@@ -85,6 +85,18 @@ def test_hydra_trains_a_model_that_generates(data, tmp_path):
     assert aan("export", last, "--data", data, "-o", tmp_path / "model") == 0
 
 
+def test_compiling_pads_lengths_to_multiples_of_8(data, tmp_path, monkeypatch):
+    shapes = []
+
+    def watch(model):
+        model.decoder.layers[0].register_forward_pre_hook(lambda _, inputs: shapes.extend(map(len, inputs[:2])))
+
+    monkeypatch.setattr(fast_layers, "compile_layers", watch)
+    train(data, tmp_path, *OURS, "--aan-compile")
+    assert shapes
+    assert all(length % 8 == 0 for length in shapes)
+
+
 def test_cheap_dropout_has_the_rate_and_the_mean():
     torch.manual_seed(0)
     dropped = fast_layers.CheapDropout(0.1)(torch.ones(401, 499))

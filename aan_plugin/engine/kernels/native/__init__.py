@@ -1,7 +1,5 @@
 """The CPU kernels in C++. Each method lays out the arguments of the struct of the same name in the headers here."""
 
-import contextlib
-import mmap
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,11 +9,11 @@ from torch import Tensor
 from aan_plugin.engine.board import Board, Rows
 from aan_plugin.engine.kernels.native.library import Argument, Core, Machine
 from aan_plugin.engine.kernels.reference import NORM_EPSILON, Norm, Shortlists, TorchKernels
+from aan_plugin.engine.memory import HUGE_PAGE, mapped_zeros
 from aan_plugin.engine.spec import ACTIVATIONS
 
 _STEPS_PER_CALL = 16  # at most: Python sees Ctrl-C only between calls
 _ROW_HEADER, _GROUP = 64, 8  # kHeader and kGroup in packing.h
-_HUGE_PAGE = 2 << 20
 
 Call = tuple[str, tuple[Argument, ...]]
 
@@ -76,7 +74,7 @@ class NativeKernels(TorchKernels):
     def pack(self, weight: Tensor, bias: Tensor | None) -> Packed:
         size = self._bytes(*weight.shape)
         if size > len(self._arena):
-            self._arena = _huge_zeros(max(size, 8 * _HUGE_PAGE))
+            self._arena = mapped_zeros(max(size, 8 * HUGE_PAGE), huge_pages=True)
         packed = Packed(self._arena[:size], *weight.shape, self.precision == "int8")  # type: ignore[call-arg]
         self._arena = self._arena[size:]
         plain = [None if x is None else x.to("cpu", torch.float32).contiguous() for x in (weight, bias)]
@@ -128,7 +126,7 @@ class NativeKernels(TorchKernels):
             self._unpacked = torch.empty(matrix.outputs, self._lines(matrix.inputs), dtype=torch.int32)
             self._call("unpack", *matrix, self._unpacked)
             self._unpacked_from = matrix
-        selected = _huge_zeros(slots * self._bytes(size, matrix.inputs))
+        selected = mapped_zeros(slots * self._bytes(size, matrix.inputs), huge_pages=True)
         return Shortlists((matrix, self._unpacked), torch.zeros(slots, size, dtype=torch.int32), selected)
 
     def select(self, lists: Shortlists, slots: Tensor, ids: Tensor) -> None:
@@ -170,15 +168,3 @@ def _board(b: Board) -> list[Argument]:
         *(b.shape.source, b.shape.positions, b.beam, options.window, options.min_len, options.no_repeat_ngram_size),
         *(options.rule == "paper", float(options.unkpen), float(options.temperature)),
     ]
-
-
-def _huge_zeros(size: int) -> Tensor:
-    """Zeroed bytes, on huge pages where the system has them: every step streams through all the weights."""
-    try:
-        memory = mmap.mmap(-1, size + _HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
-    except OSError:
-        raise MemoryError from None
-    with contextlib.suppress(AttributeError, OSError):
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    block = torch.frombuffer(memory, dtype=torch.uint8)
-    return block[-block.data_ptr() % _HUGE_PAGE :][:size]
