@@ -122,10 +122,11 @@ run() {
     "$@"
 }
 
-# run_into FILE COMMAND...: the file takes the command's output, whole or not at all.
+# run_into FILE COMMAND...: the file takes the command's output, whole or not at all. FILE.err keeps its messages.
 run_into() {
     announce "$(quoted "${@:2}") > $(quoted "$1")" || return 0
-    "${@:2}" >"$1.partial"
+    "${@:2}" 2>&1 >"$1.partial" | tee "$1.err" >&2
+    [[ -s $1.err ]] || rm "$1.err"
     mv "$1.partial" "$1"
 }
 

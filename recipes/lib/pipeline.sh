@@ -65,6 +65,10 @@ do_train() {
         ((reached < UPDATES)) || return 0
     fi
     announce "$(quoted "${command[@]}")" || return 0
+    if ((NODE_RANK > 0)); then
+        "${command[@]}" # node 0 alone keeps the records
+        return
+    fi
     "${command[@]}" | tee -a "$RUN/train.log" >&2
 }
 
@@ -93,7 +97,7 @@ do_export() { run aan export "$RUN/average.pt" --data "$DATA" -o "$RUN/model"; }
 
 train_system() {
     if ((NODE_RANK > 0)); then
-        do_train # node 0 alone keeps the records
+        do_train
         return
     fi
     stage train "$RUN" "$RUN/checkpoints/checkpoint_last.pt" "$DATA"/dict.* "$DATA"/train.*.bin

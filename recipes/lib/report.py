@@ -46,7 +46,9 @@ def p_values(runs: list[Path], references: list[str], split: str, lang: str, tok
 def row(run: Path, split: str, published: str, p_value: float | None) -> list[str]:
     valid, final = (json.loads((run / f"{name}.json").read_text()) for name in ("valid", split))
     updates, speeds = logged(run, "valid"), [float(record["wps"]) for record in logged(run, "train_inner")]
-    decoding = re.search(r"([\d.]+) tokens/s\)", (run / f"{split}.log").read_text(errors="replace"))
+    decoding = re.search(
+        r"([\d.]+) tokens/s\)", "".join(log.read_text(errors="replace") for log in run.glob(f"{split}.log*"))
+    )
     weights = run / "model" / "weights.safetensors"
     return [
         run.name,

@@ -174,7 +174,10 @@ def test_wmt14_in_the_modern_setting_compares_two_systems(site):
         *SMALL,
     )
     assert (site.work / "data" / "train.en").read_text() == text(ENGLISH)
-    assert re.search(r"\| aan-no-gate \| 3 \|.* \| [01]\.\d{3} \|", (site.work / "report.md").read_text())
+    # The p-value, both speeds and the size
+    assert re.search(
+        r"\| aan-no-gate \| 3 \|.* \| [01]\.\d{3}( \| [\d,.]+){3} \|", (site.work / "report.md").read_text()
+    )
     assert (site.work / "curves.png").stat().st_size
 
 
