@@ -3,9 +3,10 @@
 import re
 import unicodedata
 
-# Control characters that are not white space; the soft hyphen, zero-width space, word joiner and byte-order mark;
-# and the marks that only steer the direction of display.
+# A terminal's colour codes; control characters that are not white space; the soft hyphen, zero-width space, word
+# joiner and byte-order mark; and the marks that only steer the direction of display.
 _NOISE = re.compile(
+    r"\x1b\[[0-9;]*m|"
     r"[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u061c\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f"
     r"\ufeff\ufff9-\ufffb\ufffe\uffff]"
 )

@@ -22,6 +22,7 @@ VARIANTS = {
     "marks mid-file": TEXT.replace("\n", "\n\ufeff").encode(),
     "odd spaces": TEXT.replace(" ", "\u00a0\t\u2028").encode(),
     "controls": TEXT.replace("a", "\x07a\u00ad").replace("\n\n", "\n\u200b\u200d\n").encode(),
+    "colours": TEXT.replace("zwei", "\x1b[1;32mzwei\x1b[0m").encode(),
     "gzip": gzip.compress(TEXT[:9].encode()) + gzip.compress(TEXT[9:].encode()),
     "xz of utf-16": lzma.compress(TEXT.encode("utf-16")),
     "bzip2": bz2.compress(TEXT.encode()),
