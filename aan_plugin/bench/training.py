@@ -68,8 +68,9 @@ def _write_corpus(folder: str, vocabulary: int, tokens: int) -> None:
     ids[lengths.cumsum() - 1] = EOS
     for lang in ("s", "t"):
         Vocabulary((str(i), 1) for i in range(UNK + 1, vocabulary)).save(f"{folder}/dict.{lang}.txt")
-        ids.tofile(f"{folder}/train.s-t.{lang}.bin")
-        binary.write_index(f"{folder}/train.s-t.{lang}", lengths, ids.dtype)
+        for split in ("train", "valid"):  # fairseq loads a validation set even if it will not use it
+            ids.tofile(f"{folder}/{split}.s-t.{lang}.bin")
+            binary.write_index(f"{folder}/{split}.s-t.{lang}", lengths, ids.dtype)
 
 
 def _train(data: str, flags: str, environment: dict[str, str]) -> list[dict[str, Any]]:

@@ -117,5 +117,5 @@ def _describe(error: Exception) -> str:
 
 def _discard_stdout() -> None:
     """Python flushes stdout once more as it exits, and would report the same failure with a traceback."""
-    if sys.stdout is not None and sys.stdout is sys.__stdout__:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if sys.__stdout__ is not None and sys.stdout is sys.__stdout__:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.__stdout__.fileno())

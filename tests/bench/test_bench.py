@@ -62,3 +62,12 @@ def test_a_users_model_gets_bleu_and_memory(model, tmp_path):
     assert stock["bleu"] == ours["bleu"] > 20
     assert len(ours["seconds"]) == 2
     assert ours["peak_mb"] is not None
+
+
+def test_the_training_mode_runs_stock_and_our_flags_on_the_same_text(tmp_path):
+    flags = "--training --size tiny --device cpu --threads 1 --max-tokens 256 --updates 4"
+    assert aan("bench", *flags.split(), "--json", tmp_path / "out.json") == 0
+    rows = json.loads((tmp_path / "out.json").read_text())["rows"]
+    assert [len(row["losses"]) for row in rows] == [4] * 4
+    for stock, ours in (rows[:2], rows[2:]):
+        assert ours["losses"] == pytest.approx(stock["losses"], rel=0.03)
