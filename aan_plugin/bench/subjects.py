@@ -83,7 +83,7 @@ class Text:
     def shortlist(self, source: list[int], size: int) -> np.ndarray:
         """A random model gets a random lexicon, so that choosing costs what it would with a real one."""
         if self.lexicon is None:
-            rng, shape = np.random.default_rng(0), (self.vocabulary, 100)
+            rng, shape = np.random.default_rng(0), (self.vocabulary, 200)
             targets = rng.integers(0, self.vocabulary, shape, np.int32)
             self.lexicon = Shortlist(
                 targets, rng.random(shape, np.float32), rng.random(shape[0], np.float32) / shape[0]

@@ -11,7 +11,9 @@ from aan_plugin.text.vocabulary import UNK, Vocabulary
 
 Dataset = tuple[np.ndarray, np.ndarray]  # ids end to end, and lengths
 
-_KEPT = 100  # translations for each source piece
+_KEPT = 200  # translations for each source piece
+_EXTENDED, _FOLLOWERS, _FOLLOWER_SHARE = 40, 24, 0.5  # how many of those get how many followers, at what weight
+_NEGLIGIBLE = 1e-5
 _ROUNDS = 3
 _PRIOR_SHARE = 0.1  # the weight of plain frequency beside the source's votes
 _MOST_LINKS = 200_000_000  # (source token, target token) pairs to learn from; a larger corpus is sampled
@@ -57,16 +59,41 @@ def learn_shortlist(source: Dataset, target: Dataset, vocabularies: Sequence[Voc
             counts += np.bincount(where, chances[where] / np.bincount(word, chances[where])[word], len(keys))
         chances = counts / np.bincount(row, counts)[row]
 
-    order = np.lexsort((-chances, row))
-    rank = np.arange(len(keys)) - np.searchsorted(row, row)
-    best, rank = order[rank < _KEPT - 1], rank[rank < _KEPT - 1]
-    targets, weights = np.zeros((rows, _KEPT), np.int32), np.zeros((rows, _KEPT), np.float32)
-    targets[row[best], rank], weights[row[best], rank] = keys[best] % columns, chances[best]
+    targets, weights = _best(keys, chances, rows, columns, _EXTENDED)
+    # The alignment is weak on a word's later pieces, so a likely piece also votes for those that often go on from it.
+    followers, odds = _followers(target[0], vocabularies[1])
+    extra_keys = np.arange(rows)[:, None, None] * columns + followers[targets]
+    extra = _FOLLOWER_SHARE * weights[:, :, None] * odds[targets]
+    strong = chances > _NEGLIGIBLE
+    keys, where = np.unique(np.r_[keys[strong], extra_keys[extra > _NEGLIGIBLE]], return_inverse=True)
+    votes = np.bincount(where, np.r_[chances[strong], extra[extra > _NEGLIGIBLE]])
+    targets, weights = _best(keys, votes, rows, columns, _KEPT)
     # Names and numbers are copied, so a piece always votes for itself.
     targets[:, -1], weights[:, -1] = vocabularies[1].encode(vocabularies[0].symbols)[:-1], 0.1
     ids = target[0]
     seen = sum(np.bincount(ids[at : at + _CHUNK_LINKS], minlength=columns) for at in range(0, len(ids), _CHUNK_LINKS))
     return Shortlist(targets, weights, np.asarray((seen + 1) / len(ids), np.float32))
+
+
+def _best(keys: np.ndarray, values: np.ndarray, rows: int, columns: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of a sparse matrix with sorted keys, each row's ``count`` greatest values and their columns."""
+    row = keys // columns
+    order, rank = np.lexsort((-values, row)), np.arange(len(keys)) - np.searchsorted(row, row)
+    best, rank = order[rank < count], rank[rank < count]
+    found, weights = np.zeros((rows, count), np.int32), np.zeros((rows, count), np.float32)
+    found[row[best], rank], weights[row[best], rank] = keys[best] % columns, values[best]
+    return found, weights
+
+
+def _followers(ids: np.ndarray, vocabulary: Vocabulary) -> tuple[np.ndarray, np.ndarray]:
+    """For each piece, those that most often follow it inside a word, and how often."""
+    size, sample = len(vocabulary), ids[: _MOST_LINKS // 10].astype(np.int64)
+    starts = np.array([piece.startswith("▁") for piece in vocabulary.symbols])
+    unfinished = np.array([piece.endswith("@@") for piece in vocabulary.symbols])
+    first, second = sample[:-1], sample[1:]
+    inside = ~starts[second] if starts.any() else unfinished[first]
+    keys, counts = np.unique((first * size + second)[inside], return_counts=True)
+    return _best(keys, counts / np.bincount(first)[keys // size], size, size, _FOLLOWERS)
 
 
 def _links(source: Dataset, target: Dataset, columns: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
