@@ -56,14 +56,14 @@ def sample_of(sources):
 
 
 def kernel_names():
-    core = native.library.installed()
+    core = native.loader.installed()
     return ["torch", *(core.instruction_sets if core else [])]
 
 
 def make_kernels(name, precision="fp32", threads=2):
     if name == "torch":
         return TorchKernels(CPU, precision)
-    return native.NativeKernels(precision, threads, native.library.installed(), name)
+    return native.NativeKernels(precision, threads, native.loader.installed(), name)
 
 
 def assert_same_hypotheses(found, expected, tolerance=1e-3):

@@ -200,7 +200,7 @@ if __name__ == "__main__":
     elif sys.argv[1] == "compile":
         compile_for_hopper()
     else:
-        from aan_plugin.engine.kernels.native.library import Core
+        from aan_plugin.engine.kernels.native.loader import Core
 
         for name in ("avx2", "avx512"):
             check_native(Core(sys.argv[1]), name)

@@ -5,7 +5,7 @@ from aan_plugin import InputError
 from aan_plugin.engine import engine as engine_module
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.kernels import choose_kernels
-from aan_plugin.engine.kernels.native import library
+from aan_plugin.engine.kernels.native import loader
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.engine.spec import EOS
 from tests.engine.checks import build_case
@@ -102,5 +102,5 @@ def test_overflow_is_an_error_and_not_a_translation(name):
 
 
 def test_without_the_native_core_torch_runs_and_says_so(monkeypatch):
-    monkeypatch.setattr(library, "installed", lambda: None)
+    monkeypatch.setattr(loader, "installed", lambda: None)
     assert choose_kernels("cpu", "int8", None).describe() == "torch kernels, int8, cpu"

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from aan_plugin.engine.kernels import reference
-from aan_plugin.engine.kernels.native import library
+from aan_plugin.engine.kernels.native import loader
 from build_support import native
 from tests.engine import checks
 from tests.helpers import CPU, ROOT, spawn
@@ -21,12 +21,12 @@ def in_own_process(argument, **environment):
 
 @pytest.mark.skipif(not native.extensions(), reason="the native core is for x86-64")
 def test_the_native_core_is_built():
-    assert library.installed() is not None, "run `make test`, or `pip install -e .`"
+    assert loader.installed() is not None, "run `make test`, or `pip install -e .`"
 
 
 @pytest.mark.parametrize("instruction_set", ["avx2", "avx512"])
 def test_native_kernels_equal_the_reference(instruction_set):
-    core = library.installed()
+    core = loader.installed()
     if core is None or instruction_set not in core.instruction_sets:
         pytest.skip(f"this machine cannot run {instruction_set}")
     checks.check_native(core, instruction_set)

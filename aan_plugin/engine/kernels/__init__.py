@@ -28,9 +28,9 @@ def choose_kernels(device: str | torch.device, precision: str, threads: int | No
 
         return TritonKernels(place, precision, threads)
 
-    from aan_plugin.engine.kernels.native import NativeKernels, library
+    from aan_plugin.engine.kernels.native import NativeKernels, loader
 
-    core = library.installed()
+    core = loader.installed()
     if core is not None and core.instruction_sets and precision in ("auto", "int8", "fp32"):
         return NativeKernels("int8" if precision == "auto" else precision, threads, core)
     if precision == "auto":

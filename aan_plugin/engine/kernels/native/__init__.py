@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from aan_plugin.engine.board import Board, Rows
-from aan_plugin.engine.kernels.native.library import Argument, Core, Machine
+from aan_plugin.engine.kernels.native.loader import Argument, Core, Machine
 from aan_plugin.engine.kernels.reference import NORM_EPSILON, Norm, Shortlists, TorchKernels
 from aan_plugin.engine.memory import HUGE_PAGE, mapped_zeros
 from aan_plugin.engine.spec import ACTIVATIONS

@@ -1,4 +1,4 @@
-// The C interface, which library.py loads. Nothing here needs Python or torch.
+// The C interface, which loader.py loads. Nothing here needs Python or torch.
 #include "core.h"
 
 #define AAN_EXPORT extern "C" __attribute__((visibility("default")))

@@ -21,13 +21,13 @@ class Core:
     """The shared library. ``instruction_sets`` lists those that this CPU can run, the best last."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.library = library = ctypes.CDLL(os.fspath(path))
+        self.dll = dll = ctypes.CDLL(os.fspath(path))
         pointer, size = ctypes.c_void_p, ctypes.c_int64
-        library.aan_find.argtypes, library.aan_find.restype = [ctypes.c_int, ctypes.c_char_p, size], pointer
-        library.aan_open.argtypes, library.aan_open.restype = [ctypes.c_int], pointer
-        library.aan_close.argtypes, library.aan_close.restype = [pointer], None
-        library.aan_run.argtypes = [pointer, ctypes.c_char_p, size, size]
-        found = library.aan_instruction_sets()
+        dll.aan_find.argtypes, dll.aan_find.restype = [ctypes.c_int, ctypes.c_char_p, size], pointer
+        dll.aan_open.argtypes, dll.aan_open.restype = [ctypes.c_int], pointer
+        dll.aan_close.argtypes, dll.aan_close.restype = [pointer], None
+        dll.aan_run.argtypes = [pointer, ctypes.c_char_p, size, size]
+        found = dll.aan_instruction_sets()
         self.instruction_sets = [name for bit, name in ((1, "avx2"), (2, "avx512")) if found & bit]
 
 
@@ -48,14 +48,14 @@ class Machine:
     """The core's thread pool, and the kernels of one instruction set."""
 
     def __init__(self, core: Core, instruction_set: str, threads: int) -> None:
-        self._library, self._wide, self._threads = core.library, instruction_set == "avx512", threads
+        self._dll, self._wide, self._threads = core.dll, instruction_set == "avx512", threads
         self._kernels: dict[str, int] = {}
         self._owner = self._context = 0
 
     def encode(self, name: str, arguments: tuple[Argument, ...]) -> bytes:
         """A tensor stands for its address, and None for a null pointer."""
         if name not in self._kernels:
-            kernel = self._library.aan_find(self._wide, name.encode(), 8 * len(arguments))
+            kernel = self._dll.aan_find(self._wide, name.encode(), 8 * len(arguments))
             if not kernel:
                 raise RuntimeError(f"the native core is from another version (at {name}); reinstall aan-plugin")
             self._kernels[name] = kernel
@@ -65,15 +65,15 @@ class Machine:
 
     def run(self, calls: bytes, repeats: int = 1) -> None:
         if self._owner != os.getpid():  # a forked child has none of its parent's threads
-            self._context = self._library.aan_open(self._threads)
+            self._context = self._dll.aan_open(self._threads)
             if not self._context:
                 raise MemoryError
             self._owner = os.getpid()
-            weakref.finalize(self, _close, self._library, self._context, self._owner).atexit = False
-        if self._library.aan_run(self._context, calls, len(calls) // (8 * _CALL_FIELDS), repeats):
+            weakref.finalize(self, _close, self._dll, self._context, self._owner).atexit = False
+        if self._dll.aan_run(self._context, calls, len(calls) // (8 * _CALL_FIELDS), repeats):
             raise MemoryError
 
 
-def _close(library: ctypes.CDLL, context: int, owner: int) -> None:
+def _close(dll: ctypes.CDLL, context: int, owner: int) -> None:
     if owner == os.getpid():
-        library.aan_close(context)
+        dll.aan_close(context)
