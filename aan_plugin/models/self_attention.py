@@ -40,10 +40,12 @@ class SelfAttentionSlot(FairseqIncrementalState):
         return incremental_state
 
     def _get_input_buffer(self, incremental_state: IncrementalState | None) -> State:
-        return self.get_incremental_state(incremental_state, "mixer") or {}
+        # fairseq's lookup reads this layer's unique key even in training, which would compile each layer by itself.
+        return {} if incremental_state is None else self.get_incremental_state(incremental_state, "mixer") or {}
 
     def _set_input_buffer(self, incremental_state: IncrementalState | None, state: State) -> None:
-        self.set_incremental_state(incremental_state, "mixer", state)
+        if incremental_state is not None:
+            self.set_incremental_state(incremental_state, "mixer", state)
 
 
 class AverageSelfAttention(SelfAttentionSlot, AverageAttention):  # type: ignore[misc]

@@ -51,7 +51,7 @@ class AverageAttention(Mixer):
     def accumulate(self, values: Tensor, real: Tensor, state: State | None) -> tuple[Tensor, Tensor]:
         """Return the mean's numerator and denominator at each position. ``values`` is zero at padding."""
         if self.mask:
-            lower = values.new_ones(len(values), len(values)).tril()
+            lower = values.new_ones(values.shape[0], values.shape[0]).tril()
             with torch.autocast(values.device.type, enabled=False):
                 total = (lower @ values.flatten(1)).view(values.shape)
         else:

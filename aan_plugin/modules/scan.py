@@ -1,4 +1,4 @@
-"""A first-order linear recurrence, computed for all positions at once."""
+"""A first-order linear recurrence, computed for a whole sequence."""
 
 from typing import Any
 
@@ -9,35 +9,52 @@ from torch import Tensor
 def scan(keep: Tensor, new: Tensor, initial: Tensor | None = None) -> Tensor:
     """Return every ``c[j] = keep[j] * c[j - 1] + new[j]``, from ``c[-1] = initial`` (or 0). Time is dimension 0.
 
-    It takes log2(T) rounds. With ``keep`` in [0, 1] it only multiplies by numbers in that range and never divides, so
-    unlike the closed form by cumulative products it is stable at any length.
+    With ``keep`` in [0, 1] it only multiplies by numbers in that range and never divides, so unlike the closed form by
+    cumulative products it is stable at any length.
     """
     if initial is not None:
         new = torch.cat([torch.addcmul(new[:1], keep[:1], initial), new[1:]])
-    return new if len(new) == 1 else _Scan.apply(keep, new)
+    return new if new.shape[0] == 1 else _scan(keep, new)
 
 
-def _by_doubling(keep: Tensor, new: Tensor) -> Tensor:
-    """After a round, position j holds the sum over the ``2 * span`` positions that end at j."""
+def _in_order(keep: Tensor, cells: Tensor) -> None:
+    """One pass over the memory, in T small steps: the way for a CPU."""
+    rows = cells.unbind(0)
+    for row, kept, before in zip(rows[1:], keep[1:], rows, strict=False):
+        row.addcmul_(kept, before)
+
+
+def _by_doubling(keep: Tensor, cells: Tensor) -> None:
+    """log2(T) large steps: the way for a GPU. After one, position j holds the sum over the last ``2 * span``."""
     keep, span = keep[1:], 1
-    while span < len(new):
-        new = torch.cat([new[:span], torch.addcmul(new[span:], keep, new[:-span])])
+    while span < len(cells):
+        cells[span:].add_(keep * cells[:-span])
         keep = keep[span:] * keep[:-span]
         span *= 2
-    return new
 
 
-class _Scan(torch.autograd.Function):
-    """The gradient is the same recurrence run backwards, so the rounds need not be kept."""
+# An operator, because torch.compile would unroll either loop and so compile anew for each length.
+@torch.library.custom_op("aan_plugin::scan", mutates_args=())
+def _scan(keep: Tensor, new: Tensor) -> Tensor:
+    cells = new.clone(memory_format=torch.contiguous_format)
+    (_in_order if new.is_cpu else _by_doubling)(keep, cells)
+    return cells
 
-    @staticmethod
-    def forward(ctx: Any, keep: Tensor, new: Tensor) -> Tensor:
-        cells = _by_doubling(keep, new)
-        ctx.save_for_backward(keep, cells)
-        return cells
 
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
-        keep, cells = ctx.saved_tensors
-        grad_new = _by_doubling(keep.flip(0).roll(1, 0), grad.flip(0)).flip(0)
-        return torch.cat([torch.zeros_like(cells[:1]), grad_new[1:] * cells[:-1]]), grad_new
+@_scan.register_fake
+def _like_cells(keep: Tensor, new: Tensor) -> Tensor:
+    return new.new_empty(new.shape)
+
+
+def _remember(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
+    ctx.save_for_backward(inputs[0], output)
+
+
+def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+    """The gradient is the same recurrence run backwards, so the steps need not be kept."""
+    keep, cells = ctx.saved_tensors
+    grad_new = _scan(keep.flip(0).roll(1, 0), grad.flip(0)).flip(0)
+    return torch.cat([torch.zeros_like(cells[:1]), grad_new[1:] * cells[:-1]]), grad_new
+
+
+_scan.register_autograd(_gradients, setup_context=_remember)

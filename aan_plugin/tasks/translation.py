@@ -16,7 +16,7 @@ from aan_plugin.errors import InputError
 from aan_plugin.storage import identity
 from aan_plugin.storage.checkpoints import load_checkpoint
 from aan_plugin.tasks import generator
-from aan_plugin.training import fast_layers
+from aan_plugin.training import compiling, fast_layers
 
 Precision: Any = ChoiceEnum(["auto", "fp32", "fp16", "bf16", "int8"])
 Rule: Any = ChoiceEnum(["fairseq", "paper"])
@@ -71,7 +71,7 @@ class AANTranslationTask(TranslationTask):
         if self.cfg.aan_fast or self.cfg.aan_compile:
             fast_layers.accelerate(model)
         if self.cfg.aan_compile:
-            fast_layers.compile_layers(model)
+            compiling.compile_layers(model)
         return model
 
     def _check_run_to_resume(self) -> None:

@@ -21,13 +21,6 @@ def accelerate(model: nn.Module) -> None:
     _keep_freed_memory()
 
 
-def compile_layers(model: Any, backend: str = "inductor") -> None:
-    """Compile each layer for any shape. Layers of one kind share their code, so depth adds no compile time."""
-    for part in (model.encoder, model.decoder):
-        for layer in part.layers.children():
-            layer.compile(dynamic=True, backend=backend)
-
-
 class LeanAttention(MultiheadAttention):
     """One product for the projections, and one fused attention. Decoding and alignments take fairseq's path."""
 
@@ -61,6 +54,10 @@ class LeanAttention(MultiheadAttention):
         else:
             mixed = F.scaled_dot_product_attention(q, k, v, mask, dropout)
         return self.out_proj(mixed.permute(2, 0, 1, 3).flatten(2)), None
+
+    def _get_input_buffer(self, incremental_state: Any) -> Any:
+        """fairseq's reads this layer's unique key even in training, which would compile each layer by itself."""
+        return {} if incremental_state is None else super()._get_input_buffer(incremental_state)
 
     def _heads(self, x: Tensor, *layers: nn.Linear) -> tuple[Tensor, ...]:
         """Project T x B x C by each layer, to B x heads x T x head width."""

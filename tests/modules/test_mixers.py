@@ -5,7 +5,7 @@ import copy
 import pytest
 import torch
 
-from aan_plugin.modules import SSRU, AverageAttention, DecayAttention
+from aan_plugin.modules import SSRU, AverageAttention, DecayAttention, scan
 
 DIM = 6
 MIXERS = {
@@ -92,3 +92,12 @@ def test_1024_steps_in_half_precision(mixer, dtype, tolerance):
             found, state = in_chunks(half, y, chunk)
             torch.testing.assert_close(found[:, 0].double(), expected, rtol=0, atol=tolerance * expected.abs().max())
             assert all(value.numel() <= DIM for value in state.values())
+
+
+@pytest.mark.parametrize("length", [2, 3, 8, 37])
+def test_the_scan_for_gpus_gives_the_same_cells(length):
+    torch.manual_seed(length)
+    keep, new = torch.rand(2, length, 3, DIM, dtype=torch.float64)
+    cells = new.clone()
+    scan._by_doubling(keep, cells)
+    torch.testing.assert_close(cells, scan.scan(keep, new))

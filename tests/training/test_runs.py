@@ -8,8 +8,8 @@ import torch
 
 from aan_plugin import InputError
 from aan_plugin.storage.checkpoints import load_checkpoint, num_updates
-from aan_plugin.training import fast_layers
-from tests.helpers import PLUGIN, aan, fairseq, padded, random_model, random_sources, spawn, train, weights_of
+from aan_plugin.training import compiling, fast_layers
+from tests.helpers import PLUGIN, aan, fairseq, spawn, train, weights_of
 
 TASK = ("--task", "aan_translation")
 OURS = (*TASK, "--criterion", "aan_cross_entropy", "--optimizer", "aan_adam", "--aan-fast")
@@ -91,7 +91,7 @@ def test_compiling_pads_lengths_to_multiples_of_8(data, tmp_path, monkeypatch):
     def watch(model):
         model.decoder.layers[0].register_forward_pre_hook(lambda _, inputs: shapes.extend(map(len, inputs[:2])))
 
-    monkeypatch.setattr(fast_layers, "compile_layers", watch)
+    monkeypatch.setattr(compiling, "compile_layers", watch)
     train(data, tmp_path, *OURS, "--aan-compile")
     assert shapes
     assert all(length % 8 == 0 for length in shapes)
@@ -102,30 +102,6 @@ def test_cheap_dropout_has_the_rate_and_the_mean():
     dropped = fast_layers.CheapDropout(0.1)(torch.ones(401, 499))
     assert (dropped == 0).float().mean() == pytest.approx(0.1, abs=0.003)
     assert dropped.unique().tolist() == pytest.approx([0, 1 / 0.9], abs=1e-4)
-
-
-def test_compiled_layers_give_the_same_gradients_and_serve_new_shapes():
-    graphs = []
-
-    def backend(graph, _):
-        graphs.append(graph)
-        return graph
-
-    plain, compiled = (random_model(0).train() for _ in range(2))
-    fast_layers.accelerate(compiled)
-    fast_layers.compile_layers(compiled, backend)
-    for seed, count in ((1, 5), (2, 7)):
-        batch = (
-            padded(random_sources(seed, count)),
-            None,
-            padded(random_sources(seed + 9, count, longest=20), left=False),
-        )
-        losses = [model(*batch, alignment_layer=-1)[0].square().mean() for model in (plain, compiled)]
-        grads = [
-            torch.autograd.grad(loss, [*m.parameters()]) for loss, m in zip(losses, (plain, compiled), strict=True)
-        ]
-        torch.testing.assert_close(*grads)
-    assert 2 <= len(graphs) <= 4
 
 
 @pytest.mark.parametrize("options", [[], ["--aan-ffn"], ["--aan-mixer", "ssru", "--decoder-layers", "1"]])

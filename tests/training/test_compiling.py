@@ -1,0 +1,61 @@
+import copy
+
+import pytest
+import torch
+
+from aan_plugin.engine.spec import PAD
+from aan_plugin.training import compiling, fast_layers
+from tests.helpers import random_model
+
+# Sentences, source length, target length, and whether there is padding. The first has all its sizes equal.
+BATCHES = [(8, 8, 8, False), (5, 16, 40, True), (1, 8, 16, True), (3, 24, 16, False), (24, 8, 32, True)]
+
+
+def batch_of(count, source_length, target_length, padding):
+    source, target = torch.randint(4, 30, (count, source_length)), torch.randint(4, 30, (count, target_length))
+    if padding:
+        source[0, :3] = target[0, -2:] = PAD
+    return source, None, target
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"arch": "transformer"},
+        {"aan_ffn": True},
+        {"aan_average": "mask", "encoder_normalize_before": True, "decoder_normalize_before": True},
+        {"aan_mixer": "decay"},
+        {"aan_mixer": "ssru"},
+    ],
+    ids=str,
+)
+def test_two_graphs_serve_every_batch_and_give_the_same_gradients(options):
+    graphs = []
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return graph
+
+    torch.compiler.reset()
+    plain, compiled = (random_model(0, **options) for _ in range(2))
+    fast_layers.accelerate(compiled)
+    compiling.compile_layers(compiled, backend)
+    for sizes in BATCHES:
+        batch = batch_of(*sizes)
+        results = []
+        for model in (plain, compiled):
+            loss = model.train()(*batch, alignment_layer=-1)[0].square().mean()
+            with torch.no_grad():
+                results.append((torch.autograd.grad(loss, [*model.parameters()]), model.eval()(*batch)[0]))
+        torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+    assert len(graphs) == 2
+
+
+def test_a_copy_of_a_compiled_model_uses_its_own_weights():
+    """fairseq keeps such a copy for --store-ema."""
+    model, other = random_model(0), random_model(1).train()
+    compiling.compile_layers(model, "eager")
+    twin = copy.deepcopy(model).train()
+    twin.load_state_dict(other.state_dict())
+    batch = batch_of(*BATCHES[1])
+    torch.testing.assert_close(twin(*batch)[0], other(*batch)[0])
