@@ -4,20 +4,30 @@ torch compiles anew for each memory layout, for a mask that is absent, for a bat
 eight graphs it gives up. So each call is brought to one form, and the rare ones run uncompiled.
 """
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx.experimental import _config as shape_config
+
+logger = logging.getLogger(__name__)
 
 Call = Callable[..., Any]
 
 
 def compile_layers(model: Any, backend: str | Call = "inductor") -> None:
     """Layers of one kind share their code, so depth adds no compile time. A copy of the model is not compiled."""
+    if any(hasattr(module, "precheckpoint_forward") for module in model.modules()):
+        # fairseq repeats such a layer in the backward pass, uncompiled, and so would draw other dropout masks.
+        logger.warning("--aan-compile compiles nothing with --checkpoint-activations or --offload-activations")
+        return
+    from torch._dynamo import config as compiler_config  # slow to import, and only this needs them
+    from torch.fx.experimental import _config as shape_config
+
     shape_config.use_duck_shape = False  # sizes that are equal in the first batch need not be so in the next
+    compiler_config.optimize_ddp = False  # gradients already leave layer by layer, so no graph needs cutting
     for part, in_one_form in ((model.encoder, _encoder_call), (model.decoder, _decoder_call)):
         for layer in part.layers.children():
             layer.compile(dynamic=True, backend=backend)

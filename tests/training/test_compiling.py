@@ -59,3 +59,13 @@ def test_a_copy_of_a_compiled_model_uses_its_own_weights():
     twin.load_state_dict(other.state_dict())
     batch = batch_of(*BATCHES[1])
     torch.testing.assert_close(twin(*batch)[0], other(*batch)[0])
+
+
+def test_layers_that_are_run_again_for_their_gradient_stay_uncompiled(caplog):
+    graphs = []
+    torch.compiler.reset()
+    model = random_model(0, checkpoint_activations=True, dropout=0.1).train()
+    compiling.compile_layers(model, lambda graph, _: graphs.append(graph) or graph)
+    model(*batch_of(*BATCHES[1]))[0].sum().backward()
+    assert not graphs
+    assert "--checkpoint-activations" in caplog.text
