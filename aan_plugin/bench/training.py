@@ -1,13 +1,9 @@
 """The training benchmark: fairseq-train itself, stock and with our flags, on the same seeded synthetic text."""
 
-import json
 import logging
-import os
-import re
 import statistics
-import subprocess
-import sys
 import tempfile
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +13,7 @@ import torch
 import aan_plugin
 from aan_plugin.bench.machine import cpu_extensions
 from aan_plugin.bench.subjects import RANDOM_VOCABULARY
+from aan_plugin.bench.trainee import Trainee, Update
 from aan_plugin.errors import InputError
 from aan_plugin.text import binary
 from aan_plugin.text.vocabulary import EOS, UNK, Vocabulary
@@ -26,7 +23,6 @@ logger = logging.getLogger(__name__)
 _COMMON = (
     "--share-all-embeddings --label-smoothing 0.1 --adam-betas (0.9,0.98) --lr 2e-4 --no-save --disable-validation"
 )
-_LOGGING = "--log-format json --log-interval 1 --num-workers 0 --distributed-world-size 1"
 _STOCK = "--criterion label_smoothed_cross_entropy --optimizer adam"
 _OURS = "--task aan_translation --criterion aan_cross_entropy --optimizer aan_adam --aan-fast"
 _TINY = "--encoder-embed-dim 64 --encoder-ffn-embed-dim 128 --encoder-layers 2 --decoder-layers 2"
@@ -35,7 +31,7 @@ _TINY = "--encoder-embed-dim 64 --encoder-ffn-embed-dim 128 --encoder-layers 2 -
 def measure(
     device: torch.device, precision: str, threads: int, size: str, tokens: int, updates: int
 ) -> list[dict[str, Any]]:
-    """The first quarter of the updates is the warm-up. Speeds are target tokens per second, as fairseq logs them."""
+    """The first quarter of the updates is the warm-up. Speeds are target tokens per second."""
     on_gpu = device.type == "cuda"
     if precision == "auto":
         has_bf16 = torch.cuda.get_device_capability(device)[0] >= 8 if on_gpu else "bf16" in "".join(cpu_extensions())
@@ -45,16 +41,21 @@ def measure(
     flag = {"bf16": "--aan-bf16", "fp16": "--fp16", "fp32": ""}[precision]
     ours = f"{_OURS} {flag} {'--aan-compile' if on_gpu else '--cpu'}", precision
     stock = f"{_STOCK} {'--fp16' if on_gpu else '--cpu'}", "fp16" if on_gpu else "fp32"
-    environment = {**os.environ, "OMP_NUM_THREADS": str(threads)}
-    rows = []
+    plugin = str(Path(aan_plugin.__file__).absolute().parent)
+    shared = f"{_COMMON} --max-tokens {tokens} --max-update {updates + 1} {_TINY if size == 'tiny' else ''}"
+    shared += f" --distributed-world-size 1 --device-id {device.index or 0} --num-workers {2 if on_gpu else 0}"
+    runs, settings, done = {}, {}, {}
     with tempfile.TemporaryDirectory() as data:
         _write_corpus(data, RANDOM_VOCABULARY[size], tokens * (updates + 2))
-        shared = f"{_COMMON} {_LOGGING} --max-tokens {tokens} --max-update {updates} {_TINY if size == 'tiny' else ''}"
         for label, arch in (("Transformer", "transformer"), ("AAN", "transformer_aan")):
             for kind, (flags, used) in (("stock flags", stock), ("our flags", ours)):
-                logger.info("training: %s, %s", label, kind)
-                records = _train(data, f"--arch {arch} {shared} {flags} --device-id {device.index or 0}", environment)
-                rows.append({"system": f"{label}, {kind}", "settings": used, **_summary(records)})
+                name = f"{label}, {kind}"
+                runs[name] = [data, "--user-dir", plugin, "--save-dir", data, "--arch", arch]
+                runs[name] += f"{shared} {flags}".split()
+                settings[name] = used
+        for group in [{name: flags} for name, flags in runs.items()] if on_gpu else [runs]:  # a GPU may hold only one
+            done |= _take_turns(group, threads, updates)
+    rows = [{"system": name, "settings": settings[name], **_summary(done[name])} for name in runs]
     for row in rows:
         row["times_stock"] = row["tokens_per_second"] / rows[0]["tokens_per_second"]
     return rows
@@ -73,34 +74,29 @@ def _write_corpus(folder: str, vocabulary: int, tokens: int) -> None:
             binary.write_index(f"{folder}/{split}.s-t.{lang}", lengths, ids.dtype)
 
 
-def _train(data: str, flags: str, environment: dict[str, str]) -> list[dict[str, Any]]:
-    plugin = str(Path(aan_plugin.__file__).absolute().parent)
-    command = [
-        sys.executable,
-        "-m",
-        "fairseq_cli.train",
-        data,
-        "--user-dir",
-        plugin,
-        "--save-dir",
-        data,
-        *flags.split(),
-    ]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    if result.returncode:
-        raise OSError(f"fairseq-train failed: {result.stderr[-2000:]}")
-    records = [json.loads(text) for text in re.findall(r"\| train_inner \| (\{.*\})", result.stdout)]
-    return [record for record in records if record.get("loss")]  # an update that overflowed has none
+def _take_turns(runs: dict[str, list[str]], threads: int, updates: int) -> dict[str, list[Update]]:
+    """One update each, so that a change in the machine's speed falls on all of them."""
+    logger.info("training: %s", "; ".join(runs))
+    done: dict[str, list[Update]] = {name: [] for name in runs}
+    with ExitStack() as stack:
+        trainees = {name: stack.enter_context(closing(Trainee(flags, threads))) for name, flags in runs.items()}
+        for _ in range(updates):
+            for name, trainee in trainees.items():
+                done[name].append(trainee.update())
+    return done
 
 
-def _summary(records: list[dict[str, Any]]) -> dict[str, Any]:
-    steady = records[max(1, len(records) // 4) :]
-    speeds, losses = [float(record["wps"]) for record in steady], [float(record["loss"]) for record in records]
-    seconds = sum(float(record["wpb"]) / speed for record, speed in zip(steady, speeds, strict=True))
+def _summary(updates: list[Update]) -> dict[str, Any]:
+    steady = [update for update in updates[len(updates) // 4 :] if update.loss is not None]
+    if not steady:
+        raise InputError("every update after the warm-up overflowed: raise --updates")
+    speeds = [update.tokens / update.seconds for update in steady]
+    losses = [update.loss for update in updates if update.loss is not None]
     return {
-        "tokens_per_second": sum(float(record["wpb"]) for record in steady) / seconds,
+        "tokens_per_second": sum(update.tokens for update in steady) / sum(update.seconds for update in steady),
         "spread": (max(speeds) - min(speeds)) / statistics.median(speeds),
         "first_loss": losses[0],
         "last_loss": losses[-1],
         "losses": losses,
+        "seconds": [update.seconds for update in steady],
     }

@@ -8,6 +8,7 @@ import pytest
 from aan_plugin.bench import catalogue, decoding, systems
 from aan_plugin.bench.process import Run
 from aan_plugin.bench.subjects import Subject, Text
+from aan_plugin.bench.trainee import Trainee
 from tests.helpers import FORMAT_1, aan
 
 HAS_CT2 = importlib.util.find_spec("ctranslate2") is not None
@@ -69,5 +70,11 @@ def test_the_training_mode_runs_stock_and_our_flags_on_the_same_text(tmp_path):
     assert aan("bench", *flags.split(), "--json", tmp_path / "out.json") == 0
     rows = json.loads((tmp_path / "out.json").read_text())["rows"]
     assert [len(row["losses"]) for row in rows] == [4] * 4
+    assert [len(row["seconds"]) for row in rows] == [3] * 4
     for stock, ours in (rows[:2], rows[2:]):
         assert ours["losses"] == pytest.approx(stock["losses"], rel=0.03)
+
+
+def test_a_training_run_that_fails_gives_fairseqs_reason(tmp_path):
+    with pytest.raises(OSError, match=r"status 2(?s:.*)--no-such-flag"):
+        Trainee([str(tmp_path), "--arch", "transformer", "--no-such-flag"], 1)
