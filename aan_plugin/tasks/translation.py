@@ -13,6 +13,7 @@ from omegaconf import II
 from torch import nn
 
 from aan_plugin.errors import InputError
+from aan_plugin.host.recomputing import repeat_in_bf16
 from aan_plugin.storage import identity
 from aan_plugin.storage.checkpoints import load_checkpoint
 from aan_plugin.tasks import generator
@@ -68,6 +69,8 @@ class AANTranslationTask(TranslationTask):
         if from_checkpoint:
             return model
         self._check_run_to_resume()
+        if self.cfg.aan_bf16:
+            repeat_in_bf16(model)
         if self.cfg.aan_fast or self.cfg.aan_compile:
             fast_layers.accelerate(model)
         if self.cfg.aan_compile:

@@ -12,6 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from aan_plugin.host.recomputing import repeated_layers
+
 logger = logging.getLogger(__name__)
 
 Call = Callable[..., Any]
@@ -19,7 +21,7 @@ Call = Callable[..., Any]
 
 def compile_layers(model: Any, backend: str | Call = "inductor") -> None:
     """Layers of one kind share their code, so depth adds no compile time. A copy of the model is not compiled."""
-    if any(hasattr(module, "precheckpoint_forward") for module in model.modules()):
+    if repeated_layers(model):
         # fairseq repeats such a layer in the backward pass, uncompiled, and so would draw other dropout masks.
         logger.warning("--aan-compile compiles nothing with --checkpoint-activations or --offload-activations")
         return

@@ -46,6 +46,12 @@ def test_resuming_and_activation_checkpointing_change_no_weight(data, tmp_path):
     assert_same_weights(train(data, tmp_path / "a", *flags), resumed, 1e-6)
 
 
+def test_activation_checkpointing_changes_no_weight_in_bf16(data, tmp_path):
+    flags = (*OURS, "--aan-bf16")
+    repeated = train(data, tmp_path / "b", *flags, "--checkpoint-activations")
+    assert_same_weights(train(data, tmp_path / "a", *flags), repeated, 1e-5)
+
+
 @pytest.mark.parametrize("mixer", ["average", "decay", "ssru"])
 @pytest.mark.parametrize("flags", [("--fp16", "--fp16-no-flatten-grads", "--fp16-init-scale", 4), ("--aan-bf16",)])
 def test_half_precision_follows_fp32(data, tmp_path, flags, mixer):
