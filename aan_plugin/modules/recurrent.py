@@ -43,6 +43,10 @@ class SSRU(Mixer):
         super().__init__()
         self.forget = linear(dim, dim)
         self.value = linear(dim, dim, bias=False)
+        with torch.no_grad():  # this start learns faster than Xavier's with a zero bias
+            self.forget.weight.mul_(0.5)
+            self.value.weight.mul_(0.5)
+            self.forget.bias.copy_(torch.linspace(-1, 2, dim))  # memories of 1.4 to 8 positions
 
     def forward(self, y: Tensor, padding: Tensor | None = None, state: State | None = None) -> tuple[Tensor, State]:
         keep = widen(self.forget(y)).sigmoid()
