@@ -30,12 +30,15 @@ def job(model, tmp_path):
 
 
 def test_a_pipe_is_answered_line_by_line_and_ctrl_c_is_quiet(model, expected):
-    with subprocess.Popen([*AAN, "translate", model, "--device", "cpu"], **PIPES) as process:
+    def hear_ctrl_c():  # a shell's background job starts deaf to it
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen([*AAN, "translate", model, "--device", "cpu"], preexec_fn=hear_ctrl_c, **PIPES) as process:
         for line, translation in list(zip(LINES, expected.splitlines(keepends=True), strict=True))[:3]:
             print(line, file=process.stdin, flush=True)
             assert process.stdout.readline() == translation
         process.send_signal(signal.SIGINT)
-        assert process.wait() == 130
+        assert process.wait(60) == 130
         assert "Traceback" not in process.stderr.read()
 
 
