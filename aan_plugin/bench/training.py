@@ -44,7 +44,8 @@ def measure(
     plugin = str(Path(aan_plugin.__file__).absolute().parent)
     shared = f"{_COMMON} --max-tokens {tokens} --max-update {updates + 1} {_TINY if size == 'tiny' else ''}"
     shared += f" --distributed-world-size 1 --device-id {device.index or 0} --num-workers {2 if on_gpu else 0}"
-    runs, settings, done = {}, {}, {}
+    runs, settings = {}, {}
+    done: dict[str, list[Update]] = {}
     with tempfile.TemporaryDirectory() as data:
         _write_corpus(data, RANDOM_VOCABULARY[size], tokens * (updates + 2))
         for label, arch in (("Transformer", "transformer"), ("AAN", "transformer_aan")):
