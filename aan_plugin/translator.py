@@ -7,7 +7,10 @@ from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
 from aan_plugin.text.cleaning import clean
 from aan_plugin.text.lines import MAX_LINE_CHARS
-from aan_plugin.translating.model import SHORTLIST_SIZE, Model, Settings, Translation, Warnings
+from aan_plugin.translating.documents import translate_lines
+from aan_plugin.translating.model import SHORTLIST_SIZE, Model
+from aan_plugin.translating.results import Translation, Warnings
+from aan_plugin.translating.settings import Settings
 
 
 class Translator:
@@ -77,7 +80,7 @@ class Translator:
         """As ``translate``, but return up to ``n`` translations of each string with their scores, best first."""
         size = SHORTLIST_SIZE if shortlist is True else shortlist or None
         settings = Settings(SearchOptions(beam, n, lenpen), max_len_a, max_len_b, size)
-        found = self._model.translate(_cleaned(lines, "lines"), settings, batch_size)
+        found = translate_lines(self._model, _cleaned(lines, "lines"), settings, batch_size)
         warnings = Warnings()
         for number, translations in enumerate(found, 1):
             warnings.check(number, translations[0])

@@ -10,8 +10,9 @@ from aan_plugin.cli import options
 from aan_plugin.engine.search import RULES, SearchOptions
 from aan_plugin.storage.folder import ModelFolder
 from aan_plugin.text.lines import LineReader
-from aan_plugin.translating.model import SHORTLIST_SIZE, Settings
+from aan_plugin.translating.model import SHORTLIST_SIZE
 from aan_plugin.translating.output import open_output
+from aan_plugin.translating.settings import Settings
 from aan_plugin.translating.streaming import Job, translate_stream
 from aan_plugin.workers import available_cores
 

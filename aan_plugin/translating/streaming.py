@@ -11,8 +11,11 @@ from functools import partial
 from typing import Any
 
 from aan_plugin.text.lines import LineReader
-from aan_plugin.translating.model import Model, Settings, Translation, Warnings
+from aan_plugin.translating.documents import translate_lines
+from aan_plugin.translating.model import Model
 from aan_plugin.translating.output import Output
+from aan_plugin.translating.results import Translation, Warnings
+from aan_plugin.translating.settings import Settings
 from aan_plugin.workers import WAIT, ordered_map
 
 Results = list[list[Translation]]
@@ -73,7 +76,7 @@ def _worker(job: Job, device: str) -> Callable[[list[str]], tuple[Results, int]]
     if job.settings.shortlist:
         _ = model.shortlist  # refuse a model without one before reading any input
     batch = model.engine.kernels.batch_rows // job.settings.search.beam
-    return lambda lines: (model.translate(lines, job.settings, job.batch_size), batch)
+    return lambda lines: (translate_lines(model, lines, job.settings, job.batch_size), batch)
 
 
 def _gather(reader: LineReader, size: int) -> list[str]:
