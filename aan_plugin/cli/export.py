@@ -15,6 +15,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     subwords.add_argument("--bpe-codes", metavar="FILE", help="subword-nmt's or fastBPE's codes, for Moses tokens")
     add("--weights", choices=("fp32", "fp16", "int8"), default="fp32", help="how to store them (default: fp32)")
     add("--shortlist", action="store_true", help="learn a lexical shortlist from the folder's training data")
+    add(
+        "--split",
+        choices=("sentences", "none"),
+        default="sentences",
+        help="the folder's default for aan translate --split; none suits a model trained on paragraphs",
+    )
     add("-s", "--source-lang", metavar="SRC", help="for a checkpoint that does not record its languages")
     add("-t", "--target-lang", metavar="TGT", help="likewise")
     options.add_trust(parser)
@@ -32,5 +38,6 @@ def run(args: argparse.Namespace) -> None:
         langs=(args.source_lang, args.target_lang),
         storage=args.weights,
         shortlist=args.shortlist,
+        split=args.split,
         trust_pickle=args.trust_pickle,
     )

@@ -13,7 +13,7 @@ from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath, sha256
 from aan_plugin.text.subwords import BPE_FILE, SPM_FILE
 
-FORMAT = 1
+FORMAT = 2
 CONFIG = "config.json"
 WEIGHTS = "weights.safetensors"
 SHORTLIST = "shortlist.safetensors"
@@ -23,7 +23,9 @@ FILES = (CONFIG, WEIGHTS, SHORTLIST, *DICTIONARIES, SPM_FILE, BPE_FILE)
 
 @dataclass(frozen=True)
 class ModelFolder:
-    """``tied`` maps the name of a weight that is not stored to that of its stored twin."""
+    """``tied`` maps the name of a weight that is not stored to that of its stored twin. ``split`` is the default of
+    `aan translate --split`.
+    """
 
     path: Path
     langs: tuple[str, str]
@@ -31,6 +33,7 @@ class ModelFolder:
     tied: dict[str, str]
     files: dict[str, str]
     checksum: str
+    split: str
 
     @classmethod
     def open(cls, path: StrPath) -> "ModelFolder":
@@ -50,7 +53,8 @@ class ModelFolder:
             files, langs = config["files"], (config["source_lang"], config["target_lang"])
             if not {WEIGHTS, *DICTIONARIES} <= files.keys() <= set(FILES):
                 raise KeyError("files")
-            return cls(path, langs, ModelSpec.from_dict(config["model"]), config["tied"], files, checksum)
+            spec, split = ModelSpec.from_dict(config["model"]), config.get("split", "sentences")
+            return cls(path, langs, spec, config["tied"], files, checksum, split)
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -75,7 +79,7 @@ class ModelFolder:
                 raise InputError(f"{self.path / name} is damaged or from another model: it does not match its checksum")
 
 
-def seal(folder: Path, langs: tuple[str, str], spec: ModelSpec, tied: dict[str, str]) -> None:
+def seal(folder: Path, langs: tuple[str, str], spec: ModelSpec, tied: dict[str, str], split: str = "sentences") -> None:
     """Write the config of a folder that holds all its other files."""
     config = {
         "format": FORMAT,
@@ -83,6 +87,7 @@ def seal(folder: Path, langs: tuple[str, str], spec: ModelSpec, tied: dict[str, 
         "target_lang": langs[1],
         "model": spec.to_dict(),
         "tied": tied,
+        "split": split,
         "files": {file.name: sha256(file) for file in sorted(folder.iterdir()) if file.name != CONFIG},
     }
     (folder / CONFIG).write_text(json.dumps({**config, "checksum": _digest(config)}, indent=2) + "\n")

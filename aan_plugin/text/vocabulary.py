@@ -65,6 +65,10 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.symbols)
 
+    def __contains__(self, piece: object) -> bool:
+        """Whether text can be written with `piece`, which rules out the specials."""
+        return piece in self._ids
+
     def encode(self, pieces: Iterable[str]) -> list[int]:
         """The ids of `pieces`, then EOS."""
         find = self._ids.get

@@ -31,6 +31,7 @@ def export(
     langs: tuple[str | None, str | None] = (None, None),
     storage: str = "fp32",
     shortlist: bool = False,
+    split: str = "sentences",
     trust_pickle: bool = False,
 ) -> None:
     """The arguments are the flags of `aan export`."""
@@ -60,7 +61,7 @@ def export(
         if training:
             logger.info("learning the shortlist")
             learn_shortlist(training[0], training[1], vocabularies).save(draft / folder.SHORTLIST)
-        folder.seal(draft, (source, target), spec, tied)
+        folder.seal(draft, (source, target), spec, tied, split)
     logger.info("wrote %s (%s to %s, %s weights)", output, source, target, storage)
 
 
