@@ -8,6 +8,7 @@ from pathlib import Path
 from aan_plugin.errors import InputError
 from aan_plugin.text.cleaning import clean
 from aan_plugin.text.lines import LineReader
+from aan_plugin.text.segments import Side, open_segments
 
 _PACKED = ("", ".gz", ".xz", ".bz2")
 _MARKUP = re.compile(
@@ -46,12 +47,9 @@ def is_sgml(path: str) -> bool:
     return path.lower().endswith(tuple(f".sgm{ending}" for ending in _PACKED))
 
 
-def read_side(path: str, encoding: str | None = None) -> Iterator[str]:
-    """The cleaned sentences of one file of plain text or SGML."""
-    if is_sgml(path):
-        yield from (text for _, text in _segments(path, encoding))
-        return
-    with LineReader(path, encoding) as reader:
+def read_side(path: str, encoding: str | None = None, *, side: Side = "reference", raw: bool = False) -> Iterator[str]:
+    """The sentences of one file of plain text, SGML or XML, as `open_segments` gives them."""
+    with open_segments(path, encoding, side=side, raw=raw) as reader:
         yield from reader
 
 
