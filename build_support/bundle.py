@@ -17,7 +17,8 @@ VERSION = "0.12.2"
 SHA256 = "34f1b18426bf3844714534162f065ab733e049597476daa35fffb4d06a92b524"
 SDIST_VARIABLE = "AAN_FAIRSEQ_SDIST"
 
-PATCHES = Path(__file__).parent.parent / "aan_plugin" / "host" / "patches"
+PLUGIN = Path(__file__).parent.parent / "aan_plugin"
+PATCHES = PLUGIN / "host" / "patches"
 FALLBACK = Path(__file__).parent / "fallback"
 FOLDER = "_aan_fairseq"
 PTH_FILE = "aan_fairseq.pth"
@@ -38,6 +39,8 @@ def build(site: Path) -> None:
         unpack(find_sdist(scratch), tree)
         for patch in sorted(PATCHES.glob("*.patch")):
             apply_patch(patch, tree)
+        # A copy, since importing it from the plugin would load the plugin into runs that did not ask for it.
+        shutil.copyfile(PLUGIN / "storage" / "unpickling.py", tree / "fairseq" / "unpickling.py")
         _compile(tree, scratch / "objects")
         shutil.copyfile(FALLBACK / "hook.py", tree / "__init__.py")
         shutil.rmtree(site / FOLDER, ignore_errors=True)

@@ -1,15 +1,11 @@
 """Since 2.6, torch.load refuses the settings in a fairseq checkpoint, so an unpatched build cannot read its own."""
 
-import argparse
-
-import numpy as np
 import torch
+
+from aan_plugin.storage import unpickling
 
 
 def allow_plain_data() -> None:
-    """Allow the Namespace and the numpy values that checkpoints hold. None of them can run code."""
-    if hasattr(torch.serialization, "add_safe_globals"):
-        builders = [value.__reduce__()[0] for value in (np.float64(0), np.zeros(0))]
-        dtypes = {type(np.dtype(code)) for code in "?ilqfd"}
-        allowed: list = [argparse.Namespace, np.dtype, np.ndarray, *builders, *dtypes]
-        torch.serialization.add_safe_globals(allowed)
+    """Give torch our list of the data that checkpoints hold. None of it can run code."""
+    if torch.__version__ >= "2.6":  # torch's version compares as a version, not as a string
+        torch.serialization.add_safe_globals(unpickling.safe_globals())

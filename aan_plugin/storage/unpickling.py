@@ -1,37 +1,52 @@
-"""A `pickle_module` for `torch.load` that builds data and runs none of the code that a file names.
+"""The one list of what a checkpoint may hold, and a reader that runs none of the code that a file names.
 
-torch's own `weights_only` reader refuses the omegaconf objects, enums and meters that some fairseq builds store. Here
-each name outside a short list becomes an inert `Foreign` record, which `to_plain` then reads as data.
+torch's `weights_only` loader, given the list, reads what today's fairseq writes. It cannot read the omegaconf objects
+of other builds, which name whatever classes and type hints their settings had, nor enums, meters or a pickle protocol
+after 2. In `read_data` each name outside the list becomes an inert `Foreign` record, which is then read as data.
+
+The build copies this file into the bundled fairseq, so it imports nothing from aan_plugin.
 """
 
 import argparse
 import codecs
 import collections
-import importlib
 import pickle
+import sys
+from collections.abc import Sequence
 from typing import IO, Any
 
 import numpy as np
 import torch
 
-_NUMPY_CORE = {"numpy.core.multiarray", "numpy._core.multiarray"}
+_NUMPY_BUILDERS: list[Any] = [value.__reduce__()[0] for value in (np.float64(0), np.zeros(0))]
+_NUMPY_TYPES = [np.dtype, np.ndarray, *{type(np.dtype(code)) for code in "?bBhHiIlLqQefd"}]
+_CLASSES = [argparse.Namespace, collections.OrderedDict, collections.Counter, *_NUMPY_TYPES]
 _TENSOR_BUILDERS = {"_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_tensor_v3", "_rebuild_parameter"}
-_DATA_TYPES: dict[str, Any] = {
-    "argparse.Namespace": argparse.Namespace,
-    "collections.OrderedDict": collections.OrderedDict,
-    "collections.Counter": collections.Counter,
-    "collections.defaultdict": lambda *_: {},
-    "_codecs.encode": lambda text, _: codecs.latin_1_encode(text)[0],  # How protocol 2 spells bytes.
-    "numpy.dtype": np.dtype,
-    "numpy.ndarray": np.ndarray,
+
+# By the name that a pickle gives each. Tensors come on top of these.
+ALLOWED: dict[str, Any] = {
+    **{f"{kind.__module__}.{kind.__name__}": kind for kind in _CLASSES},
+    **{f"numpy.{core}.multiarray.{build.__name__}": build for core in ("core", "_core") for build in _NUMPY_BUILDERS},
+    **{f"builtins.{kind.__name__}": kind for kind in (set, frozenset, complex, dict, list, int)},
     "torch.Size": torch.Size,
     "torch.device": torch.device,
-    **{
-        f"{module}.{kind.__name__}": kind
-        for module in ("builtins", "__builtin__")
-        for kind in (set, frozenset, complex)
-    },
 }
+# Narrower than the real ones, which would call a function or look up a codec of the file's choosing.
+_STAND_INS: dict[str, Any] = {
+    "collections.defaultdict": lambda *_: {},
+    "_codecs.encode": lambda text, _: codecs.latin_1_encode(text)[0],  # How protocol 2 spells bytes.
+}
+
+
+def safe_globals() -> list[Any]:
+    """`ALLOWED`, as `torch.serialization.add_safe_globals` takes it."""
+    return [(kind, name) for name, kind in ALLOWED.items()]
+
+
+def read_data(file: str | IO[bytes], classes: Sequence[type] = (), **options: Any) -> Any:
+    """`torch.load` onto the CPU. An object of one of `classes` is given its stored attributes, and no call."""
+    loaded = torch.load(file, map_location="cpu", pickle_module=sys.modules[__name__], weights_only=False, **options)
+    return _to_plain(loaded, {f"{kind.__module__}.{kind.__name__}": kind for kind in classes})
 
 
 class ForeignObjectError(pickle.UnpicklingError):
@@ -56,16 +71,15 @@ class Unpickler(pickle._Unpickler):
     """The Python unpickler, because the C one cannot be kept from setting attributes on classes and functions."""
 
     def find_class(self, module: str, name: str) -> Any:
-        origin = f"{module}.{name}"
-        if origin in _DATA_TYPES:
-            return _DATA_TYPES[origin]
+        origin = f"{'builtins' if module == '__builtin__' else module}.{name}"
+        if origin in _STAND_INS:
+            return _STAND_INS[origin]
+        if origin in ALLOWED:
+            return ALLOWED[origin]
         if module == "torch._utils" and name in _TENSOR_BUILDERS:
             return getattr(torch._utils, name)
         if module == "torch" and isinstance(vars(torch).get(name), torch.dtype):
             return vars(torch)[name]
-        if module in _NUMPY_CORE and name in ("scalar", "_reconstruct"):
-            core = "numpy._core" if int(np.__version__.split(".")[0]) >= 2 else "numpy.core"
-            return getattr(importlib.import_module(f"{core}.multiarray"), name)
         return type("Foreign", (Foreign,), {"origin": origin})
 
     def _build(self: Any) -> None:
@@ -78,32 +92,37 @@ class Unpickler(pickle._Unpickler):
 
 
 def load(file: IO[bytes], **options: Any) -> Any:
+    """With `Unpickler`, this makes the module a `pickle_module` for `torch.load`."""
     return Unpickler(file, **options).load()
 
 
-def to_plain(value: Any) -> Any:
+def _to_plain(value: Any, classes: dict[str, type]) -> Any:
     """Replace, in place where it can, each `Foreign` record by the data that it holds."""
     if isinstance(value, dict):
         for key, item in value.items():
-            value[key] = to_plain(item)
+            value[key] = _to_plain(item, classes)
     elif isinstance(value, argparse.Namespace):
-        to_plain(vars(value))
+        _to_plain(vars(value), classes)
     elif type(value) in (list, tuple):
-        return type(value)(map(to_plain, value))
+        return type(value)(_to_plain(item, classes) for item in value)
     elif isinstance(value, Foreign):
-        return _read_foreign(value)
+        return _read_foreign(value, classes)
     elif isinstance(value, type) and issubclass(value, Foreign):
         raise ForeignObjectError(value.origin)
     return value
 
 
-def _read_foreign(record: Foreign) -> Any:
+def _read_foreign(record: Foreign, classes: dict[str, type]) -> Any:
     module, _, name = record.origin.rpartition(".")
     state = record.state if isinstance(record.state, dict) else {}
+    if record.origin in classes:
+        rebuilt: Any = object.__new__(classes[record.origin])
+        vars(rebuilt).update(_to_plain(state, classes))
+        return rebuilt
     if module.startswith("omegaconf."):
         for field in ("_content", "content", "_val"):
             if field in state:
-                return to_plain(state[field])
+                return _to_plain(state[field], classes)
     if module.startswith("fairseq.") and name == "Choices" and len(record.arguments) == 1:
         return record.arguments[0]
     if module in ("fairseq.meters", "fairseq.logging.meters"):

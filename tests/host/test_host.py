@@ -7,11 +7,13 @@ import fairseq
 import numpy as np
 import pytest
 import torch
+from omegaconf import OmegaConf
 
 from aan_plugin.host.batching import with_last_batch
+from aan_plugin.storage.checkpoints import load_checkpoint
 from build_support import bundle
 from build_support.patching import PatchError, apply_patch
-from tests.helpers import spawn
+from tests.helpers import FORMAT_1, spawn
 
 bundled = pytest.mark.skipif(bundle.FOLDER not in fairseq.__file__, reason="tests the bundled fairseq")
 
@@ -42,6 +44,28 @@ def test_the_bundle_runs_no_pickled_code(tmp_path):
     with pytest.raises(pickle.UnpicklingError, match="could run code"):
         fairseq.checkpoint_utils.load_checkpoint_to_cpu(str(tmp_path / "bad.pt"))
     assert not (tmp_path / "ran").exists()
+
+
+@bundled
+@pytest.mark.parametrize("zipped", [True, False])
+def test_the_bundle_loads_what_other_builds_stored(tmp_path, zipped):
+    state, words = load_checkpoint(FORMAT_1 / "checkpoint.pt"), fairseq.data.Dictionary()
+    words.add_symbol("Hund")
+    state["cfg"] = OmegaConf.create(state["cfg"], flags={"allow_objects": True})
+    state["extra_state"]["train_meters"] = {"loss": fairseq.meters.AverageMeter()}
+    state["task_state"] = {"dictionary": words}
+    torch.save(state, tmp_path / "c.pt", _use_new_zipfile_serialization=zipped)
+    loaded = fairseq.checkpoint_utils.load_checkpoint_to_cpu(str(tmp_path / "c.pt"))
+    assert (loaded["cfg"].task._name, loaded["cfg"].model.arch) == (state["cfg"].task._name, state["cfg"].model.arch)
+    assert loaded["task_state"]["dictionary"].index("Hund") == 4
+    torch.testing.assert_close(loaded["model"], state["model"])
+
+
+def test_the_plugin_lets_an_unpatched_fairseq_load_its_checkpoints(tmp_path):
+    state = {"args": argparse.Namespace(lr=0.5), "best": np.float64(2.5), "counts": np.arange(3, dtype=np.int16)}
+    torch.save(state, tmp_path / "c.pt")
+    loaded = torch.load(tmp_path / "c.pt", weights_only=True)
+    assert (loaded["args"].lr, loaded["best"], loaded["counts"].tolist()) == (0.5, 2.5, [0, 1, 2])
 
 
 def test_a_patch_applies_exactly_or_stops_the_build(tmp_path):

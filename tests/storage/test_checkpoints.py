@@ -1,6 +1,8 @@
 import argparse
 import collections
+import dataclasses
 import os
+import pathlib
 import re
 
 import numpy as np
@@ -18,6 +20,12 @@ class MakesFolder:
 
     def __reduce__(self):
         return os.mkdir, (self.path,)
+
+
+@dataclasses.dataclass
+class Settings:
+    rates: list[float] = dataclasses.field(default_factory=lambda: [0.1])
+    folder: pathlib.Path = pathlib.Path("/data/bin")
 
 
 def checkpoint(**extra):
@@ -49,6 +57,14 @@ def test_pickled_omegaconf_comes_back_as_plain_data(tmp_path):
     assert type(loaded["cfg"]) is dict
     assert loaded["cfg"] == plain
     assert settings(loaded, "model") == {"layers": 2}
+
+
+@pytest.mark.parametrize(("zipped", "protocol"), [(True, 2), (False, 2), (True, 4)])
+def test_settings_that_name_their_own_classes_load_as_data(tmp_path, zipped, protocol):
+    """torch's own weights-only loader reads none of these."""
+    state = checkpoint(cfg=OmegaConf.create({"task": OmegaConf.structured(Settings)}))
+    torch.save(state, tmp_path / "c.pt", pickle_protocol=protocol, _use_new_zipfile_serialization=zipped)
+    assert settings(load_checkpoint(tmp_path / "c.pt"), "task") == {"rates": [0.1], "folder": "/data/bin"}
 
 
 @pytest.mark.parametrize("zipped", [True, False])
