@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import groupby
 
 # A terminal's colour codes; control characters that are not white space; the soft hyphen, zero-width space, word
 # joiner and byte-order mark; and the marks that only steer the direction of display.
@@ -17,6 +18,8 @@ _INVISIBLE_WORD = re.compile(
     r"\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff]+(?!\S)"
 )
 _BEYOND_LATIN = re.compile(r"[^\x00-\u02ff\u2010-\u2027]")
+# A stretch without letters, digits or spaces, which is where combining marks pile up.
+_LONG_RUN = re.compile(r"[^\w\s]{32,}")
 
 
 def clean(text: str) -> str:
@@ -27,5 +30,12 @@ def clean(text: str) -> str:
     if not text.isprintable():
         text = " ".join(_SURROGATE.sub("\ufffd", _NOISE.sub("", text)).split())
     if not text.isascii() and _BEYOND_LATIN.search(text):
-        text = unicodedata.normalize("NFC", _INVISIBLE_WORD.sub("", text))
+        text = unicodedata.normalize("NFC", _LONG_RUN.sub(_in_canonical_order, _INVISIBLE_WORD.sub("", text)))
     return " ".join(text.split()) if "  " in text else text.strip()
+
+
+def _in_canonical_order(run: re.Match[str]) -> str:
+    """NFD with a fast sort. `unicodedata` orders marks by insertion, which is quadratic unless they are in order."""
+    decomposed = "".join(unicodedata.normalize("NFD", character) for character in run[0])
+    groups = groupby(decomposed, lambda character: unicodedata.combining(character) > 0)
+    return "".join("".join(sorted(group, key=unicodedata.combining)) for _, group in groups)

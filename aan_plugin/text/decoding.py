@@ -1,15 +1,11 @@
-"""From a file's bytes to its characters: decompression and encodings, a chunk at a time.
-
-Each stage is a generator that yields at least once for every chunk that it takes, even an empty one. So the
-reader at the end of the chain regains control whenever a pipe runs dry.
-"""
+"""From bytes to characters, a chunk at a time: xopen unpacks, and charset-normalizer names the encoding."""
 
 import bz2
 import codecs
 import lzma
 import re
-import zlib
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -17,24 +13,10 @@ from aan_plugin.errors import InputError
 
 CHUNK = 1 << 16
 
-_COMPRESSED: list[tuple[bytes, str, Callable[[], Any]]] = [
-    (rb"\x1f\x8b", "gzip", lambda: zlib.decompressobj(wbits=31)),
-    (rb"\xfd7zXZ\x00", "xz", lzma.LZMADecompressor),
-    (rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", "bzip2", bz2.BZ2Decompressor),
-]
-_NOT_TEXT = [
-    (rb"PK\x03\x04", "a zip archive or an office document"),
-    (rb"\x28\xb5\x2f\xfd", "compressed with zstd"),
-    (rb"%PDF-\d", "a PDF document"),
-    (rb"(?s).{257}ustar[\0 ]+0*\0", "a tar archive"),
-]
-_BOMS = [  # UTF-32 first: its little-endian mark starts like UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-]
+_UNMARKED = ("utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be")
+# charset-normalizer takes whole texts: a short one as it is, or 4 kB cut between characters in any encoding.
+_SAMPLE = re.compile(rb"(?s)(?:..){,2047}\Z|(?:.{4}){,1024}(?=[\0-\x7f]{2})|")
+_NOT_TEXT = re.compile(rb"(?s)PK\x03\x04|%PDF-\d|.{257}ustar[\0 ]+0*\0")
 # Files called Latin-1 hold Windows' quotes and dashes where Latin-1 has unused controls. Browsers read them so too.
 _WINDOWS = {byte: bytes([byte]).decode("cp1252", "ignore") for byte in range(0x80, 0xA0)}
 
@@ -54,80 +36,60 @@ def check_encoding(encoding: str | None) -> str | None:
     return codecs.lookup(encoding).name
 
 
-def decompress(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Unpack gzip, xz or bzip2, known by content and not by name; pass anything else through."""
-    head = yield from _head(chunks, b"")
-    chunks = chain([head], chunks)
-    found = [(name, start) for magic, name, start in _COMPRESSED if re.match(magic, head)]
-    if not found:
-        yield from chunks
-        return
-    name, start = found[0]
-    member = None  # a file may be several compressed members, end to end, with zeros between them
-    for data in chunks:
-        yield b""
-        while data := data if member else data.lstrip(b"\0"):
-            member = member or start()
-            try:
-                while len(block := member.decompress(data, CHUNK)) == CHUNK and not member.eof:
-                    yield block
-                    data = getattr(member, "unconsumed_tail", b"")  # only zlib hands back its unread input
-            except (zlib.error, lzma.LZMAError, OSError) as error:
-                raise UnreadableError(f"the {name} data is damaged ({error})") from None
-            yield block
-            data, member = (member.unused_data, None) if member.eof else (b"", member)
-    if member:
-        raise UnreadableError(f"the {name} data ends early; the file is cut short")
+def decompress(stream: Any) -> Iterator[bytes]:
+    """One chunk for each read. `stream` must have no name, or xopen would trust that over the content."""
+    from xopen import xopen
+
+    try:
+        with xopen(stream, "rb", threads=0) as unpacked:
+            if isinstance(unpacked, lzma.LZMAFile | bz2.BZ2File):
+                # lzma and bz2 take a damaged later member for padding, and would end there without a word.
+                unpacked._buffer.raw._trailing_error = ()  # type: ignore[attr-defined]
+            yield from iter(partial(unpacked.read1, CHUNK), b"")  # type: ignore[attr-defined]
+    except EOFError:
+        raise UnreadableError("the compressed data ends early; the file is cut short") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # each of xopen's back ends has its own class
+        raise UnreadableError(getattr(error, "strerror", None) or f"the compressed data is damaged ({error})") from None
 
 
 def decode(chunks: Iterator[bytes], encoding: str | None) -> Iterator[str]:
-    """Decode by the byte-order mark if there is one, else as `encoding`, else as UTF-8 or evident UTF-16 or 32."""
-    head = yield from _head(chunks, "")
-    for magic, kind in _NOT_TEXT:
-        if re.match(magic, head):
-            raise UnreadableError(f"this is {kind}; give plain text, or gzip or xz of plain text")
-    marked = next((name for bom, name in _BOMS if head.startswith(bom)), None)
-    if not marked and encoding in ("utf-16", "utf-32"):
-        encoding = _wide_encoding(head) or f"{encoding}-le"
-    name = marked or encoding or _wide_encoding(head) or "utf-8"
+    """Yields for every chunk, so that the caller regains control. A byte-order mark overrules `encoding`."""
+    head = b""
+    for chunk in chunks:
+        head += chunk
+        if len(head) >= 4096 or b"\n" in head:
+            break
+        yield ""
+    if _NOT_TEXT.match(head):
+        raise UnreadableError("this is a tar or zip archive, a PDF or an office document; give plain text")
+    name = _encoding_of(head, encoding)
     decoder = codecs.getincrementaldecoder(name)()
-    for chunk in chain([head], chunks, [None]):
+    for data in chain([head], chunks, [None]):
         state = decoder.getstate()
         try:
-            text = decoder.decode(chunk or b"", final=chunk is None)
+            text = decoder.decode(data or b"", final=data is None)
         except UnicodeDecodeError as error:
             # The lines before the fault are good, and counting them tells where it is.
             decoder.setstate((b"", state[1]))
             yield decoder.decode(error.object[: error.start])
-            cure = "the file is damaged, or joins two encodings" if marked else "name its encoding with --encoding"
-            hint = "" if marked or encoding else " (for instance --encoding cp1252 or --encoding latin-1)"
-            raise UnreadableError(f"byte 0x{error.object[error.start]:02x} is not valid {name}; {cure}{hint}") from None
+            raise UnreadableError(
+                f"byte 0x{error.object[error.start]:02x} is not valid {name}; unless the file is damaged, "
+                "name its encoding with --encoding (for instance cp1252 or latin-1)"
+            ) from None
         yield text.translate(_WINDOWS) if name == "iso8859-1" else text
 
 
-def _head(chunks: Iterator[bytes], nothing: Any) -> Generator[Any, None, bytes]:
-    """Gather enough bytes to know the format by, but never wait beyond the first line's end."""
-    head = b""
-    for chunk in chunks:
-        head += chunk
-        if len(head) >= 64 or b"\n" in head:
-            break
-        yield nothing
-    return head
+def _encoding_of(head: bytes, given: str | None) -> str:
+    from charset_normalizer import from_bytes
 
-
-def _wide_encoding(head: bytes) -> str | None:
-    """Recognise UTF-16 or UTF-32 without a mark. Read as UTF-8, they would often pass, as garbage."""
-    if head.count(0) < 2:
-        return None
-    breaks = head.count(b" ") + head.count(b"\n")
-    for name in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
-        try:
-            text = codecs.getincrementaldecoder(name)().decode(head)
-        except UnicodeDecodeError:
-            continue
-        # In the right reading, the zeros are the high bytes of Latin letters, or at least of the spaces.
-        latin = len(text.encode("latin-1", "ignore"))
-        if text and "\0" not in text and (2 * latin > len(text) or 2 * (text.count(" ") + text.count("\n")) > breaks):
-            return name
-    return None
+    # Most byte strings are valid UTF-16, so it is offered only where it would find lines, or words in a lone line.
+    breaks = "\n" if b"\n" in head else "\r "
+    offered = ["utf_8", "utf_16", "utf_32", *(e for e in _UNMARKED if any(c.encode(e) in head for c in breaks))]
+    sample = _SAMPLE.match(head)[0]  # type: ignore[index]
+    best = from_bytes(sample, cp_isolation=offered, threshold=100, preemptive_behaviour=False).best()
+    if given in ("utf-16", "utf-32"):  # these leave the byte order open
+        found = best.encoding.replace("_", "-") if best else ""
+        return found if found.startswith(given) else f"{given}-le"
+    return codecs.lookup(best.encoding).name if best and (best.bom or not given) else given or "utf-8"

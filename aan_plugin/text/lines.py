@@ -21,13 +21,14 @@ logger = logging.getLogger(__name__)
 MAX_LINE_CHARS = 1_000_000
 
 _INNER_CR = re.compile(r"[^\r\n]\r+[^\r\n]")
+_CR_OR_LF = re.compile(r"\r\n|\n|\r(?!\Z)")  # a last CR waits to see whether LF follows
 
 
 class LineReader:
     """An iterator over the cleaned lines of a path, of "-" (standard input) or of a binary stream.
 
     Lines end at LF; a lone CR or a Unicode separator is a space. Only text with no LF in its first
-    `MAX_LINE_CHARS` characters is split at those instead. Memory is bounded by that limit, and a line from a pipe
+    `MAX_LINE_CHARS` characters is split at CR instead. Memory is bounded by that limit, and a line from a pipe
     is handed over as soon as its end arrives. A fault raises `InputError` after all the lines before it.
 
     Attributes:
@@ -35,7 +36,6 @@ class LineReader:
         number: how many lines have been returned, so the number of the last one.
         size: the file's size in bytes as stored, or None for a pipe or a terminal.
         status: the open file's `os.stat_result`, or None for a stream in memory.
-        position: how many of those bytes have been read.
     """
 
     def __init__(self, source: StrPath | IO[bytes], encoding: str | None = None, *, raw: bool = False) -> None:
@@ -51,7 +51,7 @@ class LineReader:
                 raise InputError(f"cannot read {self.name}: {error.strerror}") from None
         else:
             self.name = "standard input" if source == "-" else str(getattr(source, "name", "the input"))
-        self.number = self.position = 0
+        self.number = 0
         self.size: int | None = None
         self.status: os.stat_result | None = None
         self._may_block = False
@@ -62,11 +62,12 @@ class LineReader:
         except (io.UnsupportedOperation, AttributeError):
             pass  # a stream in memory
         self._raw = raw
-        self._wait: float | None = None
-        self._starved = False
+        self._stored = _Counted(self._file)
         self._fault: InputError | None = None
         self._lines: deque[str] = deque()
-        self._batches: Iterator[list[str]] | None = self._split(decode(decompress(self._read()), encoding))
+        self._batches: Iterator[list[str]] | None = _split(
+            decode(decompress(io.BufferedReader(self._stored, CHUNK)), encoding), self.name
+        )
 
     def __iter__(self) -> "LineReader":
         return self
@@ -79,6 +80,11 @@ class LineReader:
         self.number += 1
         line = self._lines.popleft()
         return line if self._raw else clean(line)
+
+    @property
+    def position(self) -> int:
+        """How many of the stored bytes have been read."""
+        return self._stored.position
 
     @property
     def buffered(self) -> int:
@@ -101,82 +107,62 @@ class LineReader:
         self.close()
 
     def _fill(self, wait: float | None) -> bool:
-        self._wait, self._starved = wait, False
         while not self._lines and self._batches is not None:
-            if self._starved:
+            if wait is not None and self._may_block and not select.select([self._file], [], [], wait)[0]:
                 return False
             try:
                 self._lines.extend(next(self._batches))
             except StopIteration:
                 self.close()
-            except (UnreadableError, OSError) as error:
-                self._fault = InputError(f"{self.name}, line {self.number + 1}: {error}")
+            except InputError as error:
+                self._fault = error
                 self.close()
         return True
 
-    def _read(self) -> Iterator[bytes]:
-        read = getattr(self._file, "read1", self._file.read)
-        while True:
-            if self._may_block and not self._readable():
-                self._starved = True
-                yield b""
-            elif chunk := read(CHUNK):
-                self.position += len(chunk)
-                yield chunk
-            else:
-                return
 
-    def _readable(self) -> bool:
-        return bool(select.select([self._file], [], [], self._wait)[0])
+class _Counted(io.RawIOBase):
+    """A nameless view of a stream, which takes what a pipe has without waiting for more."""
 
-    def _split(self, texts: Iterator[str]) -> Iterator[list[str]]:
-        rest = ""
-        end = None  # the character that ends this file's lines, once known
-        warned = False
-        try:
-            for text in texts:
-                rest += text
-                if end is None and "\n" in text:
-                    end = "\n"
-                elif end is None and len(rest) > MAX_LINE_CHARS:
-                    end = _line_end(rest, whole=False)
-                if end == "\n" and not warned and "\r" in rest and (inner := _INNER_CR.search(rest)):
-                    line = self.number + 1 + rest.count("\n", 0, inner.start())
-                    logger.warning("%s, line %d: a carriage return inside a line is read as a space", self.name, line)
-                    warned = True
-                lines, rest = _cut(rest, end) if end else ([], rest)
-                # A chunk is shorter than the limit, so only its first line and its unfinished last can be too long.
-                if len(lines[0] if lines else rest) > MAX_LINE_CHARS:
-                    raise UnreadableError(
-                        f"longer than the limit of {MAX_LINE_CHARS:,} characters; put each sentence or paragraph "
-                        "on a line of its own"
-                    )
-                yield lines
-        except UnreadableError:
-            if end is None and "\r" in rest:
-                yield _cut(rest + " ", "\r")[0]  # so that the fault's line number is right
-            raise
-        if rest := rest.rstrip("\ufeff\x1a\0"):  # a mark or DOS's end-of-file character is not a line
-            end = end or _line_end(rest, whole=True)
-            yield _cut(rest if rest.endswith((end, "\n")) else rest + end, end, final=True)[0]
+    def __init__(self, file: Any) -> None:
+        self._read = getattr(file, "read1", file.read)
+        self.position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._read(len(buffer))
+        buffer[: len(data)] = data
+        self.position += len(data)
+        return len(data)
 
 
-def _line_end(text: str, whole: bool) -> str:
-    """What ends the lines of a text without LF. A whole text that merely has a Unicode separator in it is one line."""
-    if "\r" in text:
-        return "\r"
-    return next((end for end in "\x85\u2028\u2029" if (text.endswith(end) if whole else end in text)), "\n")
-
-
-def _cut(text: str, end: str, final: bool = False) -> tuple[list[str], str]:
-    """Split off the finished lines. LF always ends one, so a last CR waits to see whether LF follows."""
-    held = ""
-    if end != "\n":
-        if not final and text.endswith("\r"):
-            text, held = text[:-1], "\r"
-        text = text.replace("\r\n", "\n").replace(end, "\n")
-    *lines, rest = text.split("\n")
-    return lines, rest + held
+def _split(texts: Iterator[str], name: str) -> Iterator[list[str]]:
+    """The finished lines of each chunk of text."""
+    rest, count, warned = "", 0, False
+    end = None  # the character that ends this file's lines, once known
+    try:
+        for text in texts:
+            rest += text
+            end = end or ("\n" if "\n" in text else "\r" if len(rest) > MAX_LINE_CHARS else None)
+            if end == "\n" and not warned and "\r" in rest and (inner := _INNER_CR.search(rest)):
+                line = count + 1 + rest.count("\n", 0, inner.start())
+                logger.warning("%s, line %d: a carriage return inside a line is read as a space", name, line)
+                warned = True
+            *lines, rest = _CR_OR_LF.split(rest) if end == "\r" else rest.split("\n")
+            # A chunk is shorter than the limit, so only its first line and its unfinished last can be too long.
+            if len(lines[0] if lines else rest) > MAX_LINE_CHARS:
+                raise UnreadableError(
+                    f"longer than the limit of {MAX_LINE_CHARS:,} characters; put each sentence or paragraph "
+                    "on a line of its own"
+                )
+            count += len(lines)
+            yield lines
+    except UnreadableError as error:
+        count += 0 if end else rest.count("\r")
+        raise InputError(f"{name}, line {count + 1}: {error}") from None
+    if rest := rest.rstrip("\ufeff\x1a\0"):  # a mark or DOS's end-of-file character is not a line
+        yield [rest] if end == "\n" else rest.removesuffix("\r").split("\r")
 
 
 def read_lines(source: StrPath | IO[bytes], encoding: str | None = None) -> list[str]:

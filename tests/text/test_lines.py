@@ -2,13 +2,16 @@ import bz2
 import gzip
 import io
 import lzma
+import os
+import random
 import unicodedata
 
 import pytest
 
 from aan_plugin import InputError
 from aan_plugin.text import decoding, lines
-from aan_plugin.text.lines import MAX_LINE_CHARS, read_lines
+from aan_plugin.text.cleaning import clean
+from aan_plugin.text.lines import MAX_LINE_CHARS, LineReader, read_lines
 from aan_plugin.text.splitting import split_line
 
 LINES = ["Ein Café für zwei.", "", "“Straße” – 5 €"]
@@ -46,14 +49,67 @@ def test_chunk_boundaries_change_nothing(name, monkeypatch):
     [
         (b"fine\ncaf\xe9\n", "line 2.*--encoding"),
         (gzip.compress(TEXT.encode() * 99)[:-9], "cut short"),
+        (lzma.compress(TEXT.encode() * 99)[:-9], "cut short"),
+        (gzip.compress(b"fine\n")[:-8] + bytes(8), "damaged"),
+        (lzma.compress(b"fine\n") + b"?" + lzma.compress(b"lost\n")[1:], "line 2.*damaged"),
+        (bz2.compress(b"fine\n") + b"?" + bz2.compress(b"lost\n")[1:], "line 2.*damaged"),
+        ("ok\nДа\n".encode("cp1251"), "line 2.*--encoding"),
+        ("fine\n".encode("utf-16") + b"a\0" * 5000 + b"\0\xdc\n\0", "line 2.*not valid utf-16"),
+        (b"one\rtwo\rcaf\xe9\r", "line 3.*--encoding"),
         (b"PK\x03\x04 and so on", "zip archive"),
         (b"fine\n" + b"x" * (MAX_LINE_CHARS + 1), "line 2: longer than the limit"),
     ],
-    ids=["latin-1", "cut", "zip", "huge"],
+    ids=["latin-1", "cut", "cut xz", "checksum", "xz member", "bz2 member", "cp1251", "surrogate", "cr", "zip", "huge"],
 )
 def test_what_cannot_be_read_is_refused_with_its_line(content, message):
     with pytest.raises(InputError, match=message):
         read_lines(io.BytesIO(content))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize(
+    "text",
+    ["Да\n", "Собака бежит.", "Достопримечательности закрыты.\n" * 300, "狗在海滩上跑。\n", "a😀😀😀\n" * 999],
+    ids=["word", "no break", "russian", "chinese", "emoji"],
+)
+def test_any_script_reads_right_with_or_without_a_mark(text, encoding):
+    assert read_lines(io.BytesIO(text.encode(encoding))) == text.splitlines()
+
+
+def test_a_named_encoding_gives_way_only_to_a_mark():
+    for stored, named in (
+        ("cp1252", "latin-1"),
+        ("utf-8-sig", "latin-1"),
+        ("utf-16", "cp1252"),
+        ("utf-16-be", "utf-16"),
+    ):
+        assert read_lines(io.BytesIO(TEXT.encode(stored)), named) == LINES
+
+
+def test_compression_is_known_by_content_and_not_by_name(tmp_path):
+    for name, content in (("plain.gz", TEXT.encode()), ("xz.gz", lzma.compress(TEXT.encode()))):
+        (tmp_path / name).write_bytes(content)
+        assert read_lines(tmp_path / name) == LINES
+
+
+def test_a_pipes_line_is_ready_when_its_end_arrives_and_not_before():
+    out, into = os.pipe()
+    with open(out, "rb") as pipe, open(into, "wb", buffering=0) as writer, LineReader(pipe) as reader:
+        assert not reader.ready()
+        writer.write(b"a\nha")
+        assert reader.ready()
+        assert next(reader) == "a"
+        assert not reader.ready()
+        writer.write(b"lf\n")
+        assert reader.ready()
+        assert next(reader) == "half"
+
+
+def test_a_pile_of_combining_marks_is_composed_as_unicode_says():
+    draw = random.Random(0)
+    for _ in range(50):
+        text = draw.choice("aệ=") + "".join(draw.choices("\u0301\u0316\u0323\u0338\u0344\u0f73\u093e≠", k=80))
+        assert clean(text) == unicodedata.normalize("NFC", text)
 
 
 def test_a_long_line_is_cut_at_sentences_then_words_then_pieces():
