@@ -51,7 +51,7 @@ class Engine:
         with self.kernels.session():
             self._weights = Weights(spec, weights, self.kernels)
         self._workspace: Workspace | None = None
-        self._most_slots = 1 << 30  # lowered for good when memory runs out
+        self._reported_batches: set[int] = set()
         self._lock = threading.Lock()
 
     def search(
@@ -126,37 +126,41 @@ class Engine:
             batch_size = max(1, self.kernels.batch_rows // options.beam)
         require_count("--batch-size", batch_size, 1)
         pending = sorted(range(len(requests)), key=lambda i: -len(requests[i].source))
+        most_slots = batch_size  # lower only for a group that has run out of memory: the next may need less
         with self._lock, self.kernels.session():
             while pending:
                 room, group = _room(len(requests[pending[0]].source)), pending
-                slots = min(batch_size, self._most_slots)
+                slots = most_slots
                 if room > _TYPICAL_SOURCE:
-                    slots = max(1, slots * _TYPICAL_SOURCE // room)
+                    slots = min(slots, max(1, batch_size * _TYPICAL_SOURCE // room))
                     group = [i for i in pending if _room(len(requests[i].source)) == room]
                 slots = min(slots, len(group))
                 shortlist = requests[0].shortlist
                 positions = _room(max(requests[i].max_len for i in group) + 1)
                 shape = Shape(slots, room, positions, 0 if shortlist is None else len(shortlist))
                 try:
-                    work(self._workspace_for(shape, options, batch_size), group, slots)
+                    work(self._workspace_for(shape, options, most_slots), group, slots)
+                    most_slots = batch_size
                 except (MemoryError, RuntimeError) as error:
                     self._workspace = None
                     if not _out_of_memory(error):
                         raise
                     if slots == 1:
                         raise InputError("out of memory on one sentence; lower --beam or the length limit") from None
-                    self._most_slots = slots // 2
-                    logger.warning("out of memory at %d sentences a batch; going on with %d", slots, slots // 2)
+                    most_slots = slots // 2
+                    if most_slots not in self._reported_batches:
+                        self._reported_batches.add(most_slots)
+                        logger.warning("out of memory at %d sentences a batch; going on with %d", slots, most_slots)
                 pending = [i for i in pending if i not in results]
 
-    def _workspace_for(self, need: Shape, options: SearchOptions, batch_size: int) -> Workspace:
+    def _workspace_for(self, need: Shape, options: SearchOptions, most_slots: int) -> Workspace:
         old = self._workspace
         if old is not None and old.options == options and old.shape.shortlist == need.shortlist:
             if all(have >= wanted for have, wanted in zip(old.shape, need, strict=True)):
                 return old
             if max(old.shape.source, need.source) <= _TYPICAL_SOURCE:
                 need = Shape(*map(max, old.shape, need))
-        slots = max(need.slots, min(1 << (need.slots - 1).bit_length(), batch_size, self._most_slots))
+        slots = max(need.slots, min(1 << (need.slots - 1).bit_length(), most_slots))
         self._workspace = old = None  # its memory is free before the new one asks for any
         self._workspace = Workspace(self.kernels, self._weights, need._replace(slots=slots), options)
         return self._workspace

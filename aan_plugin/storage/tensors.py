@@ -10,7 +10,8 @@ from torch import Tensor
 
 from aan_plugin.errors import InputError
 
-_SCALE = ".scale"  # follows an int8 matrix's name: one fp32 factor for each row
+# These follow an int8 matrix's name: an fp32 factor for each row, and (from format 2) one for each column.
+_SCALES = _ROW_SCALE, _COLUMN_SCALE = ".scale", ".column_scale"
 
 
 def save_weights(path: Path, weights: Mapping[str, Tensor], storage: str) -> dict[str, str]:
@@ -30,33 +31,48 @@ def save_weights(path: Path, weights: Mapping[str, Tensor], storage: str) -> dic
             if not stored[name].isfinite().all():
                 raise InputError(f"the weight {name} is too large for fp16; use --weights fp32")
         else:
-            scale = stored[name + _SCALE] = value.float().abs().amax(1, keepdim=True).clamp(min=1e-30) / 127
-            stored[name] = (value / scale).round().to(torch.int8).contiguous()
+            stored |= _in_int8(name, value.float())
     path.write_bytes(safetensors.torch.save(stored))
     return tied
 
 
+def _in_int8(name: str, matrix: Tensor) -> dict[str, Tensor]:
+    """Columns are brought to one size first. A small one may meet a large input, and must not be rounded away."""
+    columns = matrix.abs().mean(0, keepdim=True).clamp(min=1e-30)
+    even = matrix / columns
+    rows = even.abs().amax(1, keepdim=True).clamp(min=1e-30) / 127
+    levels = (even / rows).round().to(torch.int8).contiguous()
+    return {name: levels, name + _ROW_SCALE: rows, name + _COLUMN_SCALE: columns}
+
+
 class StoredWeights(Mapping[str, Tensor]):
-    """Makes each tensor when it is asked for."""
+    """Reads each tensor when it is asked for, into memory of its own: a mapped file could change under a model."""
 
     def __init__(self, path: Path, tied: Mapping[str, str]) -> None:
         try:
-            self._file = safetensors.safe_open(path, "pt")
+            self._file = safetensors.safe_open(path, "pt", backend="pread")
         except safetensors.SafetensorError as error:
             raise InputError(f"{path} is damaged ({error})") from None
-        self._stored = set(self._file.keys())
-        self._names = {name: name for name in self._stored if not name.endswith(_SCALE)} | dict(tied)
+        self._path, self._stored = path, set(self._file.keys())
+        self._names = {name: name for name in self._stored if not name.endswith(_SCALES)} | dict(tied)
         self._twins: dict[str, Tensor | None] = dict.fromkeys(tied.values())
 
     def __getitem__(self, name: str) -> Tensor:
         name = self._names[name]
         if (value := self._twins.get(name)) is None:
-            value = self._file.get_tensor(name)
-            if name + _SCALE in self._stored:
-                value = value.float().mul_(self._file.get_tensor(name + _SCALE))
+            value = self._read(name)
+            for scale in _SCALES:
+                if name + scale in self._stored:
+                    value = value.float().mul_(self._read(name + scale))
             if name in self._twins:
                 self._twins[name] = value
         return value
+
+    def _read(self, name: str) -> Tensor:
+        try:
+            return self._file.get_tensor(name)
+        except safetensors.SafetensorError as error:
+            raise InputError(f"{self._path} is damaged, or changed while it was read ({error})") from None
 
     def __contains__(self, name: object) -> bool:
         return name in self._names

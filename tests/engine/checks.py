@@ -11,6 +11,7 @@ import torch
 
 from aan_plugin.engine.board import Board, Rows
 from aan_plugin.engine.engine import Engine
+from aan_plugin.engine.kernels import int8
 from aan_plugin.engine.kernels.reference import ACTIVATE, TorchKernels
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.engine.spec import ACTIVATIONS, EOS, ModelSpec, StackSpec
@@ -112,7 +113,6 @@ def check_rounded(kernels, number, tolerance, **sizes):
 
 
 def check_products(kernels):
-    """Includes the worst case for 16-bit sums: every weight and nearly every activation at its extreme."""
     torch.manual_seed(0)
     sizes = [(1, 1, 1), (3, 5, 17), (7, 33, 31), (8, 64, 32), (13, 100, 49), (150, 2100, 20), (6, 515, 9), (2, 9, 70)]
     for number, (rows, inputs, outputs) in enumerate(sizes):
@@ -128,12 +128,22 @@ def check_products(kernels):
         assert (out[:, outputs:] == 7).all()
 
 
+def check_fullest_sums(kernels):
+    """The worst case for 16-bit sums: in the basis of the product, every weight and activation is at its extreme."""
+    weight = torch.cat([torch.eye(64), -torch.eye(64)]).repeat(1, 2)  # a unit row is rotated into a row of H
+    x = weight / torch.from_numpy(int8.channel_factors(weight.numpy())[0])
+    out = torch.zeros(128, 128)
+    kernels.linear(out, x, kernels.pack(weight, None), "linear")
+    torch.testing.assert_close(out, x @ weight.T, atol=0.1, rtol=0)
+
+
 def check_native(core, instruction_set):
     from aan_plugin.engine.kernels.native import NativeKernels
 
     seen = set()
     for precision in ("fp32", "int8"):
         check_products(NativeKernels(precision, 2, core, instruction_set))
+    check_fullest_sums(NativeKernels("int8", 2, core, instruction_set))
     for number in range(len(CASES)):
         check_case(NativeKernels("fp32", 1, core, instruction_set), number, seen, layers=1, max_len=5)
         check_case(NativeKernels("fp32", 3, core, instruction_set), number)

@@ -47,7 +47,7 @@ def test_a_shortlist_restricts_the_output_and_a_full_one_changes_nothing(name):
     assert_same_hypotheses(engine.search(whole, options), engine.search(none, options))
 
 
-def test_the_batch_is_halved_when_memory_runs_out(monkeypatch, caplog):
+def test_the_batch_is_halved_while_memory_is_short(monkeypatch, caplog):
     spec, weights, requests, options = build_case(0, sentences=12)
     expected = Engine(spec, weights).search(requests, options)
     admit, room = engine_module.Workspace._admit, [3]
@@ -58,8 +58,12 @@ def test_the_batch_is_halved_when_memory_runs_out(monkeypatch, caplog):
         admit(workspace, *arguments)
 
     monkeypatch.setattr(engine_module.Workspace, "_admit", scarce)
-    assert_same_hypotheses(Engine(spec, weights).search(requests, options, 12), expected)
+    engine = Engine(spec, weights)
+    assert_same_hypotheses(engine.search(requests, options, 12), expected)
     assert "going on with 3" in caplog.text
+    room[0] = 12
+    assert_same_hypotheses(engine.search(requests, options, 12), expected)
+    assert engine._workspace.shape.slots == 12
     room[0] = 0
     with pytest.raises(InputError, match="out of memory on one sentence"):
         Engine(spec, weights).search(requests, options)

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from aan_plugin.engine.board import Board, Rows
-from aan_plugin.engine.kernels import reference_search
+from aan_plugin.engine.kernels import int8, reference_search
 
 NORM_EPSILON = 1e-5
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16, "int8": torch.float32}
@@ -32,12 +32,13 @@ class Norm(NamedTuple):
 
 
 class Matrix(NamedTuple):
-    """A linear layer. In int8, ``scale`` has one factor per output."""
+    """A linear layer. In int8, ``scale`` has one factor per output, and ``input_factors`` are those of int8.py."""
 
     outputs: int
     weight: Tensor
     bias: Tensor | None = None
     scale: Tensor | None = None
+    input_factors: Tensor | None = None
 
 
 class Shortlists(NamedTuple):
@@ -102,12 +103,14 @@ class TorchKernels:
         weight = weight.to(self.device, self.dtype)
         if self.precision != "int8":
             return Matrix(len(weight), weight.contiguous(), bias)
-        levels, scale = _quantise(weight)
-        return Matrix(len(weight), levels.to(torch.int8) if has_int8_products() else levels, bias, scale[:, 0])
+        input_factors, weight_factors = map(torch.from_numpy, int8.channel_factors(weight.numpy()))
+        levels, scale = _quantise(_rotate(weight, weight_factors))
+        levels = levels.to(torch.int8) if has_int8_products() else levels
+        return Matrix(len(weight), levels, bias, scale[:, 0], input_factors)
 
     def linear(self, out: Tensor, x: Tensor, matrix: Any, activation: str) -> None:
         if matrix.scale is not None:
-            levels, scale = _quantise(x)
+            levels, scale = _quantise(_rotate(x, matrix.input_factors))
             product = torch._int_mm if matrix.weight.dtype == torch.int8 else torch.mm
             torch.mul(product(levels.to(matrix.weight.dtype), matrix.weight.T), scale, out=out).mul_(matrix.scale)
             if matrix.bias is not None:
@@ -193,6 +196,8 @@ class TorchKernels:
             logits = y.new_empty(len(y), output.outputs)
             self.linear(logits, y, output, "linear")
             return logits
+        if output.input_factors is not None:
+            y = _rotate(y, output.input_factors)
         selected = lists.selected.index_select(0, board.active[: len(y) // board.beam])
         return (y.unflatten(0, (-1, board.beam)) @ selected.transpose(1, 2)).flatten(0, 1)
 
@@ -217,6 +222,11 @@ class TorchKernels:
     def backtrack(self, tokens: Tensor, sums: Tensor, board: Board, slots: Tensor) -> None:
         """Write out the tokens and running scores (slots x beam x length) of these slots' finished hypotheses."""
         reference_search.backtrack(tokens, sums, board, slots)
+
+
+def _rotate(x: Tensor, factors: Tensor) -> Tensor:
+    blocks = (F.pad(x, (0, len(factors) - x.shape[1])) * factors).view(-1, int8.BLOCK)
+    return (blocks @ torch.from_numpy(int8.hadamard())).view(len(x), -1)
 
 
 def _quantise(x: Tensor) -> tuple[Tensor, Tensor]:

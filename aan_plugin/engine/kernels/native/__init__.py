@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 
 from aan_plugin.engine.board import Board, Rows
+from aan_plugin.engine.kernels import int8
 from aan_plugin.engine.kernels.native.loader import Argument, Core, Machine
 from aan_plugin.engine.kernels.reference import NORM_EPSILON, Norm, Shortlists, TorchKernels
 from aan_plugin.engine.memory import HUGE_PAGE, mapped_zeros
 from aan_plugin.engine.spec import ACTIVATIONS
 
 _STEPS_PER_CALL = 16  # at most: Python sees Ctrl-C only between calls
-_ROW_HEADER, _GROUP = 64, 8  # kHeader and kGroup in packing.h
+_ROW_HEADER = 64  # kHeader in packing.h
 
 Call = tuple[str, tuple[Argument, ...]]
 
@@ -23,6 +24,11 @@ class Packed(NamedTuple):
     outputs: int
     inputs: int
     int8: bool
+    input_factors: Tensor | None
+
+    @property
+    def fields(self) -> tuple[Argument, ...]:
+        return self.data, self.outputs, self.inputs, self.int8
 
 
 class NativeKernels(TorchKernels):
@@ -66,7 +72,7 @@ class NativeKernels(TorchKernels):
 
     def _lines(self, inputs: int) -> int:
         """The number of 4-byte words that one output takes."""
-        return (-(-inputs // (4 * _GROUP)) * _GROUP if self.precision == "int8" else inputs) + 3
+        return (int8.padded_width(inputs) // 4 if self.precision == "int8" else inputs) + 3
 
     def _bytes(self, outputs: int, inputs: int) -> int:
         return -(-outputs // self._panel) * self._panel * self._lines(inputs) * 4
@@ -75,25 +81,29 @@ class NativeKernels(TorchKernels):
         size = self._bytes(*weight.shape)
         if size > len(self._arena):
             self._arena = mapped_zeros(max(size, 8 * HUGE_PAGE), huge_pages=True)
-        packed = Packed(self._arena[:size], *weight.shape, self.precision == "int8")  # type: ignore[call-arg]
-        self._arena = self._arena[size:]
+        data, self._arena = self._arena[:size], self._arena[size:]
         plain = [None if x is None else x.to("cpu", torch.float32).contiguous() for x in (weight, bias)]
-        self._call("pack", *packed, *plain)
+        input_factors = weight_factors = None
+        if self.precision == "int8":
+            input_factors, weight_factors = map(torch.from_numpy, int8.channel_factors(plain[0].numpy()))
+        packed = Packed(data, len(weight), weight.shape[1], self.precision == "int8", input_factors)
+        self._call("pack", *packed.fields, *plain, weight_factors)
         return packed
 
-    def _operand(self, x: Tensor) -> tuple[Tensor, int]:
+    def _operand(self, x: Tensor, matrix: Packed) -> tuple[Tensor, int]:
         """The left side of a product, and its stride in bytes."""
         if self.precision != "int8":
             return x, 4 * x.stride(0)
         rows, inputs = x.shape
-        stride = (_ROW_HEADER + -(-inputs // 64) * 64) | 64  # an odd number of cache lines spreads rows over the cache
+        stride = (_ROW_HEADER + int8.padded_width(inputs)) | 64  # an odd number of cache lines spreads the rows
         if rows * stride > len(self._quantised):
             self._quantised = torch.zeros(2 * rows * stride, dtype=torch.uint8)
-        self._call("quantise", rows, self._quantised, stride, *_rows(x), inputs)
+        self._call("quantise", rows, self._quantised, stride, *_rows(x), matrix.input_factors, inputs)
         return self._quantised, stride
 
     def linear(self, out: Tensor, x: Tensor, matrix: Any, activation: str) -> None:
-        self._call("linear", *_rows(out), *self._operand(x), out.shape[0], *matrix, ACTIVATIONS.index(activation))
+        operand = self._operand(x, matrix)
+        self._call("linear", *_rows(out), *operand, out.shape[0], *matrix.fields, ACTIVATIONS.index(activation))
 
     def embed(self, x: Tensor, table: Tensor, scale: float, offsets: Tensor, tokens: Tensor, positions: Tensor) -> None:
         self._call("embed", x.shape[0], *_rows(x, table, offsets), tokens, positions, x.shape[1], float(scale))
@@ -124,7 +134,7 @@ class NativeKernels(TorchKernels):
     def shortlists(self, matrix: Any, slots: int, size: int) -> Shortlists:
         if self._unpacked_from is not matrix:
             self._unpacked = torch.empty(matrix.outputs, self._lines(matrix.inputs), dtype=torch.int32)
-            self._call("unpack", *matrix, self._unpacked)
+            self._call("unpack", *matrix.fields, self._unpacked)
             self._unpacked_from = matrix
         selected = mapped_zeros(slots * self._bytes(size, matrix.inputs), huge_pages=True)
         return Shortlists((matrix, self._unpacked), torch.zeros(slots, size, dtype=torch.int32), selected)
@@ -136,8 +146,8 @@ class NativeKernels(TorchKernels):
     def candidates(
         self, scores: Tensor, tokens: Tensor, y: Tensor, output: Any, lists: Shortlists | None, board: Board, rows: Rows
     ) -> None:
-        matrix = (*output, None) if lists is None else (*_selected(lists), lists.ids)
-        self._call("candidates", scores, tokens, *self._operand(y), len(y), *matrix, *_board(board), *rows)
+        matrix = (*output.fields, None) if lists is None else (*_selected(lists), lists.ids)
+        self._call("candidates", scores, tokens, *self._operand(y, output), len(y), *matrix, *_board(board), *rows)
 
     def locate(self, rows: Rows, segments: Tensor, board: Board) -> None:
         self._call("locate", *_board(board), *rows, segments, len(segments))
@@ -157,8 +167,8 @@ def _storage(tensor: Tensor) -> str:
     return "bf16" if tensor.dtype == torch.bfloat16 else "fp32"
 
 
-def _selected(lists: Shortlists) -> Packed:
-    return lists.source[0]._replace(data=lists.selected, outputs=lists.ids.shape[1])
+def _selected(lists: Shortlists) -> tuple[Argument, ...]:
+    return lists.source[0]._replace(data=lists.selected, outputs=lists.ids.shape[1]).fields
 
 
 def _board(b: Board) -> list[Argument]:

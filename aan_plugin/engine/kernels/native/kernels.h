@@ -2,6 +2,8 @@
 namespace {
 #include "vectors.h"
 
+#include "rotation.h"
+
 #include "packing.h"
 #include "products.h"
 

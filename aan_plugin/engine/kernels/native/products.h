@@ -75,8 +75,8 @@ void int8_tile(vf* out, Rows<const char> x, const char* w, i64 depth, Prefetch& 
   }
   AAN_UNROLL for (int i = 0; i < 2 * M; ++i) {
     const char* tail = w + i % 2 * kLine / 2;
-    const float step = read<float>(x[i / 2]), least = read<float>(x[i / 2] + 4);
-    out[i] = to_float(total[i]) * (read<vf>(tail) * step) + (read<vf>(tail + kLine) * least + read<vf>(tail + 2 * kLine));
+    const vf scale = read<vf>(tail) * read<float>(x[i / 2]);
+    out[i] = to_float(total[i] - read<vi>(tail + kLine)) * scale + read<vf>(tail + 2 * kLine);
   }
   shared.next = prefetch.next;
 }

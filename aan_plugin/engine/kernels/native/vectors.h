@@ -43,6 +43,10 @@ AAN_INLINE vbyte low_bytes(vi x) {
   const __m128i halves = (__m128i)low_halves((vu)x & 255), bytes = _mm_packus_epi16(halves, halves);
   return read<vbyte>(&bytes);
 }
+AAN_INLINE vf swap_lanes(vf x, int distance) {
+  if (distance == 4) return _mm256_permute2f128_ps(x, x, 1);
+  return distance == 2 ? _mm256_permute_ps(x, 0x4e) : _mm256_permute_ps(x, 0xb1);
+}
 AAN_INLINE v4 quarter(vf x, int i) { return i ? _mm256_extractf128_ps(x, 1) : _mm256_castps256_ps128(x); }
 #elif defined(AAN_AVX512)
 AAN_INLINE vf larger(vf a, vf b) { return _mm512_max_ps(a, b); }
@@ -52,6 +56,10 @@ AAN_INLINE unsigned at_least(vf x, vf floor) { return _mm512_cmp_ps_mask(x, floo
 AAN_INLINE vu widen(vhalf x) { return (vu)_mm512_cvtepu16_epi32((__m256i)x); }
 AAN_INLINE vhalf low_halves(vu x) { return (vhalf)_mm512_cvtepi32_epi16((__m512i)x); }
 AAN_INLINE vbyte low_bytes(vi x) { return (vbyte)_mm512_cvtepi32_epi8((__m512i)x); }
+AAN_INLINE vf swap_lanes(vf x, int distance) {
+  if (distance > 2) return distance == 8 ? _mm512_shuffle_f32x4(x, x, 0x4e) : _mm512_shuffle_f32x4(x, x, 0xb1);
+  return distance == 2 ? _mm512_permute_ps(x, 0x4e) : _mm512_permute_ps(x, 0xb1);
+}
 AAN_INLINE v4 quarter(vf x, int i) {
   if (i < 2) return i ? _mm512_extractf32x4_ps(x, 1) : _mm512_castps512_ps128(x);
   return i == 2 ? _mm512_extractf32x4_ps(x, 2) : _mm512_extractf32x4_ps(x, 3);
@@ -72,6 +80,11 @@ unsigned at_least(vf x, vf floor) {
 AAN_INLINE vu widen(vhalf x) { return __builtin_convertvector(x, vu); }
 AAN_INLINE vhalf low_halves(vu x) { return __builtin_convertvector(x, vhalf); }
 AAN_INLINE vbyte low_bytes(vi x) { return __builtin_convertvector(x, vbyte); }
+vf swap_lanes(vf x, int distance) {
+  vf out;
+  for (int i = 0; i < kLanes; ++i) out[i] = x[i ^ distance];
+  return out;
+}
 AAN_INLINE v4 quarter(vf x, int i) { return v4{x[4 * i], x[4 * i + 1], x[4 * i + 2], x[4 * i + 3]}; }
 #endif
 

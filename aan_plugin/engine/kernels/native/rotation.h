@@ -1,0 +1,47 @@
+// The change of basis in which int8 products are made. ../int8.py says why.
+
+constexpr i64 kRotated = 64;  // inputs are mixed in blocks of this many
+
+// Turns each pair of lanes (a, b) that lie `kDistance` apart into (a + b, a - b).
+template <int kDistance>
+AAN_INLINE vf butterfly(vf x) {
+  vf signs;
+  AAN_UNROLL for (int lane = 0; lane < kLanes; ++lane) signs[lane] = lane & kDistance ? -1 : 1;
+  x = x * signs + swap_lanes(x, kDistance);
+  if constexpr (2 * kDistance < kLanes) return butterfly<2 * kDistance>(x);
+  return x;
+}
+
+// Multiplies a row by `factors`, pads it with zeros to whole blocks, and applies the Hadamard matrix to each block.
+// Returns the largest magnitude in `out`, or NaN if there is one.
+AAN_INLINE float rotate(float* out, const float* row, const float* factors, i64 inputs) {
+  constexpr int kVectors = kRotated / kLanes;
+  vi top = {};  // as integers, magnitudes keep their order, and NaN is above them all
+  for (i64 start = 0; start < inputs; start += kRotated) {
+    vf block[kVectors];
+    if (start + kRotated <= inputs) {
+      AAN_UNROLL for (int i = 0; i < kVectors; ++i) block[i] = load(row + start + i * kLanes);
+    } else {
+      float padded[kRotated] = {};
+      std::memcpy(padded, row + start, (inputs - start) * sizeof(float));
+      AAN_UNROLL for (int i = 0; i < kVectors; ++i) block[i] = load(padded + i * kLanes);
+    }
+    AAN_UNROLL for (int i = 0; i < kVectors; ++i) block[i] = butterfly<1>(block[i] * load(factors + start + i * kLanes));
+    AAN_UNROLL for (int distance = 1; distance < kVectors; distance *= 2) {
+      AAN_UNROLL for (int i = 0; i < kVectors; ++i) {
+        if (i & distance) continue;
+        const vf a = block[i], b = block[i + distance];
+        block[i] = a + b;
+        block[i + distance] = a - b;
+      }
+    }
+    AAN_UNROLL for (int i = 0; i < kVectors; ++i) {
+      store(out + start + i * kLanes, block[i]);
+      const vi magnitude = (vi)block[i] & 0x7fffffff;
+      top = magnitude > top ? magnitude : top;
+    }
+  }
+  i32 bits = 0;
+  AAN_UNROLL for (int lane = 0; lane < kLanes; ++lane) bits = std::max(bits, top[lane]);
+  return read<float>(&bits);
+}

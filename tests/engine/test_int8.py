@@ -1,0 +1,98 @@
+"""int8 on the kinds of weights and activations that training makes, and random initialisation does not."""
+
+import numpy as np
+import pytest
+import sacrebleu
+import torch
+
+from aan_plugin import Translator
+from aan_plugin.engine.engine import Engine
+from aan_plugin.storage.tensors import StoredWeights, save_weights
+from tests.engine.checks import build_case
+from tests.helpers import aan, kernel_names, make_kernels
+
+
+def relative_error(kernels, x, weight):
+    out, exact = torch.zeros(len(x), len(weight)), x @ weight.T
+    kernels.linear(out, x, kernels.pack(weight, None), "linear")
+    return float((out - exact).norm() / exact.norm())
+
+
+def rescale_channels(weights, factor):
+    """The same function, with every 16th channel of each inner activation of a pre-norm model `factor` times larger."""
+    feeds = {"encoder.layer_norm": []}
+    for layer in {name.split(".fc1")[0] for name in weights if ".fc1." in name and "self_attn" not in name}:
+        feeds[f"{layer}.final_layer_norm"], feeds[f"{layer}.fc1"] = [f"{layer}.fc1"], [f"{layer}.fc2"]
+        attention = f"{layer}.self_attn" if layer.startswith("encoder") else f"{layer}.encoder_attn"
+        feeds[f"{attention}.v_proj"] = [f"{attention}.out_proj"]
+        feeds[f"{attention}_layer_norm"] = [f"{attention}.q_proj"]
+        reads_source = f"{attention}_layer_norm" if layer.startswith("encoder") else "encoder.layer_norm"
+        feeds[reads_source] += [f"{attention}.k_proj", f"{attention}.v_proj"]
+    weights = {name: value.clone() for name, value in weights.items()}
+    for producer, consumers in feeds.items():
+        if f"{producer}.weight" in weights:
+            weights[f"{producer}.weight"][::16] *= factor
+            weights[f"{producer}.bias"][::16] *= factor
+            for consumer in consumers:
+                weights[f"{consumer}.weight"][:, ::16] /= factor
+    return weights
+
+
+@pytest.mark.parametrize("name", kernel_names())
+@pytest.mark.parametrize("factor", [100, 0.01, 1e4])
+def test_rescaled_channels_round_as_before(name, factor):
+    torch.manual_seed(0)
+    x, weight, scales = torch.randn(20, 200), torch.randn(50, 200), torch.ones(200)
+    scales[::16] = factor
+    kernels = make_kernels(name, "int8")
+    assert relative_error(kernels, x * scales, weight / scales) < 1.05 * relative_error(kernels, x, weight) < 0.025
+
+
+@pytest.mark.parametrize("name", kernel_names())
+def test_small_activations_beside_a_huge_one_do_not_round_one_way(name):
+    """As after a GELU: nearly all are close to zero, and the weights' mean adds up any common error."""
+    torch.manual_seed(0)
+    x, weight = torch.nn.functional.gelu(torch.randn(20, 2048) - 3), torch.randn(50, 2048) + 1
+    x[:, 7] = 30
+    assert relative_error(make_kernels(name, "int8"), x, weight) < 0.04
+
+
+@pytest.mark.parametrize("name", kernel_names())
+def test_unused_channels_and_zero_rows_stay_exact(name):
+    x, weight, out = torch.randn(3, 70), torch.randn(5, 70), torch.ones(3, 5)
+    x[0], x[1:, 3], weight[:, 3], weight[0] = 0, 1e6, 0, 0
+    kernels = make_kernels(name, "int8")
+    kernels.linear(out, x, kernels.pack(weight, None), "linear")
+    assert not out[0].any() and not out[:, 0].any()
+    assert relative_error(kernels, x, weight) < 0.03
+
+
+@pytest.mark.parametrize("name", kernel_names())
+@pytest.mark.parametrize("storage", ["fp32", "int8"])
+def test_a_model_with_rescaled_channels_scores_as_well_in_int8(name, storage, tmp_path):
+    spec, weights, requests, _ = build_case(5, sentences=12)  # pre-norm, and its activation commutes with scaling
+    sentences = [request.source for request in requests]
+
+    def scores(tensors, precision):
+        return np.concatenate(Engine(spec, tensors, kernels=make_kernels(name, precision)).score(sentences, sentences))
+
+    def error(tensors):
+        tied = save_weights(tmp_path / "weights", tensors, storage)
+        return np.abs(scores(StoredWeights(tmp_path / "weights", tied), "int8") - exact).mean()
+
+    exact, rescaled = scores(weights, "fp32"), rescale_channels(weights, 100)
+    np.testing.assert_allclose(scores(rescaled, "fp32"), exact, atol=1e-3)
+    assert error(rescaled) < 1.5 * error(weights)
+
+
+@pytest.mark.parametrize("storage", ["fp32", "int8"])
+def test_rescaled_channels_cost_a_trained_model_under_half_a_bleu_point(shared, shared_checkpoint, storage, tmp_path):
+    folder = shared_checkpoint("aan-tiny")
+    state = torch.load(folder / "checkpoint.pt", weights_only=False)
+    torch.save({**state, "model": rescale_channels(state["model"], 100)}, tmp_path / "rescaled.pt")
+    assert aan("export", tmp_path / "rescaled.pt", "--data", folder, "--weights", storage, "-o", tmp_path / "m") == 0
+    source, reference = (
+        (shared / f"data/multi30k/test_2016_flickr.{lang}").read_text("utf-8").splitlines() for lang in ("en", "de")
+    )
+    found = Translator.load(tmp_path / "m", "cpu", "int8").translate(source)
+    assert sacrebleu.corpus_bleu(found, [reference]).score > 34.54 - 0.5  # the model's score in fp32
