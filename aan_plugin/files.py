@@ -8,9 +8,10 @@ import fcntl
 import fnmatch
 import glob
 import hashlib
+import json
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -18,6 +19,9 @@ from typing import IO, Any
 from aan_plugin.errors import InputError
 
 StrPath = str | os.PathLike[str]
+
+_UPDATE = ".aan-update"  # a finished update whose files are not all in place yet
+_PLAN = ".plan.json"
 
 
 def sha256(path: StrPath) -> str:
@@ -59,8 +63,8 @@ def atomic_file(path: StrPath, mode: str = "wb") -> Iterator[IO[Any]]:
 def atomic_folder(path: StrPath, replaces: Sequence[str] = ()) -> Iterator[Path]:
     """Yield an empty folder that becomes `path` when the block ends without an error.
 
-    An existing folder is replaced only if each of its entries matches one of the glob patterns in `replaces`:
-    we overwrite our own earlier output, and never a user's other files.
+    An existing folder is replaced only if each of its entries is a plain file that matches one of the glob patterns
+    in `replaces`, and that its config.json lists: we overwrite our own earlier output, and never a user's files.
     """
     _check_replaceable(path, replaces)
     with _draft_of(path, folder=True) as (draft, final):
@@ -81,6 +85,58 @@ def atomic_folder(path: StrPath, replaces: Sequence[str] = ()) -> Iterator[Path]
         _remove(old)
 
 
+@contextmanager
+def folder_update(path: Path, plan: Callable[[Path], tuple[list[str], list[str]]]) -> Iterator[Path]:
+    """Yield an empty draft for files that go into the folder `path`, where all else stays as it is.
+
+    When the block ends, `plan` is given the draft, and returns the names to remove from the folder and then those
+    to move in, each in order. So old and new files are never there together. If the process is killed in between,
+    the next update finishes this one first.
+    """
+    lock = os.open(path, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"another job is writing {path}") from None
+        except OSError:
+            pass  # this file system has no locks
+        _finish_update(path)
+        with _draft_of(path / _UPDATE, folder=True, shown=path) as (draft, ready):
+            yield draft
+            (draft / _PLAN).write_text(json.dumps(plan(draft)))
+            for entry in [*draft.iterdir(), draft]:
+                _sync(entry)
+            draft.rename(ready)
+            try:
+                _finish_update(path)
+            except KeyboardInterrupt:
+                _finish_update(path)
+                raise
+    finally:
+        os.close(lock)
+
+
+def _finish_update(path: Path) -> None:
+    ready = path / _UPDATE
+    if (ready / _PLAN).exists():
+        old, new = json.loads((ready / _PLAN).read_text())
+        waiting = _present(ready, new)
+        if waiting == new:  # nothing has moved in, so these names are still the old files
+            for name in _present(path, old):
+                (path / name).unlink()
+        for name in waiting:
+            os.replace(ready / name, path / name)
+        _sync(path)
+        (ready / _PLAN).unlink()
+    _remove(ready)
+
+
+def _present(folder: Path, names: Iterable[str]) -> list[str]:
+    entries = set(os.listdir(folder))
+    return [name for name in names if name in entries]
+
+
 def _check_replaceable(path: StrPath, replaces: Sequence[str]) -> None:
     if not os.path.exists(path):
         return
@@ -88,15 +144,23 @@ def _check_replaceable(path: StrPath, replaces: Sequence[str]) -> None:
         raise InputError(f"{path} is a file; name a folder to write")
     if os.path.ismount(os.path.realpath(path)) or os.path.samefile(path, "."):
         raise InputError(f"{path} is a mount point or the working folder, so cannot be replaced; name a folder in it")
-    ours = [*replaces, ".DS_Store"]
-    others = sorted(name for name in os.listdir(path) if not any(fnmatch.fnmatchcase(name, p) for p in ours))
+    recorded = _recorded(Path(path, "config.json"))
+    ours = {".DS_Store", *(name for name in recorded if any(fnmatch.fnmatchcase(name, p) for p in replaces))}
+    others = sorted(entry.name for entry in Path(path).iterdir() if entry.name not in ours or not entry.is_file())
     if others:
         shown = ", ".join(others[:3]) + (", ..." if len(others) > 3 else "")
         raise InputError(f"{path} holds other files ({shown}), which would be lost; name a new or empty folder")
 
 
+def _recorded(record: Path) -> list[str]:
+    try:
+        return [record.name, *json.loads(record.read_bytes())["files"].keys()]
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return []
+
+
 @contextmanager
-def _draft_of(path: StrPath, folder: bool) -> Iterator[tuple[Path, Path]]:
+def _draft_of(path: StrPath, folder: bool, shown: StrPath | None = None) -> Iterator[tuple[Path, Path]]:
     final = Path(os.path.realpath(path))
     draft = _hidden_name(final)
     lock = None
@@ -117,7 +181,7 @@ def _draft_of(path: StrPath, folder: bool) -> Iterator[tuple[Path, Path]]:
     except OSError as error:
         # A failed write (a full disk) names no file, or the hidden one; the user knows only `path`.
         if error.errno and (error.filename is None or str(error.filename).startswith(str(draft))):
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+            raise OSError(error.errno, error.strerror, os.fspath(shown or path)) from error
         raise
     finally:
         _remove(draft)

@@ -1,7 +1,7 @@
 """Clean parallel text, learn subwords, and write a data folder for fairseq-train.
 
 A PREFIX names PREFIX.SRC and PREFIX.TGT, each plain or ending in .gz, .xz or .sgm; or WMT's PREFIX-src.SRC.sgm and
-PREFIX-ref.TGT.sgm; or a .tsv file with the source in its first column and the target in its second.
+PREFIX-ref.TGT.sgm; or WMT's .xml file; or a .tsv file, whose first two columns are the source and the target.
 Only training pairs are ever dropped, and then whole.
 """
 
@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--train", required=True, nargs="+", action="extend", metavar="PREFIX", help="one or more training corpora")
     add("--valid", required=True, metavar="PREFIX", help="the validation set")
     add("--test", metavar="PREFIX", help="the test set")
+    add("--columns", type=_columns, metavar="S,T", help="the source and target columns of .tsv files (default: 1,2)")
     add("-o", "--output", required=True, metavar="DIR", help="the data folder to write")
     add(
         "--subwords",
@@ -34,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--separate-vocabularies", action="store_true", help="a dictionary for each language, not a joint one")
     add("--like", metavar="DIR", help="reuse the subword model and dictionaries of this data folder")
     add("--train-tokenized", action="store_true", help="with BPE: the training text is Moses-tokenised already")
+    add("--no-stand-ins", action="store_true", help="do not teach the model to copy URLs, tags and placeholders")
     add(
         "--max-length",
         type=options.positive,
@@ -47,9 +49,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=options.positive,
         default=available_cores(),
         metavar="N",
-        help="processes (default: all cores)",
+        help="processes (default, and at most: all cores)",
     )
     options.add_encoding(parser)
+
+
+def _columns(text: str) -> tuple[int, int]:
+    source, comma, target = text.partition(",")
+    if not comma or options.positive(source) == options.positive(target):
+        raise argparse.ArgumentTypeError(f"must be two different column numbers, such as 2,3, not {text!r}")
+    return int(source), int(target)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -75,6 +84,8 @@ def run(args: argparse.Namespace) -> None:
         train_tokenized=args.train_tokenized,
         like=args.like,
         encoding=args.encoding,
+        columns=args.columns,
+        stand_ins=not args.no_stand_ins,
         workers=args.workers,
     )
     record = prepare(job, args.output)

@@ -1,50 +1,59 @@
-"""Parallel text as it is distributed: a file for each language, WMT's SGML, or two columns of one file."""
+"""Parallel text as it is distributed: a file for each language, WMT's SGML or XML, or two columns of one file."""
 
-import re
+import os
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 
 from aan_plugin.errors import InputError
+from aan_plugin.text import tables, wmt
 from aan_plugin.text.cleaning import clean
 from aan_plugin.text.lines import LineReader
-from aan_plugin.text.segments import Side, open_segments
-
-_PACKED = ("", ".gz", ".xz", ".bz2")
-_MARKUP = re.compile(
-    r"""<doc\b[^>]*?docid=["']?([^"'>]*)|<seg\b(?:[^>]*?id=["']?(\w*))?[^>]*>(.*?)</seg>|<seg\b""", re.I
-)
+from aan_plugin.text.segments import PACKED, Side, markup_of, open_segments
 
 
-def read_pairs(prefix: str, source: str, target: str, encoding: str | None = None) -> Iterator[tuple[str, str]]:
+def read_pairs(
+    prefix: str, source: str, target: str, encoding: str | None = None, columns: tuple[int, int] | None = None
+) -> Iterator[tuple[str, str]]:
     """The cleaned pairs of PREFIX.SOURCE and PREFIX.TARGET, or of another form that ``locate`` finds."""
     paths = locate(prefix, source, target)
+    if is_table(paths):
+        return tables.read_columns(paths[0], (source, target), columns, encoding)
     if len(paths) == 1:
-        return _columns(paths[0], encoding)
+        return _xml_pairs(paths[0], source, target, encoding)
     if all(map(is_sgml, paths)):
         return _aligned_segments(paths, encoding)
     return _side_by_side(paths, encoding)
 
 
 def locate(prefix: str, source: str, target: str) -> list[str]:
-    """Two files, or one of tab-separated columns."""
+    """Two files, or one: of tab-separated columns, or of WMT's XML."""
     sides = [
-        _find(f"{prefix}.{lang}", f"{prefix}.{lang}.sgm", f"{prefix}-{role}.{lang}.sgm")
+        _find(prefix, f".{lang}", f".{lang}.sgm", f"-{role}.{lang}.sgm")
         for lang, role in ((source, "src"), (target, "ref"))
     ]
     if sides[0] and sides[1]:
         return [sides[0], sides[1]]
-    if not any(sides) and (table := _find(f"{prefix}.tsv", *[prefix] * (".tsv" in Path(prefix).suffixes))):
-        return [table]
+    if not any(sides):
+        single = _find(prefix, ".tsv", ".xml")
+        if not single and {".tsv", ".xml"} & set(Path(prefix.lower()).suffixes):
+            single = _find(prefix, "")
+        if single:
+            return [single]
     missing = " or ".join(f"{prefix}.{lang}" for lang, found in zip((source, target), sides, strict=True) if not found)
     raise InputError(
         f"there is no {missing}. Give the part of the name before .{source} and .{target} "
-        "(each may end in .gz, .xz or .sgm), or a .tsv file"
+        "(each may end in .gz, .xz or .sgm), or a .tsv or .xml file"
     )
 
 
+def is_table(paths: list[str]) -> bool:
+    """Of what ``locate`` returned."""
+    return len(paths) == 1 and markup_of(paths[0]) != "xml"
+
+
 def is_sgml(path: str) -> bool:
-    return path.lower().endswith(tuple(f".sgm{ending}" for ending in _PACKED))
+    return markup_of(path) == "sgml"
 
 
 def read_side(path: str, encoding: str | None = None, *, side: Side = "reference", raw: bool = False) -> Iterator[str]:
@@ -53,16 +62,33 @@ def read_side(path: str, encoding: str | None = None, *, side: Side = "reference
         yield from reader
 
 
-def _find(*names: str) -> str | None:
-    paths = (Path(name + ending) for name in names for ending in _PACKED)
+def _find(prefix: str, *suffixes: str) -> str | None:
+    """The first that exists, plain or compressed; failing that, with its suffixes in any letter case."""
+    endings = [suffix + packed for suffix in suffixes for packed in PACKED]
+    folder, stem = os.path.split(prefix)
+    try:
+        written = {
+            name[len(stem) :].lower(): name[len(stem) :]
+            for name in sorted(os.listdir(folder or "."))
+            if name.startswith(stem)
+        }
+    except OSError:
+        written = {}
+    endings += [written[ending.lower()] for ending in endings if ending.lower() in written]
+    paths = (Path(prefix + ending) for ending in endings)
     return next((str(path) for path in paths if path.exists() and not path.is_dir()), None)
 
 
 def _side_by_side(paths: list[str], encoding: str | None) -> Iterator[tuple[str, str]]:
-    rows = zip_longest(*(read_side(path, encoding) for path in paths))
+    """Blank lines after the other file's end are no sentences."""
+    rows = zip_longest(read_side(paths[0], encoding, side="source"), read_side(paths[1], encoding))
     for shorter, (left, right) in enumerate(rows):
         if left is None or right is None:
-            longer = shorter + 1 + sum(1 for _ in rows)
+            longer, blank = shorter, True
+            for row in chain([(left, right)], rows):
+                longer, blank = longer + 1, blank and not any(row)
+            if blank:
+                return
             raise _unequal(paths, *((shorter, longer) if left is None else (longer, shorter)))
         yield left, right
 
@@ -71,43 +97,26 @@ def _unequal(paths: list[str], left: int, right: int) -> InputError:
     return InputError(f"{paths[0]} has {left} lines but {paths[1]} has {right}; they must match line for line")
 
 
-def _columns(path: str, encoding: str | None) -> Iterator[tuple[str, str]]:
-    """Source, then target. Further columns are ignored if every line has as many: otherwise a tab is inside a text."""
-    width = 0
+def _xml_pairs(path: str, source: str, target: str, encoding: str | None) -> Iterator[tuple[str, str]]:
+    """With each segment's first reference, in either direction."""
     with LineReader(path, encoding, raw=True) as reader:
-        for line in reader:
-            fields = [clean(field) for field in line.split("\t")]
-            if not any(fields):
-                yield "", ""
-                continue
-            width = width or max(2, len(fields))
-            if len(fields) != width:
-                raise InputError(
-                    f"{path}, line {reader.number}: expected {width} tab-separated columns, not {len(fields)}"
-                )
-            yield fields[0], fields[1]
+        test_set = wmt.XmlSet(reader, path)
+    forward = test_set.is_from(source)
+    if not forward and not test_set.is_from(target):
+        raise InputError(f"{path}: its source is in neither {source} nor {target}")
+    references = map(wmt.first_of, test_set.references(target if forward else source, strict=True))
+    for original, translation in zip(map(clean, test_set.source()), map(clean, references), strict=True):
+        yield (original, translation) if forward else (translation, original)
 
 
-def _segments(path: str, encoding: str | None) -> Iterator[tuple[tuple[str, str], str]]:
-    """Each segment's document and id, and its text. WMT's files are not well-formed XML, so they are read by line."""
-    document, found = "", False
+def _segments(path: str, encoding: str | None) -> list[tuple[wmt.Key, str]]:
     with LineReader(path, encoding) as reader:
-        for line in reader:
-            for match in _MARKUP.finditer(line):
-                if match[1] is not None:
-                    document = match[1]
-                elif match[3] is None:
-                    raise InputError(f"{path}, line {reader.number}: a <seg> does not end on its line")
-                else:
-                    found = True
-                    yield (document, match[2]), match[3].strip()
-    if not found:
-        raise InputError(f"{path} has no <seg> lines, so it is not WMT's SGML")
+        return [(key, clean(wmt.first_of(row))) for key, row in wmt.sgml_segments(reader, path)]
 
 
 def _aligned_segments(paths: list[str], encoding: str | None) -> Iterator[tuple[str, str]]:
     """Paired by document and id where the files order their documents differently."""
-    left, right = (list(_segments(path, encoding)) for path in paths)
+    left, right = (_segments(path, encoding) for path in paths)
     if len(left) != len(right):
         raise _unequal(paths, len(left), len(right))
     by_key = dict(right)

@@ -44,7 +44,7 @@ def decompress(stream: Any) -> Iterator[bytes]:
         with xopen(stream, "rb", threads=0) as unpacked:
             if isinstance(unpacked, lzma.LZMAFile | bz2.BZ2File):
                 # lzma and bz2 take a damaged later member for padding, and would end there without a word.
-                unpacked._buffer.raw._trailing_error = ()  # type: ignore[attr-defined]
+                unpacked._buffer.raw._trailing_error = ()  # type: ignore[union-attr]
             yield from iter(partial(unpacked.read1, CHUNK), b"")  # type: ignore[attr-defined]
     except EOFError:
         raise UnreadableError("the compressed data ends early; the file is cut short") from None

@@ -6,10 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from aan_plugin.errors import InputError
+from aan_plugin.text.reserved import RESERVED
 from aan_plugin.text.vocabulary import BOS, EOS, PAD, UNK
 
 _USUAL_SIZE, _SMALLEST_SIZE = 32_000, 256
 _CHARACTERS_PER_PIECE = 1000  # of text, so that most pieces are seen often enough to be learnt
+_FIXED_PIECES = 256 + len(RESERVED)  # a piece for each byte, and the reserved symbols
+_ROOM_TO_LEARN = 1000
 
 
 def fitting_size(characters: int) -> int:
@@ -18,7 +21,10 @@ def fitting_size(characters: int) -> int:
 
 
 def learn_sentencepiece(lines: Sequence[str], size: int, exact: bool) -> bytes:
-    """A BPE model of at most ``size`` pieces. Unless ``exact``, the size grows to hold the alphabet."""
+    """A BPE model of at most ``size`` pieces. Unless ``exact``, the size grows to hold the alphabet.
+
+    The fixed pieces come on top of a size so small that they would crowd out what is learnt.
+    """
     import sentencepiece
 
     alphabet: set[str] = set()
@@ -26,13 +32,17 @@ def learn_sentencepiece(lines: Sequence[str], size: int, exact: bool) -> bytes:
         alphabet.update(line)
     if not exact:
         size = max(size, min(_USUAL_SIZE, 2 * len(alphabet) + 8))
+    total = size if size - _FIXED_PIECES >= max(_ROOM_TO_LEARN, 2 * len(alphabet) + 8) else size + _FIXED_PIECES
+    most = _FIXED_PIECES + _ROOM_TO_LEARN + len(alphabet) + sum(map(len, lines))  # each merge uses up a character
     model = io.BytesIO()
     try:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(lines),
             model_writer=model,
             model_type="bpe",
-            vocab_size=size,
+            vocab_size=min(total, most),
+            byte_fallback=True,
+            user_defined_symbols=list(RESERVED),
             hard_vocab_limit=False,
             character_coverage=1.0 if 2 * len(alphabet) < size else 0.9995,
             normalization_rule_name="identity",  # the text is clean, and NFKC would change what translations can say
@@ -56,6 +66,7 @@ def learn_bpe(words: Counter[str], merges: int) -> bytes:
     from subword_nmt.learn_bpe import learn_bpe as learn
 
     codes = io.StringIO()
+    merges = min(merges, sum(map(len, words)))
     if any(len(word) > 1 for word in words):
         with contextlib.redirect_stderr(io.StringIO()):
             learn([f"{word} {count}" for word, count in sorted(words.items())], codes, merges, is_dict=True)

@@ -9,7 +9,7 @@ import stat
 import sys
 from collections import deque
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 MAX_LINE_CHARS = 1_000_000
 
+_Reader = TypeVar("_Reader", bound="LineReader")
 _INNER_CR = re.compile(r"[^\r\n]\r+[^\r\n]")
 _CR_OR_LF = re.compile(r"\r\n|\n|\r(?!\Z)")  # a last CR waits to see whether LF follows
 
@@ -100,7 +101,7 @@ class LineReader:
         if self._owned:
             self._file.close()
 
-    def __enter__(self) -> "LineReader":
+    def __enter__(self: _Reader) -> _Reader:
         return self
 
     def __exit__(self, *_: object) -> None:

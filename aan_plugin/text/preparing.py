@@ -1,14 +1,13 @@
 """From parallel text to a fairseq data folder. The text is streamed: only a sample and the held-out sets are held."""
 
-import json
+import itertools
 import logging
 import random
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,23 +15,23 @@ import numpy as np
 from tqdm import tqdm
 
 from aan_plugin.errors import InputError
-from aan_plugin.files import atomic_folder
-from aan_plugin.text import binary, corpus, learning
+from aan_plugin.text import binary, corpus, learning, reserved, stand_ins
+from aan_plugin.text.data_folder import RECORD as RECORD
+from aan_plugin.text.data_folder import DataFolder
 from aan_plugin.text.segmenting import Chunk, Limits, Pairs, Segmenter, Side, Tokeniser
 from aan_plugin.text.subwords import BPE_FILE, SPM_FILE, SentencePiece, find_subword_model
 from aan_plugin.text.vocabulary import EOS, Vocabulary
-from aan_plugin.workers import ordered_map
+from aan_plugin.workers import available_cores, ordered_map
 
 logger = logging.getLogger(__name__)
 
-FORMAT = 1
-RECORD = "prepare.json"
 REASONS = {"empty": "with an empty side", "too_long": "over --max-length", "ratio": "over --max-ratio"}
 
 _CHUNK_PAIRS = 5000
 _SAMPLE_CHARACTERS = 100_000_000  # what sentencepiece learns from; this bounds its memory
 _LONGEST_PIECE = 32  # characters, generously: a line that is longer than max_length of these cannot pass
 _USUAL_POSITIONS = 1024
+_USUAL_PAIRS = 20_000  # short pairs, whose words tell a long sentence from junk
 
 
 @dataclass(frozen=True)
@@ -49,20 +48,20 @@ class Preparation:
     train_tokenized: bool = False
     like: str | None = None
     encoding: str | None = None
+    columns: tuple[int, int] | None = None
+    stand_ins: bool = True
     workers: int = 1
 
 
 def prepare(job: Preparation, output: str) -> dict[str, Any]:
-    """Write the folder whole or not at all, and return its record."""
-    inputs = [path for prefix in (*job.train, *job.held_out.values()) for path in corpus.locate(prefix, *job.langs)]
-    for path in inputs:
-        if Path(output).resolve() in Path(path).resolve().parents:
-            raise InputError(f"-o {output} would be replaced, but holds the input {path}; name another folder")
-    ours = [RECORD, SPM_FILE, BPE_FILE, "dict.*.txt", "train.*", "valid.*", "test.*"]
-    with atomic_folder(output, ours if Path(output, RECORD).exists() else ()) as folder:
-        record = _Builder(job, folder).build()
-        (folder / RECORD).write_text(json.dumps(record, indent=2) + "\n")
-    return record
+    """Write all of the folder's files or none, and return its record."""
+    corpora = [corpus.locate(prefix, *job.langs) for prefix in (*job.train, *job.held_out.values())]
+    if job.columns and not any(map(corpus.is_table, corpora)):
+        raise InputError("--columns picks the columns of a .tsv file, but no corpus is one")
+    folder = DataFolder(output, job.langs, ["train", *job.held_out], [path for paths in corpora for path in paths])
+    with folder.draft() as draft:
+        folder.record.update(_Builder(job, draft).build())
+    return folder.record
 
 
 class _Builder:
@@ -71,7 +70,7 @@ class _Builder:
         self.spool = self.scratch / "pairs"  # tab-separated, which is safe: cleaned text has no tab
         self.dropped: Counter[str] = Counter(dict.fromkeys(REASONS, 0))
         self.overlap: Counter[str] = Counter()
-        self.pairs = self.characters = 0
+        self.pairs = self.characters = self.stand_ins = 0
 
     def build(self) -> dict[str, Any]:
         job = self.job
@@ -81,12 +80,15 @@ class _Builder:
         self._spool_training_text(held_out)
         model = self._subword_model()
         segmenter = partial(Segmenter, str(model), job.langs)
-        chunks = self._map(partial(segmenter, job.limits, job.train_tokenized), "segmenting")
+        teach = job.stand_ins and self.pairs >= stand_ins.FEWEST_PAIRS
+        if given and not reserved.trained_symbols(*given):
+            teach = False
+        chunks = self._map(partial(segmenter, given, job.limits, job.train_tokenized, teach), "segmenting")
         splits = {"train": self._collect("train", chunks)}
         self._report(kept := splits["train"][0].sentences)
-        for split, pairs in held_out.items():
-            splits[split] = self._collect(split, [segmenter(None, False)(pairs)])
         vocabularies = given or self._vocabularies(model, splits["train"])
+        for split, pairs in held_out.items():
+            splits[split] = self._collect(split, [segmenter(vocabularies)(pairs)])
         for lang, vocabulary in zip(job.langs, vocabularies, strict=True):
             vocabulary.save(self.folder / f"dict.{lang}.txt")
         for split, sides in splits.items():
@@ -97,19 +99,20 @@ class _Builder:
                     logger.warning(message, split, lang, lengths.argmax() + 1, lengths.max())
         shutil.rmtree(self.scratch)
         return {
-            "format": FORMAT,
-            "source_lang": job.langs[0],
-            "target_lang": job.langs[1],
             "subwords": model.name,
             "train_tokenized": job.train_tokenized,
             "vocabulary": [len(vocabulary) for vocabulary in vocabularies],
             "pairs": {"train": kept, **{split: len(pairs) for split, pairs in held_out.items()}},
             "dropped": dict(self.dropped),
+            "stand_ins": self.stand_ins,
             "overlap": {split: self.overlap[split] for split in held_out},
         }
 
+    def _read(self, prefix: str) -> Iterator[tuple[str, str]]:
+        return corpus.read_pairs(prefix, *self.job.langs, self.job.encoding, self.job.columns)
+
     def _read_held_out(self, prefix: str) -> Pairs:
-        pairs: Pairs = list(corpus.read_pairs(prefix, *self.job.langs, self.job.encoding))
+        pairs: Pairs = list(self._read(prefix))
         if not pairs:
             raise InputError(f"{' and '.join(corpus.locate(prefix, *self.job.langs))}: no lines")
         return pairs
@@ -118,9 +121,7 @@ class _Builder:
         unseen = {split: Counter(pair[0] for pair in pairs) for split, pairs in held_out.items()}
         watched = {source for sources in unseen.values() for source in sources}
         longest = _LONGEST_PIECE * self.job.limits.max_length
-        pairs = (
-            pair for prefix in self.job.train for pair in corpus.read_pairs(prefix, *self.job.langs, self.job.encoding)
-        )
+        pairs = (pair for prefix in self.job.train for pair in self._read(prefix))
         with open(self.spool, "w", encoding="utf-8", newline="\n") as spool:
             for source, target in _progress(pairs, "reading"):
                 if not source or not target or len(source) > longest or len(target) > longest:
@@ -144,8 +145,8 @@ class _Builder:
 
     def _map(self, maker: Callable[[], Any], label: str) -> Iterator[Any]:
         rows = iter(_progress(self._rows(), label, self.pairs))
-        workers = min(self.job.workers, 1 + self.pairs // (2 * _CHUNK_PAIRS))
-        return ordered_map([maker] * workers, iter(lambda: list(islice(rows, _CHUNK_PAIRS)), []))
+        workers = min(self.job.workers, available_cores(), 1 + self.pairs // (2 * _CHUNK_PAIRS))
+        return ordered_map([maker] * workers, iter(lambda: list(itertools.islice(rows, _CHUNK_PAIRS)), []))
 
     def _subword_model(self) -> Path:
         job = self.job
@@ -153,32 +154,50 @@ class _Builder:
             if (found := find_subword_model(job.like)) is None:
                 raise InputError(f"--like {job.like}: it has no {SPM_FILE} or {BPE_FILE}")
             return Path(shutil.copyfile(found, self.folder / found.name))
-        size = job.vocab_size or learning.fitting_size(self.characters)
+        junk = self._likely_dropped()
+        characters = self.characters - sum(junk.values())
+        size = job.vocab_size or learning.fitting_size(characters)
         if job.subwords == "bpe":
-            words = self._tokenise()
+            words = self._tokenise(junk)
             logger.info("learning up to %d BPE merges", size)
             path, model = self.folder / BPE_FILE, learning.learn_bpe(words, size)
         else:
             logger.info("learning up to %d sentencepiece pieces", size)
-            draw, share = random.Random(0).random, _SAMPLE_CHARACTERS / self.characters
-            sample = [text for row in self._rows() if draw() < share for text in row]
+            draw, share = random.Random(0).random, _SAMPLE_CHARACTERS / characters
+            sample = [text for i, row in enumerate(self._rows()) if i not in junk and draw() < share for text in row]
             path, model = self.folder / SPM_FILE, learning.learn_sentencepiece(sample, size, bool(job.vocab_size))
         path.write_bytes(model)
         return path
 
-    def _tokenise(self) -> Counter[str]:
+    def _likely_dropped(self) -> dict[int, int]:
+        """The rows to learn no subwords from, with their lengths. A few lines of junk would take most of the merges."""
+        limits = self.job.limits
+        short = (row for row in self._rows() if max(map(len, row)) <= limits.max_length)
+        words = {word for row in itertools.islice(short, _USUAL_PAIRS) for text in row for word in text.split()}
+        junk = {
+            number: len(source) + len(target)
+            for number, (source, target) in enumerate(self._rows())
+            if limits.likely_fault(source, target, words)
+        }
+        return junk if len(junk) < 0.9 * self.pairs else {}  # then the guess does not suit this text
+
+    def _tokenise(self, junk: Container[int]) -> Counter[str]:
+        """Add the tokens to the spool, and count those that are not in `junk`."""
         words: Counter[str] = Counter()
+        numbers = itertools.count()
         with open(self.scratch / "tokens", "w", encoding="utf-8", newline="\n") as spool:
             for rows, counts in self._map(partial(Tokeniser, self.job.langs, self.job.train_tokenized), "tokenising"):
                 spool.writelines("\t".join(row) + "\n" for row in rows)
                 words.update(counts)
+                words.subtract(word for row in rows if next(numbers) in junk for word in " ".join(row[2:]).split())
         (self.scratch / "tokens").replace(self.spool)
-        return words
+        return +words
 
     def _collect(self, split: str, chunks: Iterable[Chunk]) -> list["_SideWriter"]:
         writers = [_SideWriter(self.scratch / f"{split}.{lang}") for lang in self.job.langs]
         for chunk in chunks:
             self.dropped.update(chunk.dropped)
+            self.stand_ins += chunk.stand_ins
             for lang, writer, text, side in zip(self.job.langs, writers, chunk.texts, chunk.sides, strict=True):
                 writer.add(side)
                 with open(self.folder / f"{split}.{lang}", "ab") as file:
@@ -203,6 +222,8 @@ class _Builder:
         if not kept:
             raise InputError(f"no training pair is left in {', '.join(self.job.train)}; dropped {reasons}")
         logger.info("kept %d training pairs; dropped %s", kept, reasons)
+        if self.stand_ins:
+            logger.info("%d of them teach the model to copy reserved symbols", self.stand_ins)
 
 
 class _SideWriter:

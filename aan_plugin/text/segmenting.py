@@ -1,6 +1,7 @@
 """What `aan prepare`'s workers do to a chunk of pairs."""
 
 from collections import Counter
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
@@ -8,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from aan_plugin.text import moses
-from aan_plugin.text.subwords import MosesBPE, SentencePiece, load_codec
+from aan_plugin.text.stand_ins import with_stand_ins
+from aan_plugin.text.subwords import MosesBPE, load_codec
+from aan_plugin.text.vocabulary import Vocabulary
 
 Pairs = list[tuple[str, ...]]
 _SHORT = 5  # for the ratio, a shorter side counts as this many pieces: short sentences vary a lot
@@ -26,6 +29,7 @@ class Chunk(NamedTuple):
     texts: list[str]  # for each language, the lines that were kept
     sides: list[Side]
     dropped: Counter[str]
+    stand_ins: int  # how many pairs got some
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,15 @@ class Limits:
             return "too_long"
         return "ratio" if longer > self.max_ratio * max(shorter, _SHORT) else None
 
+    def likely_fault(self, source: str, target: str, words: Container[str]) -> bool:
+        """A guess before there are pieces to count: one for each of the usual `words`, more for any other."""
+        shorter, longer = sorted((len(source.encode()), len(target.encode())))
+        if longer > 2 * self.max_ratio * max(shorter, 4 * _SHORT):
+            return True
+        long_sides = (text for text in (source, target) if len(text) > self.max_length)
+        pieces = (sum(1 if word in words else 1 + len(word) // 2 for word in text.split()) for text in long_sides)
+        return any(count > self.max_length for count in pieces)
+
 
 class Tokeniser:
     """Appends each pair's Moses tokens to it, and counts them."""
@@ -54,32 +67,57 @@ class Tokeniser:
 
 
 class Segmenter:
-    """Cuts pairs into pieces, and with ``limits`` drops those that break them. A row may end with its Moses tokens."""
+    """Cuts pairs into pieces, and with ``limits`` drops those that break them. A row may end with its Moses tokens.
 
-    def __init__(self, model: str, langs: tuple[str, str], limits: Limits | None, tokenized: bool) -> None:
-        self.codecs = [load_codec(model, lang) for lang in langs]
-        self.limits, self.tokenized = limits, tokenized
+    A piece that ``vocabularies`` lack is split further. Stand-ins go into the pieces, never into the text.
+    """
+
+    def __init__(
+        self,
+        model: str,
+        langs: tuple[str, str],
+        vocabularies: Sequence[Vocabulary] | None,
+        limits: Limits | None = None,
+        tokenized: bool = False,
+        stand_ins: bool = False,
+    ) -> None:
+        known = vocabularies or (None, None)
+        self.codecs = [load_codec(model, lang, words) for lang, words in zip(langs, known, strict=True)]
+        self.limits, self.tokenized, self.stand_ins = limits, tokenized, stand_ins
 
     def __call__(self, pairs: Pairs) -> Chunk:
-        left, right = (self._cut(side, pairs) for side in range(2))
-        faults = [self.limits and self.limits.fault(len(a), len(b)) for a, b in zip(left, right, strict=True)]
-        kept = [i for i, fault in enumerate(faults) if not fault]
-        texts = ["".join(pairs[i][side] + "\n" for i in kept) for side in range(2)]
-        sides = [self._side(side, [lines[i] for i in kept]) for side, lines in enumerate((left, right))]
-        return Chunk(texts, sides, Counter(fault for fault in faults if fault))
+        texts: tuple[list[str], list[str]] = [], []
+        kept: list[list[list[str]]] = []
+        dropped: Counter[str] = Counter()
+        stand_ins = 0
+        for row in pairs:
+            tokenized = self.tokenized or len(row) > 2
+            pieces = self._cut(row[-2:], tokenized)
+            if fault := self._fault(pieces):
+                dropped[fault] += 1
+                continue
+            if self.stand_ins and (variant := with_stand_ins(row[-2], row[-1], tokenized)):
+                varied = self._cut(variant, tokenized)
+                if not self._fault(varied):
+                    pieces, stand_ins = varied, stand_ins + 1
+            kept.append(pieces)
+            for side, lines in enumerate(texts):
+                lines.append(row[side] + "\n")
+        sides = [_side([pieces[side] for pieces in kept]) for side in range(2)]
+        return Chunk(["".join(lines) for lines in texts], sides, dropped, stand_ins)
 
-    def _cut(self, side: int, pairs: Pairs) -> list[list]:
-        codec = self.codecs[side]
-        if isinstance(codec, SentencePiece):
-            return codec.processor.encode([pair[side] for pair in pairs], num_threads=1)
-        assert isinstance(codec, MosesBPE)
-        return [codec.segment(p[side - 2]) if self.tokenized or len(p) > 2 else codec.encode(p[side]) for p in pairs]
+    def _cut(self, pair: Sequence[str], tokenized: bool) -> list[list[str]]:
+        return [
+            codec.segment(text) if tokenized and isinstance(codec, MosesBPE) else codec.encode(text)
+            for codec, text in zip(self.codecs, pair, strict=True)
+        ]
 
-    def _side(self, side: int, lines: list[list]) -> Side:
-        codec, lengths = self.codecs[side], np.array([len(line) for line in lines], np.int32)
-        if isinstance(codec, SentencePiece):
-            seen, ids = np.unique(np.fromiter(chain.from_iterable(lines), np.int32), return_inverse=True)
-            return Side([codec.processor.id_to_piece(i) for i in seen.tolist()], ids.astype(np.int32), lengths)
-        numbers: dict[str, int] = {}
-        ids = np.array([numbers.setdefault(piece, len(numbers)) for piece in chain.from_iterable(lines)], np.int32)
-        return Side(list(numbers), ids, lengths)
+    def _fault(self, pieces: list[list[str]]) -> str | None:
+        return self.limits.fault(len(pieces[0]), len(pieces[1])) if self.limits else None
+
+
+def _side(lines: list[list[str]]) -> Side:
+    pieces = list(chain.from_iterable(lines))
+    numbers = {piece: number for number, piece in enumerate(dict.fromkeys(pieces))}
+    ids = np.fromiter(map(numbers.__getitem__, pieces), np.int32, len(pieces))
+    return Side(list(numbers), ids, np.array([len(line) for line in lines], np.int32))
