@@ -7,7 +7,7 @@ from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
 from aan_plugin.text.cleaning import clean
 from aan_plugin.text.lines import MAX_LINE_CHARS
-from aan_plugin.translating.documents import translate_lines
+from aan_plugin.translating.documents import Documents
 from aan_plugin.translating.model import SHORTLIST_SIZE, Model
 from aan_plugin.translating.results import Translation, Warnings
 from aan_plugin.translating.settings import Settings
@@ -20,12 +20,12 @@ class Translator:
     >>> translator.translate(["A dog runs."])
     ['Ein Hund rennt.']
 
-    Bad input raises ``InputError``. Split and cut lines are logged as warnings, under ``aan_plugin``.
+    Bad input raises ``InputError``. Warnings, and the count of spans carried over, are logged under ``aan_plugin``.
     """
 
     def __init__(self, model: Model) -> None:
         """Use ``load``."""
-        self._model = model
+        self._model, self._documents = model, Documents(model)
 
     @classmethod
     def load(
@@ -51,6 +51,8 @@ class Translator:
         *,
         lenpen: float = 1.0,
         shortlist: bool | int = False,
+        split: str | None = None,
+        carry: bool = True,
     ) -> list[str]:
         """Return one translation for each string, in order. A blank string gives "".
 
@@ -61,8 +63,22 @@ class Translator:
             max_len_a, max_len_b: a translation has at most ``a * source pieces + b`` pieces.
             lenpen: a score is divided by its length to this power, so higher values favour longer output.
             shortlist: whether to choose from the model's shortlist only, or that list's size.
+            split: "sentences" translates each sentence of a string by itself, and "none" keeps the string whole. By
+                default, the model folder decides.
+            carry: whether addresses, tags, placeholders and what the model does not know are copied to the translation.
         """
-        found = self.nbest(lines, 1, beam, batch_size, max_len_a, max_len_b, lenpen=lenpen, shortlist=shortlist)
+        found = self.nbest(
+            lines,
+            1,
+            beam,
+            batch_size,
+            max_len_a,
+            max_len_b,
+            lenpen=lenpen,
+            shortlist=shortlist,
+            split=split,
+            carry=carry,
+        )
         return [translations[0].text for translations in found]
 
     def nbest(
@@ -76,16 +92,19 @@ class Translator:
         *,
         lenpen: float = 1.0,
         shortlist: bool | int = False,
+        split: str | None = None,
+        carry: bool = True,
     ) -> list[list[Translation]]:
         """As ``translate``, but return up to ``n`` translations of each string with their scores, best first."""
         size = SHORTLIST_SIZE if shortlist is True else shortlist or None
-        settings = Settings(SearchOptions(beam, n, lenpen), max_len_a, max_len_b, size)
-        found = translate_lines(self._model, _cleaned(lines, "lines"), settings, batch_size)
+        settings = Settings(SearchOptions(beam, n, lenpen), max_len_a, max_len_b, size, split, carry)
+        sources = _cleaned(lines, "lines")
+        results = self._documents.translate(sources, settings, batch_size)
         warnings = Warnings()
-        for number, translations in enumerate(found, 1):
-            warnings.check(number, translations[0])
+        for number, (source, result) in enumerate(zip(sources, results, strict=True), 1):
+            warnings.check(number, source, result)
         warnings.finish()
-        return found
+        return [result.translations for result in results]
 
     def score(self, sources: Iterable[str], translations: Iterable[str], batch_size: int | None = None) -> list[float]:
         """Return the mean natural log-probability of each translation's pieces, the end of the sentence included."""

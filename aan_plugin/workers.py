@@ -1,5 +1,6 @@
 """Worker processes whose results come back in order, with a bounded number of jobs in flight."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -10,6 +11,8 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
+logger = logging.getLogger(__name__)
+
 WAIT: Any = object()
 """Not a job: it asks for every result so far, because the next job may be long in coming."""
 
@@ -18,6 +21,14 @@ _state: dict[str, Any] = {}
 
 def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def usable_workers(asked: int) -> int:
+    """More processes than cores would add nothing but memory."""
+    cores = available_cores()
+    if asked > cores:
+        logger.warning("--workers is lowered to %d, the number of cores", cores)
+    return min(asked, cores)
 
 
 def ordered_map(makers: Sequence[Callable[[], Callable[[Any], Any]]], jobs: Iterable[Any]) -> Iterator[Any]:

@@ -43,7 +43,7 @@ do_distil() {
         run cp "$text" "$WORK/text/"
     fi
     run aan translate "$WORK/teacher/model" -i "$WORK/text/train.$SOURCE" -o "$WORK/text/train.$TARGET" \
-        --device "${devices%,}" --resume
+        --split none --device "${devices%,}" --resume
 }
 
 do_convert() {

@@ -1,32 +1,44 @@
 """Translate raw text with a model folder. Line N of the output is the translation of line N of the input.
 
-The input may be UTF-8 or UTF-16, plain or compressed with gzip or xz. The output is UTF-8.
+The input is plain text or a WMT test set (.sgm or .xml), in UTF-8 or UTF-16, and may be compressed.
+The output is UTF-8.
 """
 
 import argparse
+import logging
 from dataclasses import asdict
+from typing import Any
 
 from aan_plugin.cli import options
 from aan_plugin.engine.search import RULES, SearchOptions
 from aan_plugin.storage.folder import ModelFolder
 from aan_plugin.text.lines import LineReader
+from aan_plugin.text.segments import PACKED, open_segments
+from aan_plugin.translating.column import ColumnReader
 from aan_plugin.translating.model import SHORTLIST_SIZE
 from aan_plugin.translating.output import open_output
-from aan_plugin.translating.settings import Settings
+from aan_plugin.translating.settings import MOST_PIECES, SPLITS, Settings
 from aan_plugin.translating.streaming import Job, translate_stream
-from aan_plugin.workers import available_cores
+from aan_plugin.workers import available_cores, usable_workers
+
+logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a folder made by aan export")
     add = parser.add_argument_group("input and output").add_argument
     add("-i", "--input", default="-", metavar="FILE", help="default: standard input")
+    add("--column", type=options.positive, metavar="N", help="translate column N of tab-separated rows, from 1")
     add("-o", "--output", metavar="FILE", help="it appears only when whole (default: standard output)")
     add("--resume", action="store_true", help="go on with an -o job that was stopped")
     add("--scores", action="store_true", help="write line number, score and translation, separated by tabs")
     add("--nbest", type=options.positive, default=1, metavar="N", help="write the N best; implies --scores")
     add("--jsonl", action="store_true", help="write one JSON object for each line")
     options.add_encoding(parser)
+    add = parser.add_argument_group("text").add_argument
+    add("--split", choices=SPLITS, help="none keeps each line whole (default: sentences, or the model folder's choice)")
+    text = "copy addresses, tags, placeholders and what the model does not know to the translation (default: on)"
+    add("--carry", action=argparse.BooleanOptionalAction, default=True, help=text)
     add = parser.add_argument_group("search").add_argument
     add("--beam", type=options.positive, default=4, metavar="N", help="default: 4")
     add("--lenpen", type=float, default=1.0, metavar="X", help="higher favours longer output (default: 1)")
@@ -38,26 +50,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--shortlist-size", type=options.positive, metavar="N", help=f"implies --shortlist (default: {SHORTLIST_SIZE})")
     add = parser.add_argument_group("speed").add_argument
     add("--device", default="auto", help="cpu, cuda or cuda:N; several, such as cuda:0,cuda:1, share the input")
-    add("--workers", type=options.positive, default=1, metavar="N", help="processes on each device (default: 1)")
+    text = "processes on each device, at most one for each core (default: 1)"
+    add("--workers", type=options.positive, default=1, metavar="N", help=text)
     add("--threads", type=options.positive, metavar="N", help="CPU threads of each process (default: all cores in all)")
     add("--batch-size", type=options.positive, metavar="N", help="sentences in flight (default: by device and beam)")
     options.add_precision(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    search = SearchOptions(
-        args.beam, args.nbest, args.lenpen, no_repeat_ngram_size=args.no_repeat_ngram_size, rule=args.search
-    )
+    ngram = min(args.no_repeat_ngram_size, MOST_PIECES)
+    search = SearchOptions(args.beam, args.nbest, args.lenpen, no_repeat_ngram_size=ngram, rule=args.search)
     shortlist = args.shortlist_size or (SHORTLIST_SIZE if args.shortlist else None)
-    settings = Settings(search, args.max_len_a, args.max_len_b, shortlist)
+    model = ModelFolder.open(args.model)
+    settings = Settings(search, args.max_len_a, args.max_len_b, shortlist, args.split or model.split, args.carry)
     style = "jsonl" if args.jsonl else "scores" if args.scores or args.nbest > 1 else "text"
-    devices = [device.strip() for device in args.device.split(",")] * args.workers
+    devices = [device.strip() for device in args.device.split(",")] * usable_workers(args.workers)
     threads = args.threads or (max(1, available_cores() // len(devices)) if len(devices) > 1 else None)
     job = Job(args.model, devices, args.precision, threads, args.batch_size, settings, style)
-    model = ModelFolder.open(args.model).checksum
-    record = {"model": model, "search": asdict(settings), "output form": style, "--precision": args.precision}
-    with (
-        LineReader(args.input, args.encoding) as reader,
-        open_output(args.output, reader, record, args.resume) as output,
-    ):
+    record: dict[str, Any] = {"model": model.checksum, "search": asdict(settings), "output form": style}
+    record |= {f"--{name}": record["search"].pop(name) for name in ("split", "carry")}
+    record |= {"--precision": args.precision, "--column": args.column}
+    with _open_input(args) as reader, open_output(args.output, reader, model, record, args.resume) as output:
         translate_stream(job, reader, output)
+
+
+def _open_input(args: argparse.Namespace) -> LineReader:
+    if args.column:
+        return ColumnReader(args.input, args.encoding, args.column)
+    if args.input.lower().endswith(tuple(".tsv" + ending for ending in PACKED)):
+        logger.warning("each row of %s is translated whole; --column N picks one column", args.input)
+    return open_segments(args.input, args.encoding)

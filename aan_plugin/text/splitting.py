@@ -1,37 +1,160 @@
-"""Cuts a line that is too long for a model into parts that fit, losing nothing."""
+"""Cuts a line into sentences, and a sentence that is too long for a model into parts that fit, losing nothing.
+
+The text may hold masks. The cuts' texts, end to end, are the text that was cut.
+"""
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
-_SENTENCE_END = re.compile(r"""[.!?…؟।]["'”’»)\]]* |[。！？]+[」』”）]*""")
-_SHORTEST_SENTENCE = 5  # characters; less is taken for an abbreviation, such as "Dr. "
+from aan_plugin.text.spans import BREAK, CLOSER, MASK, OPENER, WORD
 
-Encode = Callable[[str], list[str]]
+UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
+"""The letters of the scripts that put no space between words, for a character class."""
+
+_NO_SPACE_AFTER_STOP = {"zh", "ja"}
+_ORDINALS_WITH_STOP = {"bs", "cs", "da", "de", "et", "fi", "hr", "hu", "is", "lv", "nb", "nn", "no", "pl", "sk", "sl"}
+_ORDINALS_WITH_STOP |= {"sr", "tr"}
+_OTHER_CODES = {
+    **dict.fromkeys(["zho", "chi", "cn", "cmn", "yue", "wuu", "lzh", "hak", "nan", "gan", "zhs", "zht"], "zh"),
+    "jpn": "ja",
+    "jp": "ja",
+    "eng": "en",
+    "deu": "de",
+    "ger": "de",
+    "fra": "fr",
+    "fre": "fr",
+    "spa": "es",
+    "ita": "it",
+    "por": "pt",
+    "nld": "nl",
+    "rus": "ru",
+    "ukr": "uk",
+    "pol": "pl",
+    "ces": "cs",
+    "slk": "sk",
+    "dan": "da",
+    "fin": "fi",
+    "ell": "el",
+    "hin": "hi",
+    "ara": "ar",
+    "arb": "ar",
+    "tur": "tr",
+    "hun": "hu",
+}
+
+_STOPS = ".!?…‼⁇⁈⁉؟۔।॥։።፧။។;"
+_WIDE_STOPS = "。！？｡．"
+_CLOSERS = f"\"'”’“‘»«›‹)\\]{CLOSER}"
+_END = re.compile(
+    rf"(?<![{_STOPS}])(?P<stop>[{_STOPS}]+)(?P<closers>(?:[{_CLOSERS}]| [»›{CLOSER}](?![^\W\d]))*) "
+    rf"|(?P<wide>[{_WIDE_STOPS}]+|(?<=[{UNSPACED}])[!?]+)[」』”’）)】》{CLOSER}]* ?"
+    rf"|(?<=[a-z]{{2}})(?P<tight>[.!?])(?=[A-Z][a-z]* )"
+    rf"|(?P<block>{BREAK}[ {BREAK}]*)"
+)
+_MAY_END = re.compile(rf"[{_STOPS}{_WIDE_STOPS}{BREAK}].")
+_NOT_FOR_LIBRARY = re.compile(rf"[\"“”„«»‹›()\[\]{OPENER}{CLOSER}{BREAK}]|(?<!\w)['‘’]|['‘’](?!\w)")
+_CONTEXT = 40  # characters on each side of a stop
+_ORDINAL = re.compile(r"(?<![\d.,:])\d{1,3}$")
+# German nouns have capitals, so after "3." only a word like these shows that a sentence starts.
+_GERMAN_START = re.compile(
+    r"(?:D(?:er|ie|as|en|em|ann|anach|och|ies\w*|a\w{0,5})|Ein\w{0,2}|Er|Sie|Es|Ich|Wir|Du|Ihr\w{0,2}|Sein\w{0,2}"
+    r"|Aber|Und|Auch|I[mn]|A[mn]|Als|Auf|Bei|Mit|Nach|Für|Wenn|Wie|Was|Wer|So|Man)\b"
+)
+# Captions and headlines often lack their stop: "... onto a truck A man sleeps". But "vitamin A helps" goes on.
+_ENGLISH_START = re.compile(
+    r" (?=(?:An?|The|Two|Three|Four|Five|Some|Several|This|There|These|He|She|They|We|It) [a-z])"
+    r"(?!A (?:is|was|has|and|or|to|in|of|for|with|on|at)\b)"
+)
+_MAY_END_CAPTION = re.compile(
+    r"(?<!\S)(?!(?:the|an|and|or|of|vitamin|hepatitis|influenza|plan|type|group|class|grade|point|option|team|series"
+    r"|section|appendix|annex|figure|table|model|part|letter|column|row|size|phase|category|called|named|said)$)"
+    r"[a-z][a-z-]+$"
+)
 
 
-def split_line(text: str, encode: Encode, room: int) -> list[list[str]]:
-    """The pieces of each part: a sentence; or, of a sentence over ``room`` pieces, some words; or some pieces."""
-    parts = []
-    for sentence in _sentences(text):
-        pieces = encode(sentence)
-        parts += [pieces] if len(pieces) <= room else _by_words(sentence, encode, room)
-    return [part for part in parts if part]
+def base_language(code: str) -> str:
+    """The two-letter code behind spellings such as `ZH`, `zh_TW`, `cmn` and `deu_Latn`."""
+    first = re.split("[-_]", code.lower())[0]
+    return _OTHER_CODES.get(first, first)
 
 
-def _sentences(text: str) -> Iterator[str]:
+def sentence_gap(lang: str) -> str:
+    """What a language writes between two sentences."""
+    return "" if base_language(lang) in _NO_SPACE_AFTER_STOP else " "
+
+
+def split_sentences(text: str, lang: str) -> list[str]:
+    """Each sentence has the space that follows it."""
+    lang = base_language(lang)
+    ends = list(_stopped_ends(text, lang)) if _MAY_END.search(text) else []
+    if lang == "en":
+        ends += _unstopped_ends(text)
+    if not ends:
+        return [text]
+    return [text[start:end] for start, end in pairwise(sorted({0, *ends, len(text)}))]
+
+
+def _stopped_ends(text: str, lang: str) -> Iterator[int]:
     start = 0
-    for match in _SENTENCE_END.finditer(text):
-        if match.end() - start >= _SHORTEST_SENTENCE or not match[0].isascii():
-            yield text[start : match.end()].strip()
-            start = match.end()
-    yield text[start:].strip()
-
-
-def _by_words(sentence: str, encode: Encode, room: int) -> list[list[str]]:
-    parts: list[list[str]] = [[]]
-    for pieces in map(encode, sentence.split(" ")):
-        if len(parts[-1]) + len(pieces) <= room:
-            parts[-1] += pieces
+    for match in _END.finditer(text):
+        before = text[max(start, match.start() - _CONTEXT) : match.start()]
+        after = text[match.end() : match.end() + _CONTEXT]
+        if match["block"]:
+            ends = True
+        elif match["wide"]:
+            quoted = match[0].endswith(("」", "』", "”")) and after.startswith(("と", "って"))
+            ends = not quoted and not (before[-1:].isdigit() and after[:1].isdigit())
         else:
-            parts += [pieces[start : start + room] for start in range(0, len(pieces), room)]
+            ends = _ends_sentence(before, match["stop"] or match["tight"], bool(match["closers"]), after, lang)
+        if ends:
+            start = match.end()
+            yield start
+
+
+def _ends_sentence(before: str, stop: str, closed: bool, after: str, lang: str) -> bool:
+    """sentencex is shown one stop at a time, and no quotes: it would keep a quotation of many sentences whole."""
+    if stop == ";" and lang != "el":
+        return False
+    before, after = (_NOT_FOR_LIBRARY.sub("", side).replace(WORD, "Name").lstrip() for side in (before, after))
+    if not any(map(str.isalpha, before)):
+        return False  # the number of an item in a list
+    first_letter = next(filter(str.isalnum, after), "")
+    if first_letter.islower() and not before.islower() and (closed or stop not in ".!?" or not after[0].isalpha()):
+        return False  # "Is it?" he asked.
+    is_ordinal = stop == "." and not closed and lang in _ORDINALS_WITH_STOP and _ORDINAL.search(before)
+    if is_ordinal:
+        return bool(_GERMAN_START.match(after)) if lang == "de" else first_letter.isupper()
+    import sentencex
+
+    left = before + stop.replace("…", "...") + " "
+    starts = (sentence["start_index"] for sentence in sentencex.get_sentence_boundaries(lang, left + after))
+    return any(start in (len(left) - 1, len(left)) for start in starts)
+
+
+def _unstopped_ends(text: str) -> Iterator[int]:
+    for match in _ENGLISH_START.finditer(text):
+        if _MAY_END_CAPTION.search(text[max(0, match.start() - _CONTEXT) : match.start()]):
+            yield match.end()
+
+
+def cut_to_fit(sentence: str, count_pieces: Callable[[str], int], room: int) -> list[str]:
+    """Parts of at most ``room`` pieces: some words; or, of a word longer than that, some characters."""
+    parts, used = [""], 0
+    for word in re.findall(r"[^ ]+ ?| ", sentence):
+        for stretch, size in _halved(word, count_pieces, room):
+            if used and used + size > room:
+                parts.append("")
+                used = 0
+            parts[-1] += stretch
+            used += size
     return parts
+
+
+def _halved(word: str, count_pieces: Callable[[str], int], room: int) -> Iterator[tuple[str, int]]:
+    size = count_pieces(MASK.sub(" ", word).strip()) + len(MASK.findall(word))
+    if size <= room or len(word) == 1:
+        yield word, size
+    else:
+        yield from _halved(word[: len(word) // 2], count_pieces, room)
+        yield from _halved(word[len(word) // 2 :], count_pieces, room)

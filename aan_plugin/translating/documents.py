@@ -1,46 +1,131 @@
 """Lines of text in, translations out. ``Translator`` and `aan translate` both stand on it."""
 
-from collections.abc import Sequence
+import heapq
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-from aan_plugin.engine.search import Hypothesis, Request
-from aan_plugin.text.splitting import split_line
+from aan_plugin.text.spans import BREAK, Masked, mask_spans
+from aan_plugin.text.splitting import cut_to_fit, sentence_gap, split_sentences
+from aan_plugin.text.unknown import mask_unknown, unknown_letters, unwritable_signs
+from aan_plugin.translating.carrying import Carrier, Part
 from aan_plugin.translating.model import Model
-from aan_plugin.translating.results import Translation
+from aan_plugin.translating.results import Result, Translation
 from aan_plugin.translating.settings import Settings
+from aan_plugin.translating.standins import shown
 
 _LONGEST_PART = 100  # pieces; few models have seen longer sentences
 
 
-def translate_lines(
-    model: Model, lines: Sequence[str], settings: Settings, batch_size: int | None
-) -> list[list[Translation]]:
-    """Each cleaned line's translations, best first."""
-    requests = [[_request(model, pieces, settings) for pieces in _parts(model, line)] for line in lines]
-    found = iter(model.engine.search([part for parts in requests for part in parts], settings.search, batch_size))
-    return [_join(model, [next(found) for _ in parts]) for parts in requests]
+class _Line(NamedTuple):
+    """A part with no ids is copied, not translated. ``touching`` numbers the parts that follow a tag with no space."""
+
+    parts: list[Part]
+    touching: set[int]
+    unknown_letters: int
 
 
-def _parts(model: Model, line: str) -> list[list[str]]:
-    pieces, spec = model.source_codec.encode(line), model.folder.spec
-    if len(pieces) < spec.encoder.max_positions:
-        return [pieces] if pieces else []
-    room = min(_LONGEST_PART, spec.encoder.max_positions - 1, spec.decoder.max_positions // 2)
-    return split_line(line, model.source_codec.encode, max(room, 1))
+class Documents:
+    """Cuts lines into parts that the model can translate, and joins the parts' translations."""
+
+    def __init__(self, model: Model) -> None:
+        self._folder, self._carrier = model.folder, Carrier(model)
+        self._positions = model.folder.spec.encoder.max_positions
+        self._gap = sentence_gap(model.folder.langs[1])
+
+    def translate(self, lines: Sequence[str], settings: Settings, batch_size: int | None) -> list[Result]:
+        """The result for each cleaned line."""
+        cut = [self._cut(line, settings) for line in lines]
+        self._carrier.translate([part for line in cut for part in line.parts if part.ids], settings, batch_size)
+        return [self._join(line, settings.search.nbest) for line in cut]
+
+    def _cut(self, text: str, settings: Settings) -> _Line:
+        line = mask_spans(text) if settings.carry else Masked(text)
+        if (settings.split or self._folder.split) == "none" and len(self._encode(line)) <= self._positions:
+            sentences = [line]
+        else:
+            sentences = line.share(split_sentences(line.text, self._folder.langs[0]))
+        source, target = self._carrier.source, self._carrier.target
+        parts: list[Part] = []
+        touching, unknown, previous = set(), 0, " "
+        for sentence in sentences:
+            if previous == BREAK and sentence.text[0] != " ":
+                touching.add(len(parts))
+            previous = sentence.text[-1:]
+            sentence = sentence.stripped()
+            ids = self._encode(sentence)
+            is_known = source.knows_ids(ids)
+            if not is_known:
+                unknown += unknown_letters(sentence.text, source)
+            has_unknown = not is_known or unwritable_signs(sentence.text, target)
+            if settings.carry and has_unknown and sentence.has_letters:
+                sentence = mask_unknown(sentence, source, target)
+                ids = self._encode(sentence)
+            parts += self._fitting(sentence, ids, settings.carry, self._room())
+        return _Line(parts, touching, unknown)
+
+    def _encode(self, sentence: Masked) -> list[int]:
+        return self._carrier.source.encode(shown(sentence, {}) if sentence.spans else sentence.text)
+
+    def _room(self) -> int:
+        return max(1, min(_LONGEST_PART, self._positions - 1, self._folder.spec.decoder.max_positions // 2))
+
+    def _fitting(self, sentence: Masked, ids: list[int], carry: bool, room: int) -> Iterator[Part]:
+        if carry and sentence.text and not sentence.has_letters:
+            yield Part(sentence, [], translations=[Translation(sentence.restored(), 0.0, False, 0)])
+        elif len(ids) > self._positions and room:
+            texts = cut_to_fit(sentence.text, lambda text: len(self._carrier.source.encode(text)) - 1, room)
+            for part in sentence.share(texts):
+                # Words may have more pieces together than apart, so a part may need cutting again.
+                yield from self._fitting(part.stripped(), self._encode(part), carry, room // 2)
+        elif len(ids) > 1 or sentence.spans:
+            yield Part(sentence, ids)
+
+    def _join(self, line: _Line, nbest: int) -> Result:
+        parts = line.parts
+        translated = sum(bool(part.ids) for part in parts)
+        if len(parts) == translated == 1:
+            translations = parts[0].translations
+        else:
+            translations = []
+            for row in _best_rows([part.translations for part in parts], nbest):
+                score = sum(found.score for found in row) / max(translated, 1)
+                text = self._joined([found.text for found in row], line.touching)
+                truncated = any(found.truncated for found in row)
+                translations.append(Translation(text, score, truncated, translated or min(len(parts), 1)))
+        carried = [text for part in parts for text in _carried(part)]
+        too_long = translated > 1 and sum(len(part.ids) - 1 for part in parts if part.ids) >= self._positions
+        return Result(translations, carried, too_long, line.unknown_letters)
+
+    def _joined(self, texts: list[str], touching: set[int]) -> str:
+        out: list[str] = []
+        for number, text in enumerate(texts):
+            if text and out and number not in touching:
+                out.append(" " if out[-1][-1].isascii() and text[0].isascii() else self._gap)
+            if text:
+                out.append(text)
+        return "".join(out)
 
 
-def _request(model: Model, pieces: list[str], settings: Settings) -> Request:
-    ids = model.source.encode(pieces)
-    limit = max(settings.search.min_len, int(settings.max_len_a * len(ids) + settings.max_len_b))
-    if settings.shortlist is None:
-        return Request(ids, limit)
-    return Request(ids, limit, model.shortlist.choose(ids, min(settings.shortlist, len(model.target))))
+def _carried(part: Part) -> list[str]:
+    spans = [span.text for span in part.sentence.spans]
+    return spans if spans or part.ids else [part.sentence.text]
 
 
-def _join(model: Model, parts: list[list[Hypothesis]]) -> list[Translation]:
-    """A split line's n-th translation joins the n-th of each part."""
-    translations = []
-    for row in zip(*parts, strict=False):
-        texts = [model.target_codec.decode(model.target.decode(part.tokens.tolist())) for part in row]
-        score = sum(part.score for part in row) / len(row)
-        translations.append(Translation(" ".join(filter(None, texts)), score, any(p.truncated for p in row), len(row)))
-    return translations or [Translation("", 0.0, False, 0)]
+def _best_rows(choices: list[list[Translation]], n: int) -> list[list[Translation]]:
+    """The ``n`` best ways to take one translation of each part, best first."""
+    chains: list[tuple[float, Any]] = [(0.0, None)]  # a total, and a linked list of the choices, last first
+    for translations in choices:
+        longer = (
+            (total + found.score, (found, chain))
+            for rank, (total, chain) in enumerate(chains, 1)
+            for found in translations[: n // rank]
+        )
+        chains = heapq.nlargest(n, longer, key=lambda entry: entry[0])
+    rows = []
+    for _, chain in chains:
+        row = []
+        while chain:
+            found, chain = chain
+            row.append(found)
+        rows.append(row[::-1])
+    return rows

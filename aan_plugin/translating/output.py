@@ -8,14 +8,16 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 from aan_plugin.errors import InputError
 from aan_plugin.files import atomic_file
+from aan_plugin.storage.folder import ModelFolder
 from aan_plugin.text.lines import LineReader
+from aan_plugin.translating.destination import open_stream, refuse_in_use, refuse_model_file
 
 logger = logging.getLogger(__name__)
 
@@ -79,26 +81,30 @@ class _Resumable(Output):
 
 
 @contextmanager
-def open_output(path: str | None, reader: LineReader, job: dict[str, Any], resume: bool) -> Iterator[Output]:
+def open_output(
+    path: str | None, reader: LineReader, model: ModelFolder, job: dict[str, Any], resume: bool
+) -> Iterator[Output]:
     """``job`` is all that the translations depend on besides the input."""
-    if path in (None, "-") or (os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)):
-        if resume:
-            raise InputError("--resume needs -o FILE")
-        if path in (None, "-"):
+    if path is None or path == "-":
+        opened: AbstractContextManager[IO[bytes]] | None = nullcontext(sys.stdout.buffer)
+    else:
+        opened = open_stream(path)
+    if opened is not None:
+        with opened as stream:
+            if resume:
+                raise InputError("--resume needs -o FILE")
             with suppress(OSError):  # a stream in memory has no file
-                _refuse_input(reader, os.fstat(sys.stdout.fileno()), "standard output")
-            yield Output(sys.stdout.buffer)
-        else:
-            with open(path, "wb") as stream:
-                yield Output(stream)
+                refuse_in_use(os.fstat(stream.fileno()), path or "standard output", reader, model)
+            yield Output(stream)
         return
     assert path is not None
     if os.path.isdir(path) or not os.path.basename(path):
         raise InputError(f"-o {path} is a folder; name a file to write")
+    refuse_model_file(path)
     final = Path(os.path.realpath(path))
     partial, record = Path(f"{final}.partial"), Path(f"{final}.partial.json")
     for file in filter(Path.exists, (final, partial, record)):
-        _refuse_input(reader, file.stat(), str(file))
+        refuse_in_use(file.stat(), str(file), reader, model)
     final.parent.mkdir(parents=True, exist_ok=True)
     with open(partial, "a+b", buffering=0) as stream:
         _lock(stream, path)
@@ -126,11 +132,6 @@ def open_output(path: str | None, reader: LineReader, job: dict[str, Any], resum
             shutil.copymode(final, partial)
         partial.replace(final)
         record.unlink(missing_ok=True)
-
-
-def _refuse_input(reader: LineReader, status: os.stat_result, name: str) -> None:
-    if reader.status is not None and reader.size is not None and os.path.samestat(reader.status, status):
-        raise InputError(f"{name} is also the input, which would be lost; write to another file")
 
 
 def _lock(stream: IO[bytes], path: str) -> None:

@@ -11,16 +11,15 @@ from functools import partial
 from typing import Any
 
 from aan_plugin.text.lines import LineReader
-from aan_plugin.translating.documents import translate_lines
+from aan_plugin.translating.documents import Documents
 from aan_plugin.translating.model import Model
 from aan_plugin.translating.output import Output
-from aan_plugin.translating.results import Translation, Warnings
+from aan_plugin.translating.results import Result, Warnings
 from aan_plugin.translating.settings import Settings
 from aan_plugin.workers import WAIT, ordered_map
 
-Results = list[list[Translation]]
-
 _BATCHES_PER_WINDOW = 16  # enough that the batch is seldom part empty
+_LARGEST_WINDOW = 100_000  # lines, whatever --batch-size says
 _CHARACTERS_PER_LINE = 1000  # on average, at most
 _PATIENCE = 0.002  # seconds to wait for a pipe's next line before answering those at hand
 
@@ -50,21 +49,22 @@ def translate_stream(job: Job, reader: LineReader, output: Output) -> None:
             yield window
             if not reader.ready():
                 yield WAIT
-            size = min(8 * size, _BATCHES_PER_WINDOW * max(job.batch_size or usual_batch, 16))
+            size = min(8 * size, _BATCHES_PER_WINDOW * max(job.batch_size or usual_batch, 16), _LARGEST_WINDOW)
 
     results = ordered_map([partial(_worker, job, device) for device in job.devices], windows())
     with closing(results), _Progress(reader) as progress:  # type: ignore[type-var]
         for found, batch in results:
             usual_batch = batch
             numbered = list(enumerate(found, output.lines + 1))
-            output.write(sent.popleft(), "".join(_render(number, best, job.style) for number, best in numbered))
-            for number, translations in numbered:
-                warnings.check(number, translations[0])
+            sources = sent.popleft()
+            output.write(sources, "".join(_render(number, result, job.style) for number, result in numbered))
+            for source, (number, result) in zip(sources, numbered, strict=True):
+                warnings.check(number, source, result)
             progress.show(output.lines)
     warnings.finish()
 
 
-def _worker(job: Job, device: str) -> Callable[[list[str]], tuple[Results, int]]:
+def _worker(job: Job, device: str) -> Callable[[list[str]], tuple[list[Result], int]]:
     collecting = gc.isenabled()
     gc.disable()  # importing torch makes a great many objects, and no garbage
     try:
@@ -76,7 +76,8 @@ def _worker(job: Job, device: str) -> Callable[[list[str]], tuple[Results, int]]
     if job.settings.shortlist:
         _ = model.shortlist  # refuse a model without one before reading any input
     batch = model.engine.kernels.batch_rows // job.settings.search.beam
-    return lambda lines: (translate_lines(model, lines, job.settings, job.batch_size), batch)
+    documents = Documents(model)
+    return lambda lines: (documents.translate(lines, job.settings, job.batch_size), batch)
 
 
 def _gather(reader: LineReader, size: int) -> list[str]:
@@ -89,7 +90,8 @@ def _gather(reader: LineReader, size: int) -> list[str]:
     return window
 
 
-def _render(number: int, translations: list[Translation], style: str) -> str:
+def _render(number: int, result: Result, style: str) -> str:
+    translations = result.translations
     best = translations[0]
     if style == "text":
         return best.text + "\n"
@@ -97,6 +99,7 @@ def _render(number: int, translations: list[Translation], style: str) -> str:
         return "".join(f"{number}\t{found.score:.4f}\t{found.text}\n" for found in translations)
     nbest = [{"text": found.text, "score": round(found.score, 4)} for found in translations]
     record = {"line": number, **nbest[0], "truncated": best.truncated, "parts": best.parts, "nbest": nbest}
+    record |= {"too_long": result.too_long, "carried": result.carried}
     return json.dumps(record, ensure_ascii=False) + "\n"
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from aan_plugin import Translator
 from aan_plugin.demo.corpus import generate
-from aan_plugin.translating import streaming
+from aan_plugin.translating.documents import Documents
 from tests.helpers import AAN, aan
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
@@ -97,9 +97,9 @@ def test_the_input_and_an_earlier_output_survive_a_mistake(job, tmp_path):
 
 
 def test_a_file_is_held_a_bounded_window_at_a_time(job, monkeypatch):
-    sizes, translate = [], streaming.translate_lines
+    sizes, translate = [], Documents.translate
     monkeypatch.setattr(
-        streaming, "translate_lines", lambda m, lines, *rest: sizes.append(len(lines)) or translate(m, lines, *rest)
+        Documents, "translate", lambda m, lines, *rest: sizes.append(len(lines)) or translate(m, lines, *rest)
     )
     assert aan(*job, "--batch-size", 16) == 0
     assert (sum(sizes), max(sizes)) == (700, 256)

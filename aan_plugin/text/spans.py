@@ -1,0 +1,151 @@
+"""Finds the stretches of a line that must come through a translation unchanged, and masks each with one character.
+
+The masks are control characters, which cleaned text never has. A mask says how its span behaves in the sentence.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from html import unescape
+
+WORD = "\x01"  # plays a word's part: an address, a placeholder, a name in an unknown script
+OPENER = "\x02"  # belongs to what follows it: an opening tag or bracket
+CLOSER = "\x03"  # belongs to what it follows: a closing tag, an emoji, a sign
+BREAK = "\x04"  # a tag that ends a sentence, such as <p>
+MASK = re.compile("[\x01-\x04]")
+
+# Every repeat is bounded, or cannot start again inside what it has passed, so the search takes linear time.
+_CJK = r"\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af\uff00-\uffef"
+_PICTURE = (
+    r"[\U0001f000-\U0001faff\u2600-\u27bf\u231a\u231b\u23e9-\u23fa\u2b1b\u2b1c\u2b50\u2b55]"
+    r"|[\xa9\xae\u203c-\u3299](?=\ufe0f)|[0-9#*](?=\ufe0f?\u20e3)"
+)
+_MODIFIERS = r"[\ufe0e\ufe0f\u20e3\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]*"
+_IN_URL = r"""[^\s<>"()\[\]“”„«»\U0001f000-\U0001faff\u2600-\u27bf\u3000-\u303f\uff00-\uffef]"""
+_URL_TAIL = rf"""(?:{_IN_URL}|\({_IN_URL}{{0,200}}\)|\[{_IN_URL}{{0,200}}\])"""
+_URL_END = r"(?<![.,;:!?'’‘…*])"
+_HOST = r"(?:[a-z0-9][a-z0-9-]{0,62}\.){1,8}"
+_ATTRIBUTE = r"""\s[\w:@.-]{1,80}\s?=\s?(?:"[^"]{0,4000}"|'[^']{0,4000}'|[^\s"'<>]{1,4000})"""
+_SWITCH = (
+    r"\s(?:async|autoplay|checked|controls|defer|disabled|download|hidden|multiple|open|readonly|required|selected)"
+)
+_ANY_SWITCH = r"(?:\s[a-z][\w-]{0,40}){0,4}"
+_PATTERNS = {
+    "tag": (
+        r"(?!</s>|<s>|<pad>|<unk>)"  # a dictionary's control words are ordinary text
+        rf"(?:</?(?P<name>[A-Za-z][\w:.-]{{0,60}}|\d{{1,3}})"
+        rf"(?:(?:{_ANY_SWITCH}{_ATTRIBUTE}){{1,50}}{_ANY_SWITCH}|(?:{_SWITCH}){{0,4}})\s?/?>|<!--.{{0,1000}}?-->)"
+    ),
+    "url": (
+        rf"(?<![A-Za-z0-9])(?:(?:[A-Za-z][A-Za-z0-9+]{{1,15}}://|mailto:|(?i:www)\.(?=\w)){_URL_TAIL}+{_URL_END}"
+        rf"|(?<![.@-]){_HOST}(?:com|org|net|edu|gov|io|[a-z]{{2}}(?=/\w))(?![\w@-]|\.\w)(?:/{_URL_TAIL}*{_URL_END})?)"
+    ),
+    "mail": (
+        rf"(?<![^\W{_CJK}])[^\W{_CJK}](?:[^\W{_CJK}]|[.+'%-]){{0,63}}"
+        rf"@(?:(?:[^\W{_CJK}]|-){{1,63}}\.){{1,8}}[A-Za-z]{{2,24}}"
+    ),
+    "placeholder": (
+        r"\$?\{\{\{?[^{}]{1,200}\}\}\}?|\{%[^{}]{1,200}%\}|[$%#]?\{(?:[^\s{}]{0,100}|\s[\w.]{1,100}\s)\}"
+        r"|\{\w{1,60},\s?(?:number|date|time)[^{}]{0,60}\}"
+        r"|(?<![\d%])%(?:\d{1,2}\$|\(\w{1,60}\))?[-+#0]?\d{0,3}(?:\.\d{1,2})?(?:ll?|z)?[sdifuxXgec@r](?![A-Za-z])"
+        r"|(?<![\w%])%(?:\d{1,2}\$|\(\w{1,60}\))?[sd]|(?<=\d)%[sd](?=%[sd])|%\d{1,2}\$[sd]|%[A-Z_]{2,40}%"
+    ),
+    "entity": r"&(?:[A-Za-z][A-Za-z0-9]{1,31}|#\d{1,7}|#[xX][0-9A-Fa-f]{1,6});|(?<!%)%%(?!%)",
+    "emoji": rf"(?:[\U0001f1e6-\U0001f1ff]{{2}}|{_PICTURE}){_MODIFIERS}(?:\u200d[^\w\s]{_MODIFIERS})*",
+}
+_SPAN = "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items())  # compiled when first needed
+_MAY_HAVE_SPAN = re.compile(r"[<{%&@/\u20e3\u231a-\u2b55\ufe0f\U0001f000-\U0001faff]|\.\w\w")
+_BLOCKS = re.compile(r"p|div|li|[uod]l|d[dt]|t[rdh]|table|h[1-6r]|title|blockquote|option|section", re.IGNORECASE)
+_LONE_TAG = re.compile(r"<(?:br|img|input)\b|<!|.*/>$", re.IGNORECASE)
+_UNNUMBERED = re.compile(r"\{(?:[:!][^{}]*)?\}|%[^$(%{]+")
+_LONG_NUMBER = re.compile(r"(?<![A-Za-z\d.,:])[$€£¥]?\d+(?:[.,]\d+)*(?![A-Za-z\d:]|[.,]\d)")
+_FEWEST_DIGITS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """``mask`` is WORD, OPENER, CLOSER or BREAK."""
+
+    text: str
+    mask: str
+    tag: bool = False
+
+    @property
+    def is_positional(self) -> bool:
+        """Whether it is a placeholder that is filled by its position, as `%s` is."""
+        return self.mask == WORD and bool(_UNNUMBERED.fullmatch(self.text))
+
+    @property
+    def is_lone_tag(self) -> bool:
+        """Whether it is a tag that encloses nothing, as `<br>` is."""
+        return self.tag and bool(_LONE_TAG.match(self.text))
+
+
+@dataclass(frozen=True, slots=True)
+class Masked:
+    """Text with a mask in the place of each of ``spans``."""
+
+    text: str
+    spans: tuple[Span, ...] = ()
+
+    @property
+    def has_letters(self) -> bool:
+        return any(map(str.isalpha, self.text))
+
+    def stripped(self) -> "Masked":
+        return Masked(self.text.strip(" "), self.spans)
+
+    def hide(self, found: Iterable[tuple[int, Span]]) -> "Masked":
+        """Mask more spans, given in order with their offsets in ``text``. None may hold a mask."""
+        added = list(found)
+        if not added:
+            return self
+        pieces, end = [], 0
+        for start, span in added:
+            pieces += [self.text[end:start], span.mask]
+            end = start + len(span.text)
+        earlier = zip((match.start() for match in MASK.finditer(self.text)), self.spans, strict=True)
+        spans = [span for _, span in sorted([*earlier, *added], key=lambda entry: entry[0])]
+        return Masked("".join(pieces) + self.text[end:], tuple(spans))
+
+    def share(self, texts: Iterable[str]) -> list["Masked"]:
+        """Give each of the texts into which ``text`` was cut its own spans."""
+        spans = iter(self.spans)
+        return [Masked(text, tuple(next(spans) for _ in MASK.finditer(text))) for text in texts]
+
+    def restored(self) -> str:
+        spans = iter(self.spans)
+        return MASK.sub(lambda _: next(spans).text, self.text)
+
+
+def mask_spans(line: str) -> Masked:
+    """Mask what no model should translate: tags, addresses, placeholders, entities and emoji."""
+    return Masked(line).hide(_find_spans(line)) if _MAY_HAVE_SPAN.search(line) else Masked(line)
+
+
+def garbled_numbers(source: str, translation: str) -> list[tuple[int, Span]]:
+    """The numbers whose digits the translation lacks. A short or round one may rightly be spelt out, so is let be."""
+    garbled = []
+    for match in _LONG_NUMBER.finditer(source):
+        digits = _digits(match[0]).strip("0")
+        if len(digits) >= _FEWEST_DIGITS and digits not in _digits(translation):
+            garbled.append((match.start(), Span(match[0], WORD)))
+    return garbled
+
+
+def _digits(text: str) -> str:
+    return "".join(str(int(digit)) for digit in text if digit.isdecimal())
+
+
+def _find_spans(line: str) -> Iterator[tuple[int, Span]]:
+    for match in re.finditer(_SPAN, line):
+        text = match[0]
+        if match["tag"]:
+            mask = BREAK if _BLOCKS.fullmatch(match["name"] or "") else CLOSER if text[1] == "/" else OPENER
+            yield match.start(), Span(text, mask, tag=True)
+        elif match["emoji"]:
+            yield match.start(), Span(text, CLOSER)
+        elif not match["entity"]:
+            yield match.start(), Span(text, WORD)
+        elif text == "%%" or len(unescape(text)) <= 2:  # "R&D;" is no entity
+            yield match.start(), Span(text, CLOSER)

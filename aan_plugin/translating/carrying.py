@@ -1,0 +1,135 @@
+"""Translates masked sentences, and carries their spans over to each translation."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import count
+
+from aan_plugin.engine.search import Hypothesis, Request
+from aan_plugin.text.reserved import trained_symbols
+from aan_plugin.text.spans import Masked, garbled_numbers
+from aan_plugin.text.unknown import Alphabet
+from aan_plugin.text.vocabulary import EOS, UNK
+from aan_plugin.translating.model import Model
+from aan_plugin.translating.placing import Placement
+from aan_plugin.translating.results import Translation
+from aan_plugin.translating.settings import Settings
+from aan_plugin.translating.standins import NAMES, NUMBERS, STRAY, StandIns, shown
+
+_TRIES = 3  # stand-ins for one span, before the sentence is translated without it
+
+
+@dataclass
+class Part:
+    """A sentence that fits the model. ``ids`` is what the model reads; ``translations`` are best first."""
+
+    sentence: Masked
+    ids: list[int]
+    stand_ins: StandIns | None = None
+    hypotheses: list[Hypothesis] = field(default_factory=list)
+    translations: list[Translation] = field(default_factory=list)
+
+
+class Carrier:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.source = Alphabet(model.source_codec, model.source)
+        self.target = Alphabet(model.target_codec, model.target)
+
+    def translate(self, parts: Sequence[Part], settings: Settings, batch_size: int | None) -> None:
+        """Give each part its translations. A part with no span and no garbled number is searched once, and no more."""
+        if not settings.carry:
+            self._search(parts, settings, batch_size)
+            return
+        settings = replace(settings, search=replace(settings.search, unkpen=math.inf))
+        for part in parts:
+            if part.sentence.spans:
+                self._show(part, StandIns(part.sentence, *self._stand_ins))
+        pending = parts
+        for tries in count(1):
+            self._search(pending, settings, batch_size)
+            pending = [part for part in pending if self._revise(part, tries)]
+            if not pending:
+                break
+        self._place([part for part in parts if part.stand_ins or _has_strays(part)], batch_size)
+
+    @cached_property
+    def _stand_ins(self) -> tuple[list[str], list[str]]:
+        words = [word for word in (*NAMES, *NUMBERS) if self.source.knows(word) and self.target.knows(word)]
+        return trained_symbols(self._model.source, self._model.target), words
+
+    def _show(self, part: Part, stand_ins: StandIns) -> None:
+        part.stand_ins, part.ids = stand_ins, self.source.encode(shown(part.sentence, stand_ins.chosen))
+        if len(part.ids) > self._model.folder.spec.encoder.max_positions:
+            stand_ins.chosen.clear()
+            part.ids = self.source.encode(shown(part.sentence, {}))
+
+    def _search(self, parts: Sequence[Part], settings: Settings, batch_size: int | None) -> None:
+        found = self._model.engine.search(
+            [self._request(part, settings) for part in parts], settings.search, batch_size
+        )
+        for part, hypotheses in zip(parts, found, strict=True):
+            part.hypotheses = hypotheses
+            part.translations = [
+                Translation(self._text(tokens.tolist(), settings.carry), score, truncated, 1)
+                for tokens, score, _, truncated in hypotheses
+            ]
+
+    def _request(self, part: Part, settings: Settings) -> Request:
+        limit = settings.length_limit(len(part.ids))
+        if settings.shortlist is None:
+            return Request(part.ids, limit)
+        size = min(settings.shortlist, len(self._model.target))
+        return Request(part.ids, limit, self._model.shortlist.choose(part.ids, size))
+
+    def _text(self, ids: list[int], carry: bool = True) -> str:
+        pieces = self._model.target.decode(piece for piece in ids if piece != UNK or not carry)
+        return self._model.target_codec.decode(pieces)
+
+    def _revise(self, part: Part, tries: int) -> bool:
+        """Whether the best translation calls for another search, with what the model reads changed."""
+        best = part.translations[0].text
+        if tries == 1 and (garbled := garbled_numbers(part.sentence.text, best)):
+            part.sentence = part.sentence.hide(garbled)
+            self._show(part, StandIns(part.sentence, *self._stand_ins))
+            return True
+        if part.stand_ins is None or not (lost := part.stand_ins.lost(best)):
+            return False
+        if tries < _TRIES:
+            part.stand_ins.replace(lost)
+        else:
+            part.stand_ins.drop(lost if tries == _TRIES else list(part.stand_ins.chosen))
+        self._show(part, part.stand_ins)
+        return True
+
+    def _place(self, parts: Sequence[Part], batch_size: int | None) -> None:
+        longest = self._model.folder.spec.encoder.max_positions
+        placements, sources, targets = [], [], []
+        for part in parts:
+            stand_ins = part.stand_ins.chosen if part.stand_ins else {}
+            for rank, hypothesis in enumerate(part.hypotheses):
+                placement = Placement(part.sentence, stand_ins, part.translations[rank].text)
+                placements.append((part, rank, placement))
+                for probe in placement.probes:
+                    sources.append([*self.source.encode(probe)[:-1][: longest - 1], EOS])
+                    targets.append(hypothesis.tokens.tolist())
+        scores = iter(self._model.engine.score(sources, targets, batch_size) if sources else ())
+        for part, rank, placement in placements:
+            hypothesis = part.hypotheses[rank]
+            losses = [hypothesis.token_scores - next(scores) for _ in placement.probes]
+            text = placement.finish(self._piece_ends(hypothesis.tokens.tolist()[:-1]) if losses else [], losses)
+            part.translations[rank] = part.translations[rank]._replace(text=text)
+
+    def _piece_ends(self, ids: list[int]) -> list[int]:
+        """A piece that adds no text, such as a lone space, counts with the piece after it."""
+        ends = [len(self._text(ids[:length])) for length in range(1, len(ids) + 1)]
+        adds_nothing = [end <= previous for previous, end in zip([0, *ends], ends, strict=False)]
+        for index in reversed(range(len(ends) - 1)):
+            if adds_nothing[index]:
+                ends[index] = ends[index + 1]
+        return ends
+
+
+def _has_strays(part: Part) -> bool:
+    return any(STRAY.search(found.text) for found in part.translations)
