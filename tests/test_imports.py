@@ -35,10 +35,15 @@ def imported_by(path):
                 yield parts[1] if parts[0] == "aan_plugin" and len(parts) > 1 else parts[0]
 
 
+def test_every_part_has_a_level():
+    package = ROOT / "aan_plugin"
+    parts = {path.relative_to(package).parts[0].removesuffix(".py") for path in package.rglob("*.py")}
+    assert parts == {"__init__", *LEVEL}
+
+
 @pytest.mark.parametrize("part", sorted(LEVEL))
 def test_imports_run_one_way(part):
     package = ROOT / "aan_plugin"
-    assert {path.stem for path in package.glob("*.py")} <= {"__init__", *LEVEL}
     files = [*package.glob(f"{part}.py"), *package.glob(f"{part}/**/*.py")]
     assert files
     for file in files:

@@ -1,8 +1,11 @@
+import os
+
 import pytest
 
 from aan_plugin.cli.main import COMMANDS
+from aan_plugin.demo import steps
 from aan_plugin.demo.corpus import generate
-from tests.helpers import PLUGIN, aan
+from tests.helpers import PLUGIN, ROOT, aan
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -34,6 +37,18 @@ def test_a_missing_file_is_named_without_a_traceback(command, tmp_path, capsys, 
     assert aan(*command.replace("X", "nowhere").split()) == 2
     assert "nowhere" in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_the_demo_runs_to_its_end(tmp_path, monkeypatch, capsys):
+    """Its own commands, with less text and fewer updates."""
+    monkeypatch.setattr(steps, "_SIZES", {"train": 200, "valid": 4, "test": 4})
+    monkeypatch.setattr(steps, "_TRAINING", f"{steps._TRAINING} --max-update 4 --log-interval 2")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
+    assert aan("demo", tmp_path) == 0
+    printed = capsys.readouterr().out
+    for shown in ("ppl=", "decoding with the AAN engine", "signature: nrefs:1", "agree on 4 of the 4", "Try it:"):
+        assert shown in printed
+    assert len((tmp_path / "test.de").read_text("utf-8").splitlines()) == 4
 
 
 def test_the_demo_leaves_other_files_alone(tmp_path):

@@ -23,6 +23,11 @@ def assert_same_weights(left, right, tolerance=0.0):
     torch.testing.assert_close(*found, rtol=0, atol=tolerance)
 
 
+def largest_difference(left, right):
+    ours, theirs = weights_of(left), weights_of(right)
+    return max((ours[name] - theirs[name]).abs().max() for name in ours if "k_proj.bias" not in name)
+
+
 @pytest.mark.parametrize("arch", ["transformer", "transformer_aan_tiny"])
 def test_the_fast_flags_make_the_same_updates_and_resume_from_stock(data, tmp_path, arch):
     flags = ("--dropout", 0, "--weight-decay", 0.1, "--clip-norm", 0.5, "--adam-eps", 1e-4)
@@ -120,11 +125,25 @@ def test_convert_keeps_all_but_self_attention_and_fine_tunes(data, transformer_c
     assert len(kept) > 20
     assert all(torch.equal(old[name], new[name]) for name in kept)
     assert aan("export", converted, "--data", data, "-o", tmp_path / "model") == 0
-    teaching = ("--criterion", "aan_distillation", "--aan-teacher", transformer_checkpoint, "--lr", 1e-5)
-    tuned = train(data, tmp_path / "run", *OURS, *teaching, *flags, "--finetune-from-model", converted)
+    tuning = (*OURS, *flags, "--lr", 1e-5, "--finetune-from-model", converted)
+    teaching = ("--criterion", "aan_distillation", "--aan-teacher", transformer_checkpoint)
+    tuned, untaught = train(data, tmp_path / "run", *tuning, *teaching), train(data, tmp_path / "alone", *tuning)
+    assert largest_difference(tuned, untaught) > 1e-5
     assert num_updates(load_checkpoint(tuned)) == 4
     torch.testing.assert_close(weights_of(tuned), new, atol=1e-3, rtol=0)
     assert aan("convert", tuned, "-o", tmp_path / "again.pt") == 2
+
+
+def test_a_student_learns_only_where_it_differs_from_its_teacher(data, checkpoint, transformer_checkpoint, tmp_path):
+    student = (*TASK, "--share-all-embeddings", "--dropout", 0, "--finetune-from-model", checkpoint)
+    lesson = ("--criterion", "aan_distillation", "--aan-teacher-share", 1, "--label-smoothing", 0)
+    plain_steps = ("--optimizer", "sgd", "--lr", 0.1)  # Adam would magnify a gradient that is only rounding
+    by_itself, by_another = (
+        train(data, tmp_path / name, *student, *lesson, *plain_steps, "--aan-teacher", teacher, updates=1)
+        for name, teacher in (("itself", checkpoint), ("another", transformer_checkpoint))
+    )
+    assert largest_difference(by_itself, checkpoint) < 1e-6
+    assert largest_difference(by_another, checkpoint) > 1e-3
 
 
 def test_distillation_needs_a_teacher(data, tmp_path):
