@@ -35,6 +35,7 @@ class Plan:
     subjects: dict[bool, Subject]  # by whether it is the Transformer
     texts: dict[bool, Text]
     references: list[str] | None
+    bleu: Any  # sacreBLEU's metric, if there are references
     systems: Sequence[str]
     cases: Sequence[Case]
     setup: Setup
@@ -123,7 +124,8 @@ def _measure_case(plan: Plan, case: Case, processes: dict[str, dict[Setup, Syste
         row = {**case._asdict(), "system": name, "settings": picked[name].description, **_summary(found)}
         if plan.references and not case.length:
             references = [plan.references[i] for numbers in chosen for i in numbers]
-            row["bleu"] = _bleu(plan.texts[SYSTEMS[name].is_transformer], found[-1].outputs, references)
+            translations = list(map(plan.texts[SYSTEMS[name].is_transformer].decode, found[-1].outputs))
+            row["bleu"] = plan.bleu.corpus_score(translations, [references]).score
         yield row
 
 
@@ -152,9 +154,3 @@ def _summary(runs: list[Run]) -> dict[str, Any]:
         "peak_mb": None if last.peak_bytes is None else max(run.peak_bytes or 0 for run in runs) / 1e6,
         "state_kb": None if last.state_bytes is None else last.state_bytes / 1e3,
     }
-
-
-def _bleu(text: Text, outputs: list[list[int]], references: list[str]) -> float:
-    from sacrebleu.metrics import BLEU
-
-    return BLEU().corpus_score([text.decode(ids) for ids in outputs], [references]).score

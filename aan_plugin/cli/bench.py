@@ -13,6 +13,7 @@ from aan_plugin.cli import options
 from aan_plugin.errors import InputError
 from aan_plugin.files import atomic_file
 from aan_plugin.storage.folder import SHORTLIST, ModelFolder
+from aan_plugin.text.bleu import make_bleu
 from aan_plugin.translating.model import SHORTLIST_SIZE
 from aan_plugin.workers import available_cores
 
@@ -28,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("decoding").add_argument
     add("-i", "--input", metavar="FILE", help="source text; random models take only its sentence lengths")
     add("--reference", metavar="FILE", help="its translation, for BLEU on the sentences that are used")
+    add("--tokenize", metavar="NAME", help="sacreBLEU's tokeniser for that BLEU (default: by the target language)")
     add("--spm", metavar="FILE", help="with random models, count lengths in these pieces and not in words")
     add("--systems", nargs="+", choices=catalogue.SYSTEMS, metavar="NAME", help=f"of {', '.join(catalogue.SYSTEMS)}")
     add("--batch-size", nargs="+", type=count, metavar="N", help="default: 1 and 32, or 1 and 128 on a GPU")
@@ -75,6 +77,7 @@ def _check(args: argparse.Namespace) -> dict[bool, ModelFolder]:
         "give at most one AAN model and one Transformer": len(folders) < len(args.models),
         "a MODEL needs its source text: pass -i FILE": folders and not args.input and not args.training,
         "--reference needs a MODEL: random models have no BLEU": args.reference and not folders,
+        "--tokenize needs --reference": args.tokenize and not args.reference,
         "--plot needs --sweep": args.plot and not args.sweep,
         "--plot must end in .png or .svg": args.plot and not args.plot.endswith((".png", ".svg")),
         "--training takes no MODEL or --sweep": args.training and (folders or args.sweep),
@@ -111,6 +114,7 @@ def _decode(args: argparse.Namespace, folders: dict[bool, ModelFolder], device: 
         subjects=subjects,
         texts={side: Text(subject, lines, args.spm) for side, subject in subjects.items()},
         references=references,
+        bleu=make_bleu(next(iter(folders.values())).langs[1], references, args.tokenize) if references else None,
         systems=[name for name in catalogue.SYSTEMS if name in (args.systems or [name]) and _possible(name, folders)],
         cases=[case for sweep in args.sweep for case in sweeps[sweep]] or [Case("main", n, args.beam) for n in sizes],
         setup=Setup(str(device), args.precision, args.threads, args.shortlist_size),

@@ -1,4 +1,4 @@
-"""Score translations against a raw reference: sacreBLEU, chrF, tokenised BLEU and the paper's compound-split BLEU."""
+"""Score translations against raw references: sacreBLEU, chrF, tokenised BLEU and the paper's compound-split BLEU."""
 
 import argparse
 import json
@@ -10,18 +10,19 @@ from aan_plugin.text.scoring import LABELS, score_files
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("hypotheses", metavar="HYPOTHESES", help="one translation a line, or a log of fairseq-generate; - for stdin")
-    add("reference", metavar="REFERENCE", help="the untokenised reference: plain text or .sgm")
-    add("--lang", required=True, help="the target language, for tokenising")
+    add("references", nargs="+", metavar="REFERENCE", help="untokenised: plain text, or WMT's .sgm or .xml")
+    add("--lang", help="the target language, which chooses the tokeniser; the two Moses scores need it")
+    add("--tokenize", metavar="NAME", help="one of sacreBLEU's tokenisers, such as 13a, intl, zh, ja-mecab or char")
     add("--tokenized", action="store_true", help="the hypotheses are Moses tokens, with compounds split or not")
     add("--json", action="store_true", help="print one JSON object")
     options.add_encoding(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    scores = score_files(args.hypotheses, args.reference, args.lang, args.tokenized, args.encoding)
+    scores = score_files(args.hypotheses, args.references, args.lang, args.tokenized, args.encoding, args.tokenize)
     if args.json:
         print(json.dumps(scores))
         return
     for name, label in LABELS.items():
-        print(f"{scores[name]:6.2f}  {label}")
+        print(f"     -  {label}: needs --lang" if scores[name] is None else f"{scores[name]:6.2f}  {label}")
     print(f"signature: {scores['signature']}")

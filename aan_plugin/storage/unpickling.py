@@ -20,7 +20,7 @@ import torch
 
 _NUMPY_BUILDERS: list[Any] = [value.__reduce__()[0] for value in (np.float64(0), np.zeros(0))]
 _NUMPY_TYPES = [np.dtype, np.ndarray, *{type(np.dtype(code)) for code in "?bBhHiIlLqQefd"}]
-_CLASSES = [argparse.Namespace, collections.OrderedDict, collections.Counter, *_NUMPY_TYPES]
+_CLASSES: list[Any] = [argparse.Namespace, collections.OrderedDict, collections.Counter, *_NUMPY_TYPES]
 _TENSOR_BUILDERS = {"_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_tensor_v3", "_rebuild_parameter"}
 
 # By the name that a pickle gives each. Tensors come on top of these.

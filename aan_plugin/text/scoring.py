@@ -1,13 +1,19 @@
-"""BLEU in its three usual forms, and chrF, always against the raw reference."""
+"""BLEU in its three usual forms, and chrF. sacreBLEU gets the text as the files have it, so the numbers are its own."""
 
-import re
+import logging
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from aan_plugin.errors import InputError
-from aan_plugin.text import corpus, moses
+from aan_plugin.text import moses
+from aan_plugin.text.bleu import make_bleu
 from aan_plugin.text.cleaning import clean
-from aan_plugin.text.lines import LineReader
-from aan_plugin.text.subwords import join_bpe
+from aan_plugin.text.hypotheses import read_hypotheses, unmarked
+from aan_plugin.text.languages import base_language
+from aan_plugin.text.segments import open_segments
+from aan_plugin.text.wmt import Key, Row, first_of
+
+logger = logging.getLogger(__name__)
 
 LABELS = {
     "sacrebleu": "sacreBLEU (detokenised: the one to compare)",
@@ -15,55 +21,127 @@ LABELS = {
     "tokenized_bleu": "tokenised BLEU (Moses)",
     "compound_split_bleu": "compound-split BLEU (the AAN paper's)",
 }
-_LOG_LINE = re.compile(r"([HD])-(\d+)\t\S+\t(.*)", re.S)
+_CHUNK_LINES = 200  # sacreBLEU holds every n-gram of what it is given at once, which is some 50 kB a line
+_SUSPECT_LINES = 100  # that end in " .", which is when sacreBLEU itself would warn
 
 
-def read_hypotheses(path: str, expected: int, encoding: str | None = None) -> list[str]:
-    """The lines of a plain file, or the best hypotheses in a log of fairseq-generate, in the order of their ids."""
-    if corpus.is_sgml(path):
-        return list(corpus.read_side(path, encoding))
-    with LineReader(path, encoding, raw=True) as reader:
-        lines = list(reader)
-    logged: dict[str, dict[int, str]] = {"H": {}, "D": {}}
-    for match in filter(None, map(_LOG_LINE.match, lines)):
-        logged[match[1]].setdefault(int(match[2]), match[3])
-    found = logged["D"] or logged["H"]
-    if not found:
-        return [clean(line) for line in lines]
-    if missing := sorted(set(range(expected)) - found.keys()):
-        shown = ", ".join(map(str, missing[:5])) + ", ..." * (len(missing) > 5)
-        raise InputError(f"{reader.name} lacks {len(missing)} of the reference's {expected} sentences (ids {shown})")
-    texts = [found[number] for number in sorted(found)]
-    if any("▁" in text for text in texts):
-        return [clean(text.replace(" ", "").replace("▁", " ")) for text in texts]
-    return [clean(join_bpe(text)) for text in texts]
+def score_files(
+    hypotheses: str,
+    references: Sequence[str],
+    lang: str | None,
+    tokenized: bool = False,
+    encoding: str | None = None,
+    tokenize: str | None = None,
+) -> dict[str, Any]:
+    """Each file of `references` holds one translation of every sentence, or in WMT's formats several."""
+    files = [(path, *_read_reference(path, lang, encoding)) for path in references]
+    first, first_rows, _ = files[0]
+    found, found_keys = read_hypotheses(hypotheses, len(first_rows), encoding)
+    if len(found) != len(first_rows):
+        raise InputError(f"{hypotheses} has {len(found)} translations but {first} has {len(first_rows)} lines")
+    order = found_keys or next((keys for _, _, keys in files if keys), None)
+    columns = []
+    for path, rows, keys in files:
+        if len(rows) != len(first_rows):
+            raise InputError(f"{path} has {len(rows)} lines but {first} has {len(first_rows)}")
+        columns.append(_in_order(path, rows, keys, order))
+    return score(found, [sum(rows, ()) for rows in zip(*columns, strict=True)], lang, tokenized, tokenize)
 
 
-def score_files(hypotheses: str, reference: str, lang: str, tokenized: bool, encoding: str | None) -> dict[str, Any]:
-    references = list(corpus.read_side(reference, encoding))
-    if not references:
-        raise InputError(f"{reference} has no lines")
-    found = read_hypotheses(hypotheses, len(references), encoding)
-    if len(found) != len(references):
-        raise InputError(f"{hypotheses} has {len(found)} translations but {reference} has {len(references)} lines")
-    return score(found, references, lang, tokenized)
+def _read_reference(path: str, lang: str | None, encoding: str | None) -> tuple[list[Row], list[Key] | None]:
+    with open_segments(path, encoding, side="reference", lang=lang and base_language(lang), raw=True) as reader:
+        lines: list[Row] = [(line,) for line in unmarked(reader)]
+    if not lines:
+        raise InputError(f"{path} has no lines")
+    return reader.rows or lines, reader.keys
 
 
-def score(hypotheses: list[str], references: list[str], lang: str, tokenized: bool = False) -> dict[str, Any]:
-    """``tokenized`` says that the hypotheses are Moses tokens, with compounds split or not."""
+def _in_order(path: str, rows: list[Row], keys: list[Key] | None, order: list[Key] | None) -> list[Row]:
+    """Files of SGML may list the same documents in different orders."""
+    if keys is None or order is None or keys == order:
+        return rows
+    by_key = dict(zip(keys, rows, strict=True))
+    if len(by_key) == len(rows) and by_key.keys() == set(order):
+        return [by_key[key] for key in order]
+    logger.warning("%s names other documents or segments than the file before it; they are paired by position", path)
+    return rows
+
+
+def score(
+    hypotheses: Sequence[str],
+    references: Sequence[str | Row],
+    lang: str | None,
+    tokenized: bool = False,
+    tokenize: str | None = None,
+) -> dict[str, Any]:
+    """The keys of `LABELS`, and "signature". The two that need Moses' rules for a language are None without one.
+
+    A sentence has one reference or a row of them. `tokenized` says that the hypotheses are Moses tokens, with
+    compounds split or not. `tokenize` names one of sacreBLEU's tokenisers.
+    """
     from sacrebleu.metrics import BLEU, CHRF
 
-    texts = [moses.detokenize(line, lang) for line in hypotheses] if tokenized else hypotheses
-    tokens = [moses.join_compounds(line) if tokenized else moses.tokenize(line, lang) for line in hypotheses]
-    gold = [moses.tokenize(line, lang) for line in references]
-    split, split_gold = ([moses.split_compounds(line) for line in lines] for lines in (tokens, gold))
-    standard, as_given = BLEU(tokenize="zh" if lang[:2] == "zh" else "13a"), BLEU(tokenize="none", force=True)
-    scores = {
-        "sacrebleu": standard.corpus_score(texts, [references]),
-        "chrf": CHRF().corpus_score(texts, [references]),
-        "tokenized_bleu": as_given.corpus_score(tokens, [gold]),
-        "compound_split_bleu": as_given.corpus_score(split, [split_gold]),
-    }
-    return {name: round(found.score, 2) for name, found in scores.items()} | {
-        "signature": str(standard.get_signature())
-    }
+    if tokenized and not lang:
+        raise InputError("--tokenized needs --lang, since Moses' rules depend on the language")
+    if not tokenized and sum(line.endswith(" .") for line in hypotheses) >= _SUSPECT_LINES:
+        logger.warning("many translations end in ' .'; if they are Moses tokens, pass --tokenized")
+    rows = [(row,) if isinstance(row, str) else row for row in references]
+    bleu = make_bleu(lang, map(first_of, rows), tokenize)
+    target = bleu.trg_lang
+    texts = detokenized(hypotheses, target) if tokenized else hypotheses
+    unspaced = target in ("zh", "ja")  # Moses would take each of their sentences for one word
+
+    def moses_tokens(line: str) -> str:
+        return moses.tokenize(bleu.tokenizer(clean(line)) if unspaced else clean(line), target)
+
+    standard, chrf = _Tally(bleu), _Tally(CHRF())
+    on_tokens, on_split = (_Tally(BLEU(tokenize="none", force=True)) for _ in range(2))
+    for start in range(0, len(rows), _CHUNK_LINES):
+        chunk = slice(start, start + _CHUNK_LINES)
+        standard.add(texts[chunk], rows[chunk])
+        chrf.add(texts[chunk], rows[chunk])
+        if not lang:
+            continue
+        if tokenized and not unspaced:
+            tokens = [moses.join_compounds(clean(line)) for line in hypotheses[chunk]]
+        else:
+            tokens = list(map(moses_tokens, texts[chunk]))
+        gold = _map_rows(moses_tokens, rows[chunk])
+        on_tokens.add(tokens, gold)
+        on_split.add(list(map(moses.split_compounds, tokens)), _map_rows(moses.split_compounds, gold))
+    tallies = zip(LABELS, (standard, chrf, on_tokens, on_split), strict=True)
+    return {name: tally.score() for name, tally in tallies} | {"signature": standard.signature()}
+
+
+def detokenized(hypotheses: Sequence[str], lang: str) -> list[str]:
+    return [moses.detokenize(clean(line), lang) for line in hypotheses]
+
+
+def _map_rows(change: Callable[[str], str], rows: Sequence[Row]) -> list[Row]:
+    return [tuple(None if text is None else change(text) for text in row) for row in rows]
+
+
+class _Tally:
+    """A sacreBLEU metric, fed a chunk at a time. A corpus's score depends only on the sums of its sentences' counts.
+
+    The two methods with an underscore are those by which sacreBLEU's own significance tests take a metric apart.
+    """
+
+    def __init__(self, metric: Any) -> None:
+        self._metric = metric
+        self._sums: list[list[int]] = []  # one for each chunk
+        self._reference_counts: set[int] = set()
+
+    def add(self, hypotheses: Sequence[str], rows: Sequence[Row]) -> None:
+        counts = self._metric._extract_corpus_statistics(hypotheses, list(zip(*rows, strict=True)))
+        self._sums.append([sum(column) for column in zip(*counts, strict=True)])
+        self._reference_counts.add(self._metric.num_refs)
+
+    def score(self) -> float | None:
+        return round(self._metric._aggregate_and_compute(self._sums).score, 2) if self._sums else None
+
+    def signature(self) -> str:
+        signature = self._metric.get_signature()
+        if len(self._reference_counts) > 1:
+            signature.update("nrefs", "var")
+        return str(signature)

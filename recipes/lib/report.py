@@ -8,14 +8,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from sacrebleu.metrics import BLEU
 from sacrebleu.significance import PairedTest
 
 from aan_plugin.bench.machine import describe_machine
 from aan_plugin.files import atomic_file
-from aan_plugin.text import moses
+from aan_plugin.text.bleu import make_bleu
+from aan_plugin.text.hypotheses import read_hypotheses
 from aan_plugin.text.lines import read_lines
-from aan_plugin.text.scoring import read_hypotheses
+from aan_plugin.text.scoring import detokenized
 
 BASELINES = ("transformer", "teacher")
 ORDER = (*BASELINES, "aan", "aan-no-ffn", "aan-no-gate")
@@ -34,11 +34,11 @@ def logged(run: Path, tag: str) -> list[dict[str, Any]]:
 def p_values(runs: list[Path], references: list[str], split: str, lang: str, tokenized: bool) -> dict[str, float]:
     if len(runs) < 2 or runs[0].name not in BASELINES:
         return {}
-    systems = []
+    metric, systems = make_bleu(lang, references), []
     for run in runs:
-        lines = read_hypotheses(str(run / f"{split}.log"), len(references))
-        systems.append((run.name, [moses.detokenize(line, lang) for line in lines] if tokenized else lines))
-    _, results = PairedTest(systems, {"BLEU": BLEU()}, [references], test_type="bs", n_samples=1000)()  # type: ignore[arg-type]
+        lines, _ = read_hypotheses(str(run / f"{split}.log"), len(references))
+        systems.append((run.name, detokenized(lines, metric.trg_lang) if tokenized else lines))
+    _, results = PairedTest(systems, {"BLEU": metric}, [references], test_type="bs", n_samples=1000)()  # type: ignore[arg-type]
     bleu: list[Any] = results["BLEU"]
     return {run.name: result.p_value for run, result in zip(runs[1:], bleu[1:], strict=True)}
 

@@ -12,17 +12,18 @@ from aan_plugin.bench.trainee import Trainee
 from tests.helpers import FORMAT_1, aan
 
 HAS_CT2 = importlib.util.find_spec("ctranslate2") is not None
+SECONDS = {name: 0.5 * (1 + number) for number, name in enumerate(catalogue.SYSTEMS)}  # what each run is said to take
 
 
 class InProcess:
     """Stands in for a system's process, which takes seconds to start."""
 
-    def __init__(self, *arguments):
-        self.system = systems.load_system(*arguments)
+    def __init__(self, name, *arguments):
+        self.system, self.seconds = systems.load_system(name, *arguments), SECONDS[name]
         self.description = self.system.description
 
     def run(self, batches, beam):
-        return Run(1.0, self.system.decode(batches, beam), None, None)
+        return Run(self.seconds, self.system.decode(batches, beam), None, None)
 
     wait = close = lambda self: None
 
@@ -49,7 +50,10 @@ def test_sweeps_give_every_system_the_same_work(tmp_path, monkeypatch, capsys):
     assert aan("bench", *files, *flags.split()) == 0
     rows = json.loads((tmp_path / "out.json").read_text())["rows"]
     assert len(rows) == 6 * (6 + HAS_CT2)
-    assert {row["times_fairseq"] for row in rows} == {1}  # each run "took" one second
+    for row in rows:
+        assert row["tokens_per_second"] == pytest.approx(row["output_tokens"] / SECONDS[row["system"]])
+        for baseline in ["fairseq", "ctranslate2"] if HAS_CT2 else ["fairseq"]:
+            assert row[f"times_{baseline}"] == pytest.approx(SECONDS[baseline] / SECONDS[row["system"]])
     assert {row["output_tokens"] for row in rows if row["sweep"] == "length"} == {4, 9}
     assert "its best batch size" in capsys.readouterr().out
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
@@ -63,6 +67,18 @@ def test_a_users_model_gets_bleu_and_memory(model, tmp_path):
     assert stock["bleu"] == ours["bleu"] > 20
     assert len(ours["seconds"]) == 2
     assert ours["peak_mb"] is not None
+
+
+def test_bleu_has_the_tokeniser_that_aan_score_would_use(model, tmp_path, monkeypatch):
+    monkeypatch.setattr(decoding, "SystemProcess", InProcess)
+    monkeypatch.setattr(Text, "decode", lambda self, ids: "一只狗在公园里跑。")
+    (tmp_path / "source").write_text("A dog sees a cat.\n")
+    (tmp_path / "reference").write_text("一只狗在公园里跑。\n", "utf-8")
+    files = "-i", tmp_path / "source", "--reference", tmp_path / "reference", "--json", tmp_path / "out.json"
+    flags = "--systems engine --device cpu --threads 1 --batch-size 1 --repeats 1"
+    for more, bleu in (((), 100), (("--tokenize", "13a"), 0)):
+        assert aan("bench", model, *files, *flags.split(), *more) == 0
+        assert json.loads((tmp_path / "out.json").read_text())["rows"][0]["bleu"] == pytest.approx(bleu)
 
 
 def test_the_training_mode_runs_stock_and_our_flags_on_the_same_text(tmp_path):
