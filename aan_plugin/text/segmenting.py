@@ -10,7 +10,7 @@ import numpy as np
 
 from aan_plugin.text import moses
 from aan_plugin.text.stand_ins import with_stand_ins
-from aan_plugin.text.subwords import MosesBPE, load_codec
+from aan_plugin.text.subwords import MosesBPE, SentencePiece, load_codec
 from aan_plugin.text.vocabulary import Vocabulary
 
 Pairs = list[tuple[str, ...]]
@@ -50,6 +50,8 @@ class Limits:
         shorter, longer = sorted((len(source.encode()), len(target.encode())))
         if longer > 2 * self.max_ratio * max(shorter, 4 * _SHORT):
             return True
+        if longer <= self.max_length:
+            return False
         long_sides = (text for text in (source, target) if len(text) > self.max_length)
         pieces = (sum(1 if word in words else 1 + len(word) // 2 for word in text.split()) for text in long_sides)
         return any(count > self.max_length for count in pieces)
@@ -82,42 +84,57 @@ class Segmenter:
         stand_ins: bool = False,
     ) -> None:
         known = vocabularies or (None, None)
-        self.codecs = [load_codec(model, lang, words) for lang, words in zip(langs, known, strict=True)]
+        self.cutters = [_Cutter(model, lang, words) for lang, words in zip(langs, known, strict=True)]
         self.limits, self.tokenized, self.stand_ins = limits, tokenized, stand_ins
 
     def __call__(self, pairs: Pairs) -> Chunk:
-        texts: tuple[list[str], list[str]] = [], []
-        kept: list[list[list[str]]] = []
-        dropped: Counter[str] = Counter()
+        tokenized = self.tokenized or len(pairs[0]) > 2
+        pieces = self._cut([row[-2:] for row in pairs], tokenized)
+        faults = [self._fault(pair) for pair in pieces]
+        kept = [i for i, fault in enumerate(faults) if not fault]
         stand_ins = 0
-        for row in pairs:
-            tokenized = self.tokenized or len(row) > 2
-            pieces = self._cut(row[-2:], tokenized)
-            if fault := self._fault(pieces):
-                dropped[fault] += 1
-                continue
-            if self.stand_ins and (variant := with_stand_ins(row[-2], row[-1], tokenized)):
-                varied = self._cut(variant, tokenized)
+        if self.stand_ins:
+            variants = {i: found for i in kept if (found := with_stand_ins(pairs[i][-2], pairs[i][-1], tokenized))}
+            for i, varied in zip(variants, self._cut(list(variants.values()), tokenized), strict=True):
                 if not self._fault(varied):
-                    pieces, stand_ins = varied, stand_ins + 1
-            kept.append(pieces)
-            for side, lines in enumerate(texts):
-                lines.append(row[side] + "\n")
-        sides = [_side([pieces[side] for pieces in kept]) for side in range(2)]
-        return Chunk(["".join(lines) for lines in texts], sides, dropped, stand_ins)
+                    pieces[i] = varied
+                    stand_ins += 1
+        texts = ["".join(pairs[i][side] + "\n" for i in kept) for side in range(2)]
+        sides = [cutter.pack([pieces[i][side] for i in kept]) for side, cutter in enumerate(self.cutters)]
+        return Chunk(texts, sides, Counter(fault for fault in faults if fault), stand_ins)
 
-    def _cut(self, pair: Sequence[str], tokenized: bool) -> list[list[str]]:
-        return [
-            codec.segment(text) if tokenized and isinstance(codec, MosesBPE) else codec.encode(text)
-            for codec, text in zip(self.codecs, pair, strict=True)
-        ]
+    def _cut(self, pairs: Pairs, tokenized: bool) -> list[tuple[list, list]]:
+        left, right = (self.cutters[side].cut([pair[side] for pair in pairs], tokenized) for side in range(2))
+        return list(zip(left, right, strict=True))
 
-    def _fault(self, pieces: list[list[str]]) -> str | None:
-        return self.limits.fault(len(pieces[0]), len(pieces[1])) if self.limits else None
+    def _fault(self, pair: tuple[list, list]) -> str | None:
+        return self.limits.fault(len(pair[0]), len(pair[1])) if self.limits else None
 
 
-def _side(lines: list[list[str]]) -> Side:
-    pieces = list(chain.from_iterable(lines))
-    numbers = {piece: number for number, piece in enumerate(dict.fromkeys(pieces))}
-    ids = np.fromiter(map(numbers.__getitem__, pieces), np.int32, len(pieces))
-    return Side(list(numbers), ids, np.array([len(line) for line in lines], np.int32))
+class _Cutter:
+    """One language's pieces. They are sentencepiece's own numbers if none needs splitting: that is twice as fast."""
+
+    def __init__(self, model: str, lang: str, vocabulary: Vocabulary | None) -> None:
+        self.codec = load_codec(model, lang, vocabulary)
+        self.processor = None
+        if isinstance(self.codec, SentencePiece):
+            processor = self.codec.processor
+            usable = (i for i in range(len(processor)) if not processor.is_control(i) and not processor.is_unknown(i))
+            if vocabulary is None or all(processor.id_to_piece(i) in vocabulary for i in usable):
+                self.processor = processor
+
+    def cut(self, lines: list[str], tokenized: bool) -> list[list]:
+        if self.processor is not None and lines:
+            return self.processor.encode(lines, num_threads=1)
+        if tokenized and isinstance(self.codec, MosesBPE):
+            return [self.codec.segment(line) for line in lines]
+        return [self.codec.encode(line) for line in lines]
+
+    def pack(self, lines: list[list]) -> Side:
+        lengths = np.array([len(line) for line in lines], np.int32)
+        if self.processor is not None:
+            seen, ids = np.unique(np.fromiter(chain.from_iterable(lines), np.int32), return_inverse=True)
+            return Side([self.processor.id_to_piece(i) for i in seen.tolist()], ids.astype(np.int32), lengths)
+        numbers: dict[str, int] = {}
+        ids = np.array([numbers.setdefault(piece, len(numbers)) for piece in chain.from_iterable(lines)], np.int32)
+        return Side(list(numbers), ids, lengths)
