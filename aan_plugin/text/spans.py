@@ -8,21 +8,26 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from html import unescape
 
+from aan_plugin.text.reserved import RESERVED
+
 WORD = "\x01"  # plays a word's part: an address, a placeholder, a name in an unknown script
 OPENER = "\x02"  # belongs to what follows it: an opening tag or bracket
 CLOSER = "\x03"  # belongs to what it follows: a closing tag, an emoji, a sign
 BREAK = "\x04"  # a tag that ends a sentence, such as <p>
 MASK = re.compile("[\x01-\x04]")
 
+NOT_TEXT = f"{RESERVED[0]}-{RESERVED[-1]}\ufffd"
+"""A character class: the reserved symbols, and what broken byte pieces become. A model's own are deleted."""
+
 # Every repeat is bounded, or cannot start again inside what it has passed, so the search takes linear time.
 _CJK = r"\u3000-\u30ff\u3400-\u9fff\uac00-\ud7af\uff00-\uffef"
 _PICTURE = (
     r"[\U0001f000-\U0001faff\u2600-\u27bf\u231a\u231b\u23e9-\u23fa\u2b1b\u2b1c\u2b50\u2b55]"
-    r"|[\xa9\xae\u203c-\u3299](?=\ufe0f)|[0-9#*](?=\ufe0f?\u20e3)"
+    rf"|[\xa9\xae\u203c-\u3299](?=\ufe0f)|[0-9#*](?=\ufe0f?\u20e3)|[{NOT_TEXT}]"
 )
 _MODIFIERS = r"[\ufe0e\ufe0f\u20e3\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]*"
 _IN_URL = r"""[^\s<>"()\[\]“”„«»\U0001f000-\U0001faff\u2600-\u27bf\u3000-\u303f\uff00-\uffef]"""
-_URL_TAIL = rf"""(?:{_IN_URL}|\({_IN_URL}{{0,200}}\)|\[{_IN_URL}{{0,200}}\])"""
+_URL_TAIL = rf"""(?:(?!(?<=[A-Za-z0-9])[{_CJK}]){_IN_URL}|\({_IN_URL}{{0,200}}\)|\[{_IN_URL}{{0,200}}\])"""
 _URL_END = r"(?<![.,;:!?'’‘…*])"
 _HOST = r"(?:[a-z0-9][a-z0-9-]{0,62}\.){1,8}"
 _ATTRIBUTE = r"""\s[\w:@.-]{1,80}\s?=\s?(?:"[^"]{0,4000}"|'[^']{0,4000}'|[^\s"'<>]{1,4000})"""
@@ -32,7 +37,6 @@ _SWITCH = (
 _ANY_SWITCH = r"(?:\s[a-z][\w-]{0,40}){0,4}"
 _PATTERNS = {
     "tag": (
-        r"(?!</s>|<s>|<pad>|<unk>)"  # a dictionary's control words are ordinary text
         rf"(?:</?(?P<name>[A-Za-z][\w:.-]{{0,60}}|\d{{1,3}})"
         rf"(?:(?:{_ANY_SWITCH}{_ATTRIBUTE}){{1,50}}{_ANY_SWITCH}|(?:{_SWITCH}){{0,4}})\s?/?>|<!--.{{0,1000}}?-->)"
     ),
@@ -54,7 +58,8 @@ _PATTERNS = {
     "emoji": rf"(?:[\U0001f1e6-\U0001f1ff]{{2}}|{_PICTURE}){_MODIFIERS}(?:\u200d[^\w\s]{_MODIFIERS})*",
 }
 _SPAN = "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items())  # compiled when first needed
-_MAY_HAVE_SPAN = re.compile(r"[<{%&@/\u20e3\u231a-\u2b55\ufe0f\U0001f000-\U0001faff]|\.\w\w")
+_MAY_HAVE_SPAN = re.compile(rf"[{NOT_TEXT}<{{%&@/\u20e3\u231a-\u2b55\ufe0f\U0001f000-\U0001faff]|\.\w\w")
+_CONTROL_WORDS = ("<s>", "</s>", "<pad>", "<unk>")  # a dictionary's own; in a line they are ordinary text
 _BLOCKS = re.compile(r"p|div|li|[uod]l|d[dt]|t[rdh]|table|h[1-6r]|title|blockquote|option|section", re.IGNORECASE)
 _LONE_TAG = re.compile(r"<(?:br|img|input)\b|<!|.*/>$", re.IGNORECASE)
 _UNNUMBERED = re.compile(r"\{(?:[:!][^{}]*)?\}|%[^$(%{]+")
@@ -138,9 +143,12 @@ def _digits(text: str) -> str:
 
 
 def _find_spans(line: str) -> Iterator[tuple[int, Span]]:
+    strikes_out = 0 <= line.find("<s>") < line.rfind("</s>")
     for match in re.finditer(_SPAN, line):
         text = match[0]
         if match["tag"]:
+            if text in _CONTROL_WORDS and not (text in ("<s>", "</s>") and strikes_out):
+                continue
             mask = BREAK if _BLOCKS.fullmatch(match["name"] or "") else CLOSER if text[1] == "/" else OPENER
             yield match.start(), Span(text, mask, tag=True)
         elif match["emoji"]:

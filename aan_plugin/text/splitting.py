@@ -56,11 +56,17 @@ _MAY_END = re.compile(rf"[{_STOPS}{_WIDE_STOPS}{BREAK}].")
 _NOT_FOR_LIBRARY = re.compile(rf"[\"“”„«»‹›()\[\]{OPENER}{CLOSER}{BREAK}]|(?<!\w)['‘’]|['‘’](?!\w)")
 _CONTEXT = 40  # characters on each side of a stop
 _ORDINAL = re.compile(r"(?<![\d.,:])\d{1,3}$")
-# German nouns have capitals, so after "3." only a word like these shows that a sentence starts.
-_GERMAN_START = re.compile(
-    r"(?:D(?:er|ie|as|en|em|ann|anach|och|ies\w*|a\w{0,5})|Ein\w{0,2}|Er|Sie|Es|Ich|Wir|Du|Ihr\w{0,2}|Sein\w{0,2}"
-    r"|Aber|Und|Auch|I[mn]|A[mn]|Als|Auf|Bei|Mit|Nach|Für|Wenn|Wie|Was|Wer|So|Man)\b"
-)
+_LAST_WORD = re.compile(r"[\w.]*$")
+_LONGEST_ABBREVIATION = 4  # letters, of those that sentencex does not know
+# Words whose capital shows that a sentence starts, even after what might be an ordinal, an initial or an abbreviation.
+_STARTS = {
+    "en": re.compile(r"(?:I|An?|The|This|That|There|These|He|She|They|We|You|It|But|And|In|If|What|How)[ '’][a-z]"),
+    "de": re.compile(
+        r"(?:Der|Die|Das|Den|Dem|Dann|Danach|Da|Doch|Dies\w{0,2}|Ein\w{0,2}|Er|Sie|Es|Ich|Wir|Du|Ihr\w{0,2}|Sein\w{0,2}"
+        r"|Aber|Und|Auch|I[mn]|A[mn]|Als|Auf|Bei|Mit|Nach|Von|Für|Wenn|Wie|Was|Wer|So|Man|Nicht) "
+    ),
+}
+_NEVER_LAST = {"vs", "v", "cf", "viz", "bzw", "vgl", "ca"}
 # Captions and headlines often lack their stop: "... onto a truck A man sleeps". But "vitamin A helps" goes on.
 _ENGLISH_START = re.compile(
     r" (?=(?:An?|The|Two|Three|Four|Five|Some|Several|This|There|These|He|She|They|We|It) [a-z])"
@@ -96,7 +102,7 @@ def split_sentences(text: str, lang: str) -> list[str]:
 
 
 def _stopped_ends(text: str, lang: str) -> Iterator[int]:
-    start = 0
+    start, cased = 0, not text.islower()
     for match in _END.finditer(text):
         before = text[max(start, match.start() - _CONTEXT) : match.start()]
         after = text[match.end() : match.end() + _CONTEXT]
@@ -106,30 +112,47 @@ def _stopped_ends(text: str, lang: str) -> Iterator[int]:
             quoted = match[0].endswith(("」", "』", "”")) and after.startswith(("と", "って"))
             ends = not quoted and not (before[-1:].isdigit() and after[:1].isdigit())
         else:
-            ends = _ends_sentence(before, match["stop"] or match["tight"], bool(match["closers"]), after, lang)
+            stop, closed = match["stop"] or match["tight"], bool(match["closers"])
+            ends = _ends_sentence(before, stop, closed, after, lang, cased)
         if ends:
             start = match.end()
             yield start
 
 
-def _ends_sentence(before: str, stop: str, closed: bool, after: str, lang: str) -> bool:
-    """sentencex is shown one stop at a time, and no quotes: it would keep a quotation of many sentences whole."""
-    if stop == ";" and lang != "el":
-        return False
+def _ends_sentence(before: str, stop: str, closed: bool, after: str, lang: str, cased: bool) -> bool:
+    """Whether a stop ends a sentence. ``closed`` says that a quote, a bracket or a tag closes after it."""
     before, after = (_NOT_FOR_LIBRARY.sub("", side).replace(WORD, "Name").lstrip() for side in (before, after))
-    if not any(map(str.isalpha, before)):
-        return False  # the number of an item in a list
-    first_letter = next(filter(str.isalnum, after), "")
-    if first_letter.islower() and not before.islower() and (closed or stop not in ".!?" or not after[0].isalpha()):
-        return False  # "Is it?" he asked.
-    is_ordinal = stop == "." and not closed and lang in _ORDINALS_WITH_STOP and _ORDINAL.search(before)
-    if is_ordinal:
-        return bool(_GERMAN_START.match(after)) if lang == "de" else first_letter.isupper()
+    if (stop == ";" and lang != "el") or not any(map(str.isalpha, before)):
+        return False  # with no letters, it is the number of an item in a list
+    word = _LAST_WORD.findall(before)[0]
+    first = next(filter(str.isalnum, after), "")
+    full_stop = stop == "." and not closed
+    if cased and first.islower():
+        goes_on = closed or stop not in ".!?" or not after[0].isalpha()  # "Is it?" he asked.
+        if goes_on or (full_stop and lang != "en" and len(word) <= _LONGEST_ABBREVIATION):
+            return False
+    if full_stop:
+        starts = lang in _STARTS and bool(_STARTS[lang].match(after))
+        if lang in _ORDINALS_WITH_STOP and _ORDINAL.search(before):
+            return starts if lang == "de" else first.isupper()  # any German noun has a capital
+        if len(word) == 1 and word.isupper() and word != "I":
+            return starts  # an initial
+        if starts and word.isalpha() and word.islower():
+            return word not in _NEVER_LAST
+        if first.isdigit() and word.isalpha() and len(word) > _LONGEST_ABBREVIATION:
+            after = "Name"  # in some languages, sentencex lets no sentence start with a number
+    return _library_cuts(before + stop.replace("…", "...") + " ", after, lang)
+
+
+def _library_cuts(left: str, right: str, lang: str) -> bool:
+    """sentencex is shown one stop at a time, and no quotes.
+
+    Given a line, it keeps a quotation of many sentences whole, and its time is quadratic in Chinese stops.
+    """
     import sentencex
 
-    left = before + stop.replace("…", "...") + " "
-    starts = (sentence["start_index"] for sentence in sentencex.get_sentence_boundaries(lang, left + after))
-    return any(start in (len(left) - 1, len(left)) for start in starts)
+    sentences = sentencex.get_sentence_boundaries(lang, left + right)
+    return any(sentence["start_index"] in (len(left) - 1, len(left)) for sentence in sentences)
 
 
 def _unstopped_ends(text: str) -> Iterator[int]:

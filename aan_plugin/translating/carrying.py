@@ -15,7 +15,7 @@ from aan_plugin.translating.model import Model
 from aan_plugin.translating.placing import Placement
 from aan_plugin.translating.results import Translation
 from aan_plugin.translating.settings import Settings
-from aan_plugin.translating.standins import NAMES, NUMBERS, STRAY, StandIns, shown
+from aan_plugin.translating.stand_ins import NAMES, NUMBERS, STRAY, StandIns, shown
 
 _TRIES = 3  # stand-ins for one span, before the sentence is translated without it
 

@@ -11,7 +11,7 @@ from aan_plugin.translating.carrying import Carrier, Part
 from aan_plugin.translating.model import Model
 from aan_plugin.translating.results import Result, Translation
 from aan_plugin.translating.settings import Settings
-from aan_plugin.translating.standins import shown
+from aan_plugin.translating.stand_ins import shown
 
 _LONGEST_PART = 100  # pieces; few models have seen longer sentences
 

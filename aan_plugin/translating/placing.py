@@ -9,7 +9,7 @@ import numpy as np
 from aan_plugin.text.spans import BREAK, CLOSER, MASK, OPENER, WORD, Masked, Span
 from aan_plugin.text.splitting import UNSPACED
 from aan_plugin.translating.aligning import chunk_ends
-from aan_plugin.translating.standins import STRAY, shown, sightings, stand_in_sightings
+from aan_plugin.translating.stand_ins import STRAY, shown, sightings, stand_in_sightings
 
 _MOST_CHUNKS = 24  # each costs a pass of the model; beyond this, spans are placed by their share of the sentence
 _GONE = "\x05"  # takes a deleted character's place, so that offsets hold
@@ -52,8 +52,8 @@ class Placement:
             piece_ends: where in the translation each of its pieces ends.
             losses: for each probe, how much log-probability each piece loses.
         """
-        ends = chunk_ends(self._evidence(piece_ends, losses), self._lengths, self._outside_tags())
         words, source = self._words, self._sentence.text
+        ends = self._chunk_ends(piece_ends, losses)
         runs: dict[int, str] = {}
         spans: dict[int, list[int]] = {}
         cut = 0
@@ -65,7 +65,8 @@ class Placement:
         out, order = [], []
         for cut in range(len(words) + 1):
             left, right = words[cut - 1][0] if cut else "", words[cut][0] if cut < len(words) else ""
-            spaced = bool(left and right) and " " in self._text[words[cut - 1].end() : words[cut].start()]
+            between = self._text[words[cut - 1].end() : words[cut].start()] if left and right else ""
+            spaced = " " in between if _WORDLIKE.match(right) else between.endswith(" ")
             if cut in runs:
                 only_tags = all(self._sentence.spans[number].tag for number in spans[cut])
                 out.append(_spaced(runs[cut], only_tags, left, spaced, right))
@@ -77,14 +78,17 @@ class Placement:
                 order.append(self._slots[words[cut].start()])
         return Masked(" ".join("".join(out).split()), _kept_in_order(self._sentence.spans, order)).restored()
 
-    def _evidence(self, piece_ends: Sequence[int], losses: Sequence[np.ndarray]) -> np.ndarray:
+    def _chunk_ends(self, piece_ends: Sequence[int], losses: Sequence[np.ndarray]) -> list[int]:
+        """Where among the target words each chunk ends. Punctuation has no say."""
         evidence = np.zeros((len(self._chunks), len(self._words)))
         if self._words:
             starts = [word.start() for word in self._words]
             owners = [max(bisect_left(starts, end) - 1, 0) for end in piece_ends]
             for chunk, loss in zip(self._probed, losses, strict=True):
                 evidence[chunk] = np.bincount(owners, loss[: len(owners)], len(starts))
-        return evidence
+        voters = [number for number, word in enumerate(self._words) if _WORDLIKE.match(word[0])]
+        places = [*voters, len(self._words)]
+        return [places[end] for end in chunk_ends(evidence[:, voters], self._lengths, self._outside_tags())]
 
     def _outside_tags(self) -> list[bool]:
         depths = [0]

@@ -11,6 +11,7 @@ from aan_plugin.demo.corpus import generate
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.spec import UNK
 from aan_plugin.text.cleaning import clean
+from aan_plugin.text.subwords import SentencePiece
 from tests.helpers import CASES, aan
 
 SENTENCES = [pair.en for pair in generate(40, seed=5)]
@@ -61,16 +62,25 @@ def test_blank_lines_stay_blank(translate):
     assert [bool(line) for line in translate("blank_lines.en")] == [False, True, False, True]
 
 
-def test_a_long_line_is_translated_whole_and_reported(translate, translator, sources):
-    assert len(translate("long_line.en")) == 3
+@pytest.mark.parametrize("split", ["sentences", "none"])
+def test_a_long_line_is_translated_whole_and_reported(translate, translator, sources, split):
+    assert len(translate("long_line.en", "--no-carry", "--split", split)) == 3
     assert "line 2 is too long" in translate.printed.err
     lines = (CASES / "translate" / "long_line.en").read_text().splitlines()
     pieces = sum(len(translator._model.source_codec.encode(line)) for line in lines)
     assert sum(len(source) - 1 for source in sources) == pieces
 
 
-def test_control_words_are_ordinary_text(translate, sources):
-    assert len(translate("control_words.en")) == 1
+def test_control_words_are_ordinary_text(translate):
+    (line,) = translate("control_words.en")
+    assert [line.count(word) for word in ("</s>", "<pad>", "<unk>")] == [1, 1, 1]
+
+
+def test_a_piece_that_spells_a_control_word_is_no_control_id(translate, sources, monkeypatch):
+    """Sentencepiece spells these out, but a model of whole words, or BPE learnt on markup, makes one piece of each."""
+    monkeypatch.setattr(SentencePiece, "encode", lambda _, text: text.split())
+    translate("control_words.en", "--no-carry")
+    assert len(sources[0]) == 10
     assert min(sources[0][:-1]) >= UNK
 
 
@@ -78,6 +88,20 @@ def test_a_cut_output_is_reported(translate):
     records = [json.loads(line) for line in translate("clean.en", "--max-len-a", 0, "--max-len-b", 2, "--jsonl")]
     assert [(record["line"], record["truncated"]) for record in records] == [(1, True), (2, True), (3, True)]
     assert "line 3: the translation was cut" in translate.printed.err
+
+
+@pytest.mark.parametrize(
+    "flag", ["--max-len-a", "--max-len-b", "--no-repeat-ngram-size", "--batch-size", "--shortlist-size"]
+)
+def test_a_huge_limit_is_no_limit(translate, flag):
+    huge, ample = "1e308" if flag == "--max-len-a" else 10**400, 2000
+    assert translate("clean.en", flag, huge, "--scores") == translate("clean.en", flag, ample, "--scores")
+
+
+@pytest.mark.parametrize("flag", ["--beam", "--nbest", "--lenpen", "--threads", "--column", "--max-len-a"])
+def test_a_number_out_of_range_is_refused_by_its_flag(translate, flag):
+    translate("clean.en", flag, 10**400, status=2)
+    assert flag in translate.printed.err
 
 
 def test_nbest_lists_are_numbered_and_sorted(translate):
@@ -128,6 +152,8 @@ def test_scoring_a_translation_gives_the_searchs_score(translator):
         (["a"], {"beam": 0}, "--beam"),
         (["a"], {"batch_size": 0}, "--batch-size"),
         (["a"], {"max_len_a": float("nan")}, "--max-len-a"),
+        (["a"], {"split": "words"}, "--split"),
+        (["a"], {"carry": "no"}, "carry"),
     ],
 )
 def test_bad_arguments_are_named(translator, lines, options, message):

@@ -11,6 +11,7 @@ import pytest
 from aan_plugin import Translator
 from aan_plugin.demo.corpus import generate
 from aan_plugin.translating.documents import Documents
+from aan_plugin.translating.results import Warnings
 from tests.helpers import AAN, aan
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
@@ -103,3 +104,24 @@ def test_a_file_is_held_a_bounded_window_at_a_time(job, monkeypatch):
     )
     assert aan(*job, "--batch-size", 16) == 0
     assert (sum(sizes), max(sizes)) == (700, 256)
+
+
+def test_no_more_workers_start_than_there_are_cores(job, monkeypatch, capsys):
+    jobs = []
+    monkeypatch.setattr("aan_plugin.workers.available_cores", lambda: 3)
+    monkeypatch.setattr("aan_plugin.cli.translate.translate_stream", lambda job, *_: jobs.append(job))
+    assert aan(*job, "--workers", 10**30) == 0
+    assert jobs[0].devices == ["cpu"] * 3
+    assert "--workers is lowered to 3" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flags", [("--split", "none"), ("--no-carry",), ("--column", 1)])
+def test_a_job_is_not_resumed_with_another_reading_of_its_lines(job, monkeypatch, capsys, flags):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Warnings, "check", interrupt)
+        assert aan(*job) == 130
+    assert aan(*job, "--resume", *flags) == 2
+    assert f"another {flags[0].replace('no-', '')}" in capsys.readouterr().err

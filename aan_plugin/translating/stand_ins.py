@@ -3,16 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from aan_plugin.text.reserved import RESERVED
-from aan_plugin.text.spans import BREAK, MASK, WORD, Masked, Span
+from aan_plugin.text.spans import BREAK, MASK, NOT_TEXT, WORD, Masked, Span
 from aan_plugin.text.splitting import UNSPACED
 
 # For a model that was not taught the reserved symbols: words that most languages write alike.
 NAMES = ("BMX", "London", "Taxi", "Pizza", "IBM", "DVD", "BBC", "USB", "Sony", "Nokia", "GPS", "BMW", "CNN", "X")
 NUMBERS = ("12", "5", "30", "47", "83", "26", "59", "71")
 
-STRAY = re.compile(f"[{RESERVED[0]}-{RESERVED[-1]}\ufffd]")
-"""What a model may write that is not text: a reserved symbol, or byte pieces that make no character."""
+STRAY = re.compile(f"[{NOT_TEXT}]")
 
 _COUNT = re.compile(r"[$€£¥]?[\d.,:]+|%.*[diuf]|\W*(?:n|num\w*|\w*count|total|amount)\W*", re.IGNORECASE)
 _LETTER = rf"[^\W_{UNSPACED}]"
