@@ -1,8 +1,10 @@
 """Turn a checkpoint (an AAN model or a stock Transformer) into a model folder: all that aan translate needs."""
 
 import argparse
+from functools import partial
 
 from aan_plugin.cli import options
+from aan_plugin.text.conventions import CASES, TOKENIZERS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,7 +14,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", required=True, metavar="MODEL", help="the model folder to write")
     subwords = parser.add_mutually_exclusive_group()
     subwords.add_argument("--spm", metavar="FILE", help="the sentencepiece model (default: the data folder's)")
-    subwords.add_argument("--bpe-codes", metavar="FILE", help="subword-nmt's or fastBPE's codes, for Moses tokens")
+    subwords.add_argument("--bpe-codes", metavar="FILE", help="subword-nmt's or fastBPE's codes")
+    target = parser.add_mutually_exclusive_group()
+    target.add_argument("--target-spm", metavar="FILE", help="the target's sentencepiece model, if it has its own")
+    target.add_argument("--target-bpe-codes", metavar="FILE", help="the target's BPE codes, if it has its own")
+    for flag, choices, what in (("--case", CASES, "letter case"), ("--tokenizer", TOKENIZERS, "tokens")):
+        add(
+            flag,
+            type=partial(_each_side, ("auto", *choices)),
+            default=("auto", "auto"),
+            metavar="SRC[,TGT]",
+            help=f"the training text's {what}: {', '.join(choices)}, or auto (the default) to find out from the data",
+        )
     add("--weights", choices=("fp32", "fp16", "int8"), default="fp32", help="how to store them (default: fp32)")
     add("--shortlist", action="store_true", help="learn a lexical shortlist from the folder's training data")
     add(
@@ -26,6 +39,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_trust(parser)
 
 
+def _each_side(choices: tuple[str, ...], text: str) -> tuple[str, str]:
+    values = text.split(",")
+    if len(values) > 2 or not set(values) <= set(choices):
+        raise argparse.ArgumentTypeError(f"expected one of {', '.join(choices)}, or two with a comma, not {text!r}")
+    return values[0], values[-1]
+
+
 def run(args: argparse.Namespace) -> None:
     from aan_plugin.translating.exporting import export
 
@@ -36,6 +56,10 @@ def run(args: argparse.Namespace) -> None:
         spm=args.spm,
         bpe_codes=args.bpe_codes,
         langs=(args.source_lang, args.target_lang),
+        target_spm=args.target_spm,
+        target_bpe_codes=args.target_bpe_codes,
+        cases=args.case,
+        tokenizers=args.tokenizer,
         storage=args.weights,
         shortlist=args.shortlist,
         split=args.split,

@@ -2,29 +2,54 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from aan_plugin.engine.spec import ModelSpec
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath, sha256
-from aan_plugin.text.subwords import BPE_FILE, SPM_FILE
+from aan_plugin.text.conventions import Conventions
+from aan_plugin.text.subwords import (
+    BPE_FILE,
+    SPM_FILE,
+    TARGET_BPE_FILE,
+    TARGET_SPM_FILE,
+    Codec,
+    is_bpe_file,
+    load_codec,
+)
+from aan_plugin.text.vocabulary import Vocabulary
 
 FORMAT = 2
 CONFIG = "config.json"
 WEIGHTS = "weights.safetensors"
 SHORTLIST = "shortlist.safetensors"
 DICTIONARIES = ("dict.source.txt", "dict.target.txt")
-FILES = (CONFIG, WEIGHTS, SHORTLIST, *DICTIONARIES, SPM_FILE, BPE_FILE)
+SUBWORD_MODELS = (SPM_FILE, BPE_FILE, TARGET_SPM_FILE, TARGET_BPE_FILE)
+FILES = (CONFIG, WEIGHTS, SHORTLIST, *DICTIONARIES, *SUBWORD_MODELS)
+
+_SIDES = ("source", "target")
+
+
+class Text(NamedTuple):
+    """How one side's text becomes pieces. ``subwords`` names a file. Without ``conventions``, the dictionary tells."""
+
+    subwords: str
+    conventions: Conventions | None
 
 
 @dataclass(frozen=True)
 class ModelFolder:
-    """``tied`` maps the name of a weight that is not stored to that of its stored twin. ``split`` is the default of
-    `aan translate --split`.
+    """A folder's config.
+
+    Attributes:
+        tied: the name of each weight that is not stored, and that of its stored twin.
+        split: the default of `aan translate --split`.
     """
 
     path: Path
@@ -34,6 +59,7 @@ class ModelFolder:
     files: dict[str, str]
     checksum: str
     split: str
+    text: tuple[Text, ...]
 
     @classmethod
     def open(cls, path: StrPath) -> "ModelFolder":
@@ -50,11 +76,11 @@ class ModelFolder:
                 )
             if config.pop("checksum") != (checksum := _digest(config)):
                 raise InputError(f"{file} is damaged or was edited: it does not match its checksum")
-            files, langs = config["files"], (config["source_lang"], config["target_lang"])
-            if not {WEIGHTS, *DICTIONARIES} <= files.keys() <= set(FILES):
+            files, langs, text = config["files"], (config["source_lang"], config["target_lang"]), _read_text(config)
+            if not {WEIGHTS, *DICTIONARIES, *(side.subwords for side in text)} <= files.keys() <= set(FILES):
                 raise KeyError("files")
             spec, split = ModelSpec.from_dict(config["model"]), config.get("split", "sentences")
-            return cls(path, langs, spec, config["tied"], files, checksum, split)
+            return cls(path, langs, spec, config["tied"], files, checksum, split, text)
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -62,7 +88,37 @@ class ModelFolder:
 
     @property
     def subword_model(self) -> Path:
-        return self.path / (BPE_FILE if BPE_FILE in self.files else SPM_FILE)
+        """The source's."""
+        return self.path / self.text[0].subwords
+
+    def load_vocabularies(self) -> tuple[Vocabulary, Vocabulary]:
+        source = Vocabulary.load(self.path / DICTIONARIES[0])
+        is_joint = self.files[DICTIONARIES[0]] == self.files[DICTIONARIES[1]]
+        return source, source if is_joint else Vocabulary.load(self.path / DICTIONARIES[1])
+
+    def load_codecs(self, vocabularies: Sequence[Vocabulary]) -> list[Codec]:
+        codecs = []
+        for lang, text, vocabulary in zip(self.langs, self.text, vocabularies, strict=True):
+            conventions = text.conventions or Conventions.infer(vocabulary.usage, is_bpe_file(text.subwords))
+            codecs.append(load_codec(self.path / text.subwords, lang, vocabulary, conventions))
+        return codecs
+
+    @contextmanager
+    def reading(self) -> Iterator[Callable[[], None]]:
+        """Vouch for what the block reads from the folder.
+
+        The checksums are checked in the background: call the function that this yields before reading, to wait for
+        them. At the end, a file that was written or replaced since they began is an error.
+        """
+        stamps = {name: _stamp(self.path / name) for name in self.files}
+        verified = self.start_verifying()
+        try:
+            yield verified
+            verified()
+        finally:  # after a failure too, which a change would explain
+            for name, stamp in stamps.items():
+                if _stamp(self.path / name) != stamp:
+                    raise InputError(f"{self.path / name} changed while the model was loading; try again") from None
 
     def start_verifying(self) -> Callable[[], None]:
         """Check the files in the background. The returned function waits, and raises if one is wrong."""
@@ -79,8 +135,11 @@ class ModelFolder:
                 raise InputError(f"{self.path / name} is damaged or from another model: it does not match its checksum")
 
 
-def seal(folder: Path, langs: tuple[str, str], spec: ModelSpec, tied: dict[str, str], split: str = "sentences") -> None:
+def seal(
+    folder: Path, langs: tuple[str, str], spec: ModelSpec, tied: dict[str, str], split: str, text: Sequence[Text] = ()
+) -> None:
     """Write the config of a folder that holds all its other files."""
+    files = {file.name: sha256(file) for file in sorted(folder.iterdir()) if file.name != CONFIG}
     config = {
         "format": FORMAT,
         "source_lang": langs[0],
@@ -88,9 +147,33 @@ def seal(folder: Path, langs: tuple[str, str], spec: ModelSpec, tied: dict[str, 
         "model": spec.to_dict(),
         "tied": tied,
         "split": split,
-        "files": {file.name: sha256(file) for file in sorted(folder.iterdir()) if file.name != CONFIG},
+        "text": {
+            side: {"subwords": subwords, **(asdict(conventions) if conventions else {})}
+            for side, (subwords, conventions) in zip(_SIDES, text or _plain_text(files), strict=True)
+        },
+        "files": files,
     }
     (folder / CONFIG).write_text(json.dumps({**config, "checksum": _digest(config)}, indent=2) + "\n")
+
+
+def _read_text(config: dict[str, Any]) -> tuple[Text, ...]:
+    if config["format"] == 1:
+        return _plain_text(config["files"])
+    sides = (dict(config["text"][side]) for side in _SIDES)
+    return tuple(Text(side.pop("subwords"), Conventions(**side) if side else None) for side in sides)
+
+
+def _plain_text(files: dict[str, str]) -> tuple[Text, ...]:
+    return (Text(BPE_FILE if BPE_FILE in files else SPM_FILE, None),) * 2
+
+
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    """Any write changes it, even one that restores the size and the modification time."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _digest(config: dict[str, Any]) -> str:

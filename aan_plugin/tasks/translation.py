@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,7 @@ from omegaconf import II
 from torch import nn
 
 from aan_plugin.errors import InputError
+from aan_plugin.host.multilingual import refuse_multilingual
 from aan_plugin.host.recomputing import repeat_in_bf16
 from aan_plugin.storage import identity
 from aan_plugin.storage.checkpoints import load_checkpoint
@@ -65,6 +67,8 @@ class AANTranslationTask(TranslationTask):
         identity.check(state_dict.get(identity.KEY), self.identity, self.cfg.data)
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> nn.Module:
+        if from_checkpoint:
+            refuse_multilingual(cfg if isinstance(cfg, Mapping) else vars(cfg), "the checkpoint")
         model = super().build_model(cfg, from_checkpoint)
         if from_checkpoint:
             return model

@@ -1,23 +1,24 @@
 """A lexical shortlist: the target pieces that a sentence is likely to need, by IBM Model 1 (Brown et al., 1993)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
 
+from aan_plugin.text.alignment import Alignment, Column, Dataset, Groups
 from aan_plugin.text.vocabulary import UNK, Vocabulary
-
-Dataset = tuple[np.ndarray, np.ndarray]  # ids end to end, and lengths
 
 _KEPT = 200  # translations for each source piece
 _EXTENDED, _FOLLOWERS, _FOLLOWER_SHARE = 40, 24, 0.5  # how many of those get how many followers, at what weight
 _NEGLIGIBLE = 1e-5
 _ROUNDS = 3
 _PRIOR_SHARE = 0.1  # the weight of plain frequency beside the source's votes
-_MOST_LINKS = 200_000_000  # (source token, target token) pairs to learn from; a larger corpus is sampled
-_CHUNK_LINKS = 4_000_000
+_COPY_VOTE = 0.1
+_FOLLOWER_TOKENS = 20_000_000  # to learn followers from
+_CHUNK_TOKENS = 1_000_000
+_CHUNK_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Shortlist:
 
     @classmethod
     def load(cls, path: Path) -> "Shortlist":
-        return cls(**safetensors.numpy.load_file(path))
+        return cls(**safetensors.numpy.load(path.read_bytes()))
 
     def save(self, path: Path) -> None:
         path.write_bytes(safetensors.numpy.save(vars(self)))
@@ -40,74 +41,119 @@ class Shortlist:
         votes = np.bincount(self.targets[source].ravel(), self.weights[source].ravel(), len(self.prior))
         scores = votes.astype(np.float32) + _PRIOR_SHARE * len(source) * self.prior
         scores[: UNK + 1] = np.inf
-        return np.sort(np.argpartition(scores, -size)[-size:]).astype(np.int32)
+        likeliest = np.argpartition(scores, -size)[-size:]
+        return np.sort(likeliest).astype(np.int32)
 
 
 def learn_shortlist(source: Dataset, target: Dataset, vocabularies: Sequence[Vocabulary]) -> Shortlist:
-    rows, columns = map(len, vocabularies)
-    keys = np.zeros(0, np.int64)
-    for links, _ in _links(source, target, columns):
-        keys = np.concatenate([keys, np.sort(links)])
-        keys.sort(kind="stable")  # merges the two sorted runs
-        keys = keys[np.r_[True, keys[1:] != keys[:-1]]]
-    row, chances = keys // columns, np.ones(len(keys))
-    for _ in range(_ROUNDS):
-        counts = np.zeros(len(keys))
-        for links, word in _links(source, target, columns):
-            order = links.argsort()  # searching in order is several times faster
-            where, word = np.searchsorted(keys, links[order]), word[order]
-            counts += np.bincount(where, chances[where] / np.bincount(word, chances[where])[word], len(keys))
-        chances = counts / np.bincount(row, counts)[row]
+    """Memory follows the sizes of the dictionaries and of the sample, not the number of pairs of pieces."""
+    source_pieces, target_pieces = vocabularies
+    rows, columns = len(source_pieces), len(target_pieces)
+    alignment = Alignment(source, target, rows, columns)
+    for _ in range(_ROUNDS - 1):
+        for _ in alignment.next_round():
+            pass
+    likely, counts = _best_of_rows(alignment.next_round(), rows, _EXTENDED)
+    totals = alignment.totals[-1][:, None]
+    chances = np.divide(counts, totals, out=counts, where=totals > 0).astype(np.float32)
 
-    targets, weights = _best(keys, chances, rows, columns, _EXTENDED)
-    # The alignment is weak on a word's later pieces, so a likely piece also votes for those that often go on from it.
-    followers, odds = _followers(target[0], vocabularies[1])
-    extra_keys = np.arange(rows)[:, None, None] * columns + followers[targets]
-    extra = _FOLLOWER_SHARE * weights[:, :, None] * odds[targets]
-    strong = chances > _NEGLIGIBLE
-    keys, where = np.unique(np.r_[keys[strong], extra_keys[extra > _NEGLIGIBLE]], return_inverse=True)
-    votes = np.bincount(where, np.r_[chances[strong], extra[extra > _NEGLIGIBLE]])
-    targets, weights = _best(keys, votes, rows, columns, _KEPT)
+    target_ids = target[0]
+    followers = _FollowerVotes(likely, chances, target_ids, target_pieces)
+    targets, votes = _best_of_rows(followers.add_to(alignment.chances()), rows, _KEPT)
     # Names and numbers are copied, so a piece always votes for itself.
-    targets[:, -1], weights[:, -1] = vocabularies[1].encode(vocabularies[0].symbols)[:-1], 0.1
-    ids = target[0]
-    seen = sum(np.bincount(ids[at : at + _CHUNK_LINKS], minlength=columns) for at in range(0, len(ids), _CHUNK_LINKS))
-    return Shortlist(targets, weights, np.asarray((seen + 1) / len(ids), np.float32))
+    targets[:, -1] = target_pieces.encode(source_pieces.symbols)[:-1]
+    votes[:, -1] = _COPY_VOTE
+
+    sightings = np.ones(columns, np.int64)
+    for start in range(0, len(target_ids), _CHUNK_TOKENS):
+        sightings += np.bincount(target_ids[start : start + _CHUNK_TOKENS], minlength=columns)
+    prior = sightings / len(target_ids)
+    return Shortlist(targets, votes.astype(np.float32), prior.astype(np.float32))
 
 
-def _best(keys: np.ndarray, values: np.ndarray, rows: int, columns: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Of a sparse matrix with sorted keys, each row's ``count`` greatest values and their columns."""
-    row = keys // columns
-    order, rank = np.lexsort((-values, row)), np.arange(len(keys)) - np.searchsorted(row, row)
-    best, rank = order[rank < count], rank[rank < count]
-    found, weights = np.zeros((rows, count), np.int32), np.zeros((rows, count), np.float32)
-    found[row[best], rank], weights[row[best], rank] = keys[best] % columns, values[best]
-    return found, weights
+class _FollowerVotes:
+    """The alignment is weak on a word's later pieces, so a likely piece also votes for those that go on from it.
+
+    ``likely`` and ``chances`` are source piece x rank.
+    """
+
+    def __init__(self, likely: np.ndarray, chances: np.ndarray, ids: np.ndarray, vocabulary: Vocabulary) -> None:
+        size = len(vocabulary)
+        followers, odds = _best_of_rows(_steps_inside_words(ids, vocabulary), size, _FOLLOWERS)
+        self._chances, self._odds = chances.ravel(), odds.astype(np.float32).ravel()
+        self._likely_cells, self._follower_cells = Groups(likely.ravel(), size), Groups(followers.ravel(), size)
+        self._size = size
+
+    def add_to(self, columns: Iterator[Column]) -> Iterator[Column]:
+        """``columns`` are in order, and may leave out a piece that the alignment's sample lacks."""
+        column = next(columns, None)
+        for piece in range(self._size):
+            rows, votes = self._votes_for(piece)
+            if column is not None and column.piece == piece:
+                strong = column.values > _NEGLIGIBLE
+                rows, votes = np.r_[column.rows[strong], rows], np.r_[column.values[strong], votes]
+                column = next(columns, None)
+            voters, places = np.unique(rows, return_inverse=True)
+            yield Column(piece, voters, np.bincount(places, votes))
+
+    def _votes_for(self, piece: int) -> tuple[np.ndarray, np.ndarray]:
+        """Source pieces, perhaps repeated, and their votes."""
+        cells = self._follower_cells.of(piece)
+        cells = cells[self._odds[cells] > 0]
+        leaders = cells // _FOLLOWERS
+        leader_cells = self._likely_cells.of_each(leaders)
+        odds = self._odds[cells].repeat(self._likely_cells.sizes[leaders])
+        votes = _FOLLOWER_SHARE * self._chances[leader_cells] * odds
+        strong = votes > _NEGLIGIBLE
+        return leader_cells[strong] // _EXTENDED, votes[strong]
 
 
-def _followers(ids: np.ndarray, vocabulary: Vocabulary) -> tuple[np.ndarray, np.ndarray]:
-    """For each piece, those that most often follow it inside a word, and how often."""
-    size, sample = len(vocabulary), ids[: _MOST_LINKS // 10].astype(np.int64)
-    starts = np.array([piece.startswith("▁") for piece in vocabulary.symbols])
-    unfinished = np.array([piece.endswith("@@") for piece in vocabulary.symbols])
-    first, second = sample[:-1], sample[1:]
-    inside = ~starts[second] if starts.any() else unfinished[first]
-    keys, counts = np.unique((first * size + second)[inside], return_counts=True)
-    return _best(keys, counts / np.bincount(first)[keys // size], size, size, _FOLLOWERS)
+def _steps_inside_words(ids: np.ndarray, vocabulary: Vocabulary) -> Iterator[Column]:
+    """For each piece, those that it follows inside a word, and after what share of their tokens it comes."""
+    size, sample = len(vocabulary), ids[:_FOLLOWER_TOKENS]
+    starts_word = np.array([piece.startswith("▁") for piece in vocabulary.symbols])
+    is_unfinished = np.array([piece.endswith("@@") for piece in vocabulary.symbols])
+    sightings, steps = np.zeros(size, np.int64), np.zeros(0, np.int64)
+    counts: np.ndarray = np.zeros(0)
+    for start in range(0, len(sample), _CHUNK_TOKENS):
+        chunk = sample[start : start + _CHUNK_TOKENS + 1].astype(np.int64)
+        first, second = chunk[:-1], chunk[1:]
+        inside = ~starts_word[second] if starts_word.any() else is_unfinished[first]
+        new_steps = (second * size + first)[inside]
+        steps, places = np.unique(np.r_[steps, new_steps], return_inverse=True)
+        counts = np.bincount(places, np.r_[counts, np.ones(len(new_steps))])
+        sightings += np.bincount(first, minlength=size)
+    seconds, firsts = np.divmod(steps, size)
+    by_second = Groups(seconds, size)
+    for piece in np.flatnonzero(by_second.sizes).tolist():
+        found = by_second.of(piece)
+        yield Column(piece, firsts[found], counts[found] / sightings[firsts[found]])
 
 
-def _links(source: Dataset, target: Dataset, columns: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """In chunks, each pairing of a sentence's source and target tokens: its key, and the target token's number."""
-    (source_ids, widths), (target_ids, heights) = source, target
-    source_starts, target_starts = widths.cumsum() - widths, heights.cumsum() - heights
-    sizes = widths.astype(np.int64) * heights
-    chosen = np.flatnonzero(np.random.default_rng(0).random(len(sizes)) < _MOST_LINKS / sizes.sum())
-    for part in np.array_split(chosen, min(len(chosen), 1 + sizes[chosen].sum() // _CHUNK_LINKS)):
-        words = target_ids[_ranges(target_starts[part], heights[part])]
-        repeats = widths[part].repeat(heights[part])
-        partners = source_ids[_ranges(source_starts[part].repeat(heights[part]), repeats)]
-        yield partners.astype(np.int64) * columns + words.repeat(repeats), np.arange(len(words)).repeat(repeats)
+def _best_of_rows(columns: Iterable[Column], rows: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of a matrix whose columns come in order, each row's ``count`` greatest values, falling: their columns, and them.
 
-
-def _ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    return np.arange(lengths.sum()) + (starts - lengths.cumsum() + lengths).repeat(lengths)
+    A tie goes to the earlier column. A row with too few values is filled with zeros.
+    """
+    pieces, values = np.zeros((rows, count), np.int32), np.zeros((rows, count))
+    filled = np.zeros(rows, np.int32)
+    worst_slot, worst_value = np.zeros(rows, np.int32), np.zeros(rows)
+    for column in columns:
+        is_better = column.values > worst_value[column.rows]
+        changed = column.rows[is_better]
+        pieces[changed, worst_slot[changed]] = column.piece
+        values[changed, worst_slot[changed]] = column.values[is_better]
+        filled[changed] += 1
+        worst_slot[changed] = filled[changed]
+        full = changed[filled[changed] >= count]
+        for start in range(0, len(full), _CHUNK_ROWS):
+            part = full[start : start + _CHUNK_ROWS]
+            kept = values[part]
+            worst_value[part] = least = kept.min(axis=1)
+            worst_slot[part] = np.where(kept == least[:, None], pieces[part], -1).argmax(axis=1)
+    for start in range(0, rows, _CHUNK_ROWS):
+        block = slice(start, start + _CHUNK_ROWS)
+        order = np.lexsort((pieces[block], -values[block]))
+        pieces[block] = np.take_along_axis(pieces[block], order, axis=1)
+        values[block] = np.take_along_axis(values[block], order, axis=1)
+    return pieces, values

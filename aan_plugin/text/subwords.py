@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -10,13 +11,16 @@ from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
 from aan_plugin.text import moses
 from aan_plugin.text.cleaning import clean
-from aan_plugin.text.respelling import respell
-from aan_plugin.text.vocabulary import Vocabulary
+from aan_plugin.text.conventions import Conventions
+from aan_plugin.text.preprocessing import Preprocessor
+from aan_plugin.text.respelling import respell, unmerge
+from aan_plugin.text.vocabulary import BYTE_PIECE, Vocabulary
 
 SPM_FILE = "spm.model"
 BPE_FILE = "bpe.codes"
+TARGET_SPM_FILE = "spm.target.model"  # where the target has its own
+TARGET_BPE_FILE = "bpe.target.codes"
 
-_BYTE = re.compile(r"<0x[0-9A-F]{2}>")
 _CACHED_WORDS = 100_000
 _LONGEST_WORD = 1000  # BPE is quadratic in a word's length, so longer runs of letters are cut first
 
@@ -32,56 +36,105 @@ class Codec(Protocol):
 
 
 class SentencePiece:
-    """A sentencepiece model. A piece that `vocabulary` lacks is split into pieces that it has."""
+    """A sentencepiece model. The arguments are those of `load_codec`."""
 
-    def __init__(self, path: StrPath, vocabulary: Vocabulary | None = None) -> None:
+    def __init__(
+        self,
+        path: StrPath,
+        lang: str = "",
+        vocabulary: Vocabulary | None = None,
+        conventions: Conventions | None = None,
+    ) -> None:
         import sentencepiece
 
-        self._vocabulary = vocabulary
         try:
             self.processor = sentencepiece.SentencePieceProcessor()
             self.processor.LoadFromSerializedProto(_read(path))
         except (RuntimeError, OSError):
             raise InputError(f"{path} is not a sentencepiece model, or is damaged") from None
+        self._vocabulary = vocabulary
+        hyphens = "@-@" if self._score("▁@-@") is not None else "-"
+        self._text = Preprocessor(lang, conventions or Conventions(), vocabulary if conventions else None, hyphens)
 
-    def encode(self, text: str) -> list[str]:
+    def segment(self, text: str) -> list[str]:
+        """The pieces of text that is already written as the training text was."""
         pieces, known = self.processor.encode(text, out_type=str), self._vocabulary
         if known is None or all(piece in known for piece in pieces):
             return pieces
-        return [
-            part
-            for piece in pieces
-            for part in ([piece] if piece in known or _BYTE.fullmatch(piece) else respell(piece, known))
-        ]
+        return [piece for run in self._runs(pieces) for piece in self._known_pieces(run, known)]
+
+    def encode(self, text: str) -> list[str]:
+        return self.segment(self._text.apply(text, self.segment))
 
     def decode(self, pieces: Sequence[str]) -> str:
-        return clean(self.processor.decode_pieces(list(pieces))) if pieces else ""
+        if not pieces:
+            return ""
+        # sentencepiece leaves the space mark in a piece that is not its own.
+        return clean(self._text.undo(self.processor.decode_pieces(list(pieces)).replace("▁", " ")))
+
+    def can_make(self, piece: str) -> bool:
+        """A run of characters that the model lacks comes out as one piece, too."""
+        return self._score(piece) is not None or all(self._score(letter) is None for letter in piece)
+
+    def _score(self, piece: str) -> float | None:
+        number = self.processor.piece_to_id(piece)
+        return None if number == self.processor.unk_id() else self.processor.get_score(number)
+
+    @cached_property
+    def _is_bpe(self) -> bool:
+        """BPE's scores are ranks, and the unigram model's are log-probabilities."""
+        last = range(len(self.processor))[-100:]
+        return all(self.processor.get_score(number).is_integer() for number in last)
+
+    def _runs(self, pieces: list[str]) -> list[list[str]]:
+        """The words, with each byte and each unknown character apart."""
+        runs: list[list[str]] = []
+        was_letters = False
+        for piece in pieces:
+            is_letters = self._score(piece) is not None and not BYTE_PIECE.fullmatch(piece)
+            if is_letters and was_letters and not piece.startswith("▁"):
+                runs[-1].append(piece)
+            else:
+                runs.append([piece])
+            was_letters = is_letters
+        return runs
+
+    def _known_pieces(self, run: list[str], known: Vocabulary) -> list[str]:
+        if all(piece in known or len(piece) == 1 or BYTE_PIECE.fullmatch(piece) for piece in run):
+            return run
+        if self._is_bpe and self._score(run[0]) is not None:
+            pieces = [part for piece in run for part in unmerge(piece, known, self._score)]
+            if all(piece in known for piece in pieces):
+                return pieces
+        return respell("".join(run), known)
 
 
 class MosesBPE:
-    """subword-nmt's (or fastBPE's) codes, on Moses-tokenised text.
+    """subword-nmt's (or fastBPE's) codes, by default on Moses tokens. The arguments are those of `load_codec`.
 
     The codes show how their corpus wrote hyphenated words (`##AT##-##AT##`, `@-@` or whole), and `encode` does
-    the same. `pieces` holds those of two or more letters that it can make. A piece that `vocabulary` lacks is split
-    into pieces that it has.
+    the same.
     """
 
-    def __init__(self, path: StrPath, lang: str, vocabulary: Vocabulary | None = None) -> None:
+    def __init__(
+        self, path: StrPath, lang: str, vocabulary: Vocabulary | None = None, conventions: Conventions | None = None
+    ) -> None:
         from subword_nmt.apply_bpe import BPE
 
         header, merges = _read_codes(path)
         self.lang, self._vocabulary = lang, vocabulary
         self._bpe = BPE(io.StringIO(header + "".join(f"{left} {right}\n" for left, right in merges)))
-        merged = [left + right for left, right in merges]
         self._halves = _halves(merges, first_version=not header.endswith("0.2\n"))
-        self.pieces = self._halves.keys()
-        symbols = "\n".join(merged)
-        self._splits_compounds = "#AT" in symbols or "AT#" in symbols
-        self._splits_hyphens = "@-@" in symbols
+        hyphens = _hyphens("\n".join(left + right for left, right in merges))
+        usual = Conventions(tokenizer="moses")
+        self._text = Preprocessor(lang, conventions or usual, vocabulary if conventions else None, hyphens)
+
+    def can_make(self, piece: str) -> bool:
+        """For a piece of two or more letters."""
+        return piece in self._halves
 
     def tokenize(self, text: str) -> str:
-        tokens = moses.tokenize(text, self.lang, self._splits_hyphens)
-        return moses.split_compounds(tokens) if self._splits_compounds else tokens
+        return self._text.apply(text, self.segment)
 
     def segment(self, tokens: str) -> list[str]:
         """The pieces of a line that is already tokenised."""
@@ -105,7 +158,7 @@ class MosesBPE:
         return [piece for word in words for piece in self._known_pieces(word, known)]
 
     def _known_pieces(self, word: str, known: Vocabulary) -> list[str]:
-        """Merges are undone first, as by subword-nmt's `--vocabulary`, which the training text may have been through."""
+        """Undoing merges gives what fewer codes would, and what subword-nmt's `--vocabulary` does."""
         pieces, waiting = [], self._bpe.segment_tokens([word])[::-1]
         while waiting:
             piece = waiting.pop()
@@ -121,12 +174,22 @@ class MosesBPE:
         return self.segment(self.tokenize(text))
 
     def decode(self, pieces: Sequence[str]) -> str:
-        return clean(moses.detokenize(join_bpe(" ".join(pieces)), self.lang))
+        return clean(self._text.undo(join_bpe(" ".join(pieces))))
 
 
-def load_codec(path: StrPath, lang: str, vocabulary: Vocabulary | None = None) -> Codec:
-    """The codec of a prepared or model folder's `spm.model` or `bpe.codes`, chosen by that name."""
-    return MosesBPE(path, lang, vocabulary) if Path(path).name == BPE_FILE else SentencePiece(path, vocabulary)
+def load_codec(
+    path: StrPath, lang: str, vocabulary: Vocabulary | None = None, conventions: Conventions | None = None
+) -> Codec:
+    """The codec of a prepared or model folder's `spm.model` or `bpe.codes`, chosen by that name.
+
+    A piece that `vocabulary` lacks is split into pieces that it has. `conventions` default to those of `aan prepare`.
+    """
+    kind = MosesBPE if is_bpe_file(path) else SentencePiece
+    return kind(path, lang, vocabulary, conventions)
+
+
+def is_bpe_file(path: StrPath) -> bool:
+    return Path(path).name in (BPE_FILE, TARGET_BPE_FILE)
 
 
 def find_subword_model(folder: StrPath) -> Path | None:
@@ -137,6 +200,13 @@ def find_subword_model(folder: StrPath) -> Path | None:
 def join_bpe(pieces: str) -> str:
     """Join subword-nmt's pieces into tokens."""
     return (pieces + " ").replace("@@ ", "").rstrip()
+
+
+def _hyphens(symbols: str) -> str:
+    """How the text behind these symbols wrote a hyphen inside a word."""
+    if "#AT" in symbols or "AT#" in symbols:
+        return moses.COMPOUND_MARK
+    return "@-@" if "@-@" in symbols else "-"
 
 
 def _halves(merges: list[tuple[str, str]], first_version: bool) -> dict[str, tuple[str, str]]:

@@ -1,7 +1,9 @@
 """fairseq's dictionary (dict.LANG.txt), without fairseq."""
 
+import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from aan_plugin.errors import InputError
@@ -9,6 +11,7 @@ from aan_plugin.files import StrPath, atomic_file
 
 BOS, PAD, EOS, UNK = range(4)
 SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")
+BYTE_PIECE = re.compile(r"<0x[0-9A-F]{2}>")  # of sentencepiece's byte fallback
 
 _OVERWRITE = " #fairseq:overwrite"
 _FILLER = re.compile(r"madeupword\d{4}")
@@ -68,6 +71,30 @@ class Vocabulary:
     def __contains__(self, piece: object) -> bool:
         """Whether text can be written with `piece`, which rules out the specials."""
         return piece in self._ids
+
+    @cached_property
+    def usage(self) -> dict[str, int]:
+        """The pieces that the training text had, and how often.
+
+        fairseq sorts a dictionary by falling count. One that is not so was made from a list of pieces, with constants,
+        scores or ids in place of counts, and each of its pieces counts once.
+        """
+        listed = [count for i, count in enumerate(self.counts) if i > UNK and i not in self._silent]
+        half = len(listed) // 2
+        has_counts = max(listed, default=0) > 1 and sum(listed[:half]) > sum(listed[len(listed) - half :]) + half
+        return self.usage_of(self.counts if has_counts else [1] * len(self))
+
+    def usage_of(self, counts: Sequence[int]) -> dict[str, int]:
+        """As `usage`, from a count for each id."""
+        return {piece: counts[i] for piece, i in self._ids.items() if counts[i] > 0 and i not in self._silent}
+
+    def cost(self, piece: str) -> float:
+        """The piece's negative log-frequency."""
+        return self._log_total - math.log(self.usage.get(piece, 0.01))
+
+    @cached_property
+    def _log_total(self) -> float:
+        return math.log(1 + sum(self.usage.values()))
 
     def encode(self, pieces: Iterable[str]) -> list[int]:
         """The ids of `pieces`, then EOS."""

@@ -8,17 +8,28 @@ from aan_plugin.errors import InputError
 from aan_plugin.files import atomic_folder
 from aan_plugin.host.describe import describe
 from aan_plugin.host.loading import load_model
+from aan_plugin.host.multilingual import refuse_multilingual
 from aan_plugin.storage import folder, identity
 from aan_plugin.storage.checkpoints import Checkpoint, load_checkpoint, settings, verify_checkpoint
 from aan_plugin.storage.tensors import save_weights
 from aan_plugin.text import binary
-from aan_plugin.text.shortlist import Dataset, learn_shortlist
-from aan_plugin.text.subwords import BPE_FILE, SPM_FILE, MosesBPE, SentencePiece, find_subword_model
-from aan_plugin.text.vocabulary import UNK, Vocabulary
+from aan_plugin.text.alignment import Dataset
+from aan_plugin.text.data_folder import RECORD
+from aan_plugin.text.shortlist import learn_shortlist
+from aan_plugin.text.subwords import (
+    BPE_FILE,
+    SPM_FILE,
+    TARGET_BPE_FILE,
+    TARGET_SPM_FILE,
+    find_subword_model,
+    is_bpe_file,
+)
+from aan_plugin.text.vocabulary import Vocabulary
+from aan_plugin.translating import inspecting
 
 logger = logging.getLogger(__name__)
 
-_COMMON_PIECES = 500
+_PLAIN_TASKS = ("translation", "aan_translation", "translation_multi_simple_epoch")
 
 
 def export(
@@ -28,7 +39,11 @@ def export(
     *,
     spm: str | None = None,
     bpe_codes: str | None = None,
+    target_spm: str | None = None,
+    target_bpe_codes: str | None = None,
     langs: tuple[str | None, str | None] = (None, None),
+    cases: tuple[str, str] = ("auto", "auto"),
+    tokenizers: tuple[str, str] = ("auto", "auto"),
     storage: str = "fp32",
     shortlist: bool = False,
     split: str = "sentences",
@@ -37,32 +52,56 @@ def export(
     """The arguments are the flags of `aan export`."""
     verify_checkpoint(checkpoint)
     state = load_checkpoint(checkpoint, trust_pickle)
-    source, target = _languages(state, checkpoint, data, langs)
-    paths = [Path(data, f"dict.{lang}.txt") for lang in (source, target)]
+    _check_task(state, checkpoint)
+    source, target = pair = _languages(state, checkpoint, data, langs)
+    paths = [Path(data, f"dict.{lang}.txt") for lang in pair]
     vocabularies = [Vocabulary.load(path) for path in paths]
     identity.check(
         identity.stored_in(state), identity.identify(source, target, *(v.symbols for v in vocabularies)), data
     )
-    subwords, subwords_name = _subword_model(data, spm, bpe_codes)
-    _check_subwords(subwords, subwords_name, source, vocabularies[0], paths[0])
+    subwords = [_subword_model(data, spm, bpe_codes)]
+    subwords.append(_target_subword_model(target_spm, target_bpe_codes) or subwords[0])
+    sides = [
+        inspecting.Side(lang, path, *inspecting.count_pieces(data, pair, lang, vocabulary), file, is_bpe_file(name))
+        for lang, path, vocabulary, (file, name) in zip(pair, paths, vocabularies, subwords, strict=True)
+    ]
+    inspecting.check_subwords(*sides)
+    for side in sides:
+        inspecting.refuse_language_tags(side)
+    # Whoever gave `aan prepare` segmented text knows what the model reads.
+    inspecting.check_word_segmentation(sides[0], accepted=tokenizers[0] != "auto" or Path(data, RECORD).exists())
+    text = [
+        folder.Text(name, inspecting.choose_conventions(side, case, tokenizer))
+        for (_, name), side, case, tokenizer in zip(subwords, sides, cases, tokenizers, strict=True)
+    ]
     spec, weights = describe(load_model(state, checkpoint))
     for path, vocabulary, stack in zip(paths, vocabularies, (spec.encoder, spec.decoder), strict=True):
         if len(vocabulary) != stack.vocabulary:
             raise InputError(
                 f"{path} has {len(vocabulary)} symbols, but {checkpoint} was trained on {stack.vocabulary}"
             )
-    training = _training_data(data, (source, target), vocabularies) if shortlist else None
+    training = _training_data(data, pair, vocabularies) if shortlist else None
 
     with atomic_folder(output, folder.FILES if Path(output, folder.DICTIONARIES[0]).exists() else ()) as draft:
         tied = save_weights(draft / folder.WEIGHTS, weights, storage)
-        shutil.copyfile(subwords, draft / subwords_name)
+        del state, weights  # the shortlist can use their memory
+        for file, name in set(subwords):
+            shutil.copyfile(file, draft / name)
         for name, vocabulary in zip(folder.DICTIONARIES, vocabularies, strict=True):
             vocabulary.save(draft / name)
         if training:
             logger.info("learning the shortlist")
             learn_shortlist(training[0], training[1], vocabularies).save(draft / folder.SHORTLIST)
-        folder.seal(draft, (source, target), spec, tied, split)
+        folder.seal(draft, pair, spec, tied, split, text)
     logger.info("wrote %s (%s to %s, %s weights)", output, source, target, storage)
+
+
+def _check_task(state: Checkpoint, name: str) -> None:
+    options = settings(state, "task")
+    refuse_multilingual(options, name)
+    task = options.get("task") or options.get("_name")
+    if task and task not in _PLAIN_TASKS:
+        logger.warning("%s was trained with --task %s; whatever that adds to a sentence, we do not", name, task)
 
 
 def _languages(state: Checkpoint, name: str, data: str, given: tuple[str | None, str | None]) -> tuple[str, str]:
@@ -87,30 +126,21 @@ def _subword_model(data: str, spm: str | None, bpe_codes: str | None) -> tuple[P
     raise InputError(f"{data} has no {SPM_FILE} or {BPE_FILE}; name the subword model with --spm or --bpe-codes")
 
 
-def _check_subwords(path: Path, name: str, lang: str, vocabulary: Vocabulary, dictionary: Path) -> None:
-    """The right model can make nearly all of the dictionary's longer pieces, and another model cannot."""
-    pieces = [
-        piece for piece in vocabulary.decode(range(UNK + 1, len(vocabulary))) if len(piece.removesuffix("@@")) > 1
-    ]
-    pieces = pieces[:: 1 + len(pieces) // _COMMON_PIECES]
-    if name == SPM_FILE:
-        processor = SentencePiece(path).processor
-        known = sum(processor.piece_to_id(piece) != processor.unk_id() for piece in pieces)
-    else:
-        made = MosesBPE(path, lang).pieces
-        known = sum(piece in made for piece in pieces)
-    if known < 0.9 * len(pieces):
-        raise InputError(f"{path} is not the subword model behind {dictionary}: it lacks many of its pieces")
+def _target_subword_model(spm: str | None, bpe_codes: str | None) -> tuple[Path, str] | None:
+    if given := spm or bpe_codes:
+        return Path(given), TARGET_SPM_FILE if spm else TARGET_BPE_FILE
+    return None
 
 
 def _training_data(data: str, langs: tuple[str, str], vocabularies: list[Vocabulary]) -> list[Dataset]:
-    for pair in ("-".join(langs), "-".join(langs[::-1])):
-        if Path(data, f"train.{pair}.{langs[0]}.idx").exists():
-            sides = [binary.read_dataset(f"{data}/train.{pair}.{lang}") for lang in langs]
-            too_high = any(ids.max() >= len(words) for (ids, _), words in zip(sides, vocabularies, strict=True))
-            if too_high or len(sides[0][1]) != len(sides[1][1]):
-                raise InputError(f"{data}/train.{pair}.* do not match each other or the dictionaries")
-            return sides
-    raise InputError(
-        f"--shortlist needs the training data, but there is no {data}/train.{'-'.join(langs)}.{langs[0]}.idx"
-    )
+    sides = []
+    for lang in langs:
+        if (prefix := inspecting.dataset_prefix(data, "train", langs, lang)) is None:
+            raise InputError(
+                f"--shortlist needs the training data, but there is no {data}/train.{'-'.join(langs)}.{lang}.idx"
+            )
+        sides.append(binary.read_dataset(prefix))
+    too_high = any(ids.max() >= len(words) for (ids, _), words in zip(sides, vocabularies, strict=True))
+    if too_high or len(sides[0][1]) != len(sides[1][1]):
+        raise InputError(f"{data}/train.* do not match each other or the dictionaries")
+    return sides

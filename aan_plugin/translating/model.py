@@ -1,14 +1,12 @@
 """A loaded model folder: its vocabularies, subword models, engine and shortlist."""
 
 import logging
-from functools import cached_property
 
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
-from aan_plugin.storage.folder import DICTIONARIES, SHORTLIST, WEIGHTS, ModelFolder
+from aan_plugin.storage.folder import SHORTLIST, WEIGHTS, ModelFolder
+from aan_plugin.text.conventions import LANGUAGE_TAG
 from aan_plugin.text.shortlist import Shortlist
-from aan_plugin.text.subwords import load_codec
-from aan_plugin.text.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 
@@ -16,29 +14,55 @@ SHORTLIST_SIZE = 2048
 
 
 class Model:
-    def __init__(self, path: StrPath, device: str, precision: str, threads: int | None) -> None:
+    """Holds in memory all that it needs, as it was verified, so the folder may then be changed or removed.
+
+    Args:
+        checksum: `ModelFolder.checksum` as a job found it, so that each of its workers loads the same model.
+        with_shortlist: False saves the memory of a shortlist that will not be used.
+    """
+
+    def __init__(
+        self,
+        path: StrPath,
+        device: str,
+        precision: str,
+        threads: int | None,
+        checksum: str | None = None,
+        with_shortlist: bool = True,
+    ) -> None:
         self.folder = folder = ModelFolder.open(path)
-        verified = folder.start_verifying()
-        # Imported here so that the files are checked while torch loads.
-        from aan_plugin.engine.engine import Engine
-        from aan_plugin.engine.kernels import choose_kernels
-        from aan_plugin.storage.tensors import StoredWeights
+        if checksum not in (None, folder.checksum):
+            raise InputError(f"{folder.path} was replaced by another model after this job began; try again")
+        with folder.reading() as wait_for_checksums:
+            # Imported here so that the files are checked while torch loads.
+            from aan_plugin.engine.engine import Engine
+            from aan_plugin.engine.kernels import choose_kernels
+            from aan_plugin.storage.tensors import StoredWeights
 
-        kernels = choose_kernels(device, precision, threads)
-        verified()
-        joint = folder.files[DICTIONARIES[0]] == folder.files[DICTIONARIES[1]]
-        self.source = Vocabulary.load(folder.path / DICTIONARIES[0])
-        self.target = self.source if joint else Vocabulary.load(folder.path / DICTIONARIES[1])
-        self.source_codec, self.target_codec = (load_codec(folder.subword_model, lang) for lang in folder.langs)
-        weights = StoredWeights(folder.path / WEIGHTS, folder.tied)
-        try:
-            self.engine = Engine(folder.spec, weights, kernels=kernels)
-        except InputError as error:
-            raise InputError(f"{folder.path / WEIGHTS}: {error}") from None
+            kernels = choose_kernels(device, precision, threads)
+            wait_for_checksums()
+            self.source, self.target = vocabularies = folder.load_vocabularies()
+            self.source_codec, self.target_codec = folder.load_codecs(vocabularies)
+            wanted = with_shortlist and SHORTLIST in folder.files
+            self._shortlist = Shortlist.load(folder.path / SHORTLIST) if wanted else None
+            weights = StoredWeights(folder.path / WEIGHTS, folder.tied)
+            try:
+                self.engine = Engine(folder.spec, weights, kernels=kernels)
+            except InputError as error:
+                raise InputError(f"{folder.path / WEIGHTS}: {error}") from None
         logger.info("%s to %s, with %s", *folder.langs, self.engine.description)
+        if folder.text[1].conventions is None:
+            self._warn_of_language_tags()
 
-    @cached_property
+    @property
     def shortlist(self) -> Shortlist:
-        if SHORTLIST not in self.folder.files:
+        if self._shortlist is None:
             raise InputError(f"{self.folder.path} has no shortlist; export the model with --shortlist")
-        return Shortlist.load(self.folder.path / SHORTLIST)
+        return self._shortlist
+
+    def _warn_of_language_tags(self) -> None:
+        """Format 1 took multilingual checkpoints. Tags prove nothing: a bilingual model may inherit them."""
+        tags = list(filter(LANGUAGE_TAG.fullmatch, self.target.symbols))
+        if len(tags) > 1:
+            message = "%s has language tags such as %s; if it is multilingual, its output may not be in %s"
+            logger.warning(message, self.folder.path, tags[0], self.folder.langs[1])

@@ -49,7 +49,7 @@ def test_a_checkpoint_and_data_of_the_first_release_still_run_in_fairseq():
     assert all(f"\t{row[1]}\n" in log for row in EXPECTED)
 
 
-@pytest.mark.parametrize("name", folder.FILES[:-1])
+@pytest.mark.parametrize("name", [folder.CONFIG, *folder.ModelFolder.open(FORMAT_1 / "model").files])
 @pytest.mark.parametrize("fault", ["missing", "cut", "changed"])
 def test_a_damaged_file_is_named(model, tmp_path, name, fault):
     file = shutil.copytree(model, tmp_path / "model") / name
