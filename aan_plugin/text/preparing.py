@@ -80,10 +80,9 @@ class _Builder:
         self._spool_training_text(held_out)
         model = self._subword_model()
         segmenter = partial(Segmenter, str(model), job.langs)
-        teach = job.stand_ins and self.pairs >= stand_ins.FEWEST_PAIRS
-        if given and not reserved.trained_symbols(*given):
-            teach = False
-        chunks = self._map(partial(segmenter, given, job.limits, job.train_tokenized, teach), "segmenting")
+        teach = job.stand_ins and (not given or reserved.trained_symbols(*given))
+        share = stand_ins.share_for(self.pairs) if teach else 0.0
+        chunks = self._map(partial(segmenter, given, job.limits, job.train_tokenized, share), "segmenting")
         splits = {"train": self._collect("train", chunks)}
         self._report(kept := splits["train"][0].sentences)
         vocabularies = given or self._vocabularies(model, splits["train"])

@@ -1,4 +1,4 @@
-"""Symbols that stand in for text that a model must copy, such as a URL, a tag or a placeholder.
+"""Symbols that stand in for text that a model must copy, such as a URL or a placeholder.
 
 Each is one private-use character, so it is one piece to sentencepiece, to Moses and to BPE alike. `aan prepare` puts
 them into a few training pairs (stand_ins.py), rising from the left of the source.

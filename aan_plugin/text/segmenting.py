@@ -81,11 +81,11 @@ class Segmenter:
         vocabularies: Sequence[Vocabulary] | None,
         limits: Limits | None = None,
         tokenized: bool = False,
-        stand_ins: bool = False,
+        stand_in_share: float = 0.0,
     ) -> None:
         known = vocabularies or (None, None)
         self.cutters = [_Cutter(model, lang, words) for lang, words in zip(langs, known, strict=True)]
-        self.limits, self.tokenized, self.stand_ins = limits, tokenized, stand_ins
+        self.limits, self.tokenized, self.share = limits, tokenized, stand_in_share
 
     def __call__(self, pairs: Pairs) -> Chunk:
         tokenized = self.tokenized or len(pairs[0]) > 2
@@ -93,8 +93,8 @@ class Segmenter:
         faults = [self._fault(pair) for pair in pieces]
         kept = [i for i, fault in enumerate(faults) if not fault]
         stand_ins = 0
-        if self.stand_ins:
-            variants = {i: found for i in kept if (found := with_stand_ins(pairs[i][-2], pairs[i][-1], tokenized))}
+        if self.share:
+            variants = {i: found for i in kept if (found := with_stand_ins(pairs[i][-2], pairs[i][-1], self.share))}
             for i, varied in zip(variants, self._cut(list(variants.values()), tokenized), strict=True):
                 if not self._fault(varied):
                     pieces[i] = varied

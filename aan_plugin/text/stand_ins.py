@@ -10,45 +10,44 @@ from aan_plugin.text.reserved import RESERVED
 FEWEST_PAIRS = 10_000  # a smaller corpus would show each symbol too seldom to teach it
 
 # Pairs that share a word teach the most, since there the symbol has a place in the sentence.
-_SHARE_WITH_WORDS, _SHARE_WITHOUT = 0.08, 0.02
+_LEAST_SHARE, _MOST_SHARE, _SHARE_WITHOUT_WORDS = 0.04, 0.2, 0.01
+_ENOUGH_DRAWN = 6000
 _MOST_WORDS = 4
 _WORD = re.compile(r"""(?<![^\s(„“"«])\w+(?:[.,:/@-]+\w+)*(?=[.,!?;:)“”"»]*(?:\s|$))""")
 _ANY_RESERVED = re.compile(f"[{''.join(RESERVED)}]")
 
 
-def with_stand_ins(source: str, target: str, tokenized: bool) -> tuple[str, str] | None:
+def share_for(pairs: int) -> float:
+    """The share of the pairs with a word in common that get stand-ins: more in a small corpus, none in a tiny one."""
+    return min(_MOST_SHARE, max(_LEAST_SHARE, _ENOUGH_DRAWN / pairs)) if pairs >= FEWEST_PAIRS else 0.0
+
+
+def with_stand_ins(source: str, target: str, share: float) -> tuple[str, str] | None:
     """The pair with stand-ins, or None for most pairs. The text seeds the choice, so workers and order do not matter.
 
-    A name or number that is on both sides is replaced, as a URL would be, or wrapped, as by tags. Or the whole
-    sentence is wrapped, led or followed by symbols.
+    Names and numbers that are on both sides are replaced. A pair with none is led or followed by a symbol.
     """
     seed = zlib.crc32(f"{source}\t{target}".encode())
-    if seed >= _SHARE_WITH_WORDS * 2**32 or _ANY_RESERVED.search(source + target):
+    lot = seed / 2**32
+    if lot >= share or _ANY_RESERVED.search(source + target):
         return None
-    draw, gap = random.Random(seed), " " if tokenized else ""
     words = _shared_words(source, target)
-    if not words and seed >= _SHARE_WITHOUT * 2**32:
+    if not words and lot >= _SHARE_WITHOUT_WORDS:
         return None
-    chosen = set(draw.sample(words, min(len(words), draw.randint(1, _MOST_WORDS))))
+    draw = random.Random(seed)
     # Half of the pairs start from a later symbol, or only the first few would ever be seen.
     first = draw.choice((0, draw.randrange(len(RESERVED))))
-    symbols = iter(RESERVED[first:] + RESERVED[:first])
-    before = after = ""
-    edges = draw.choice(("both", "both", "start", "end")) if not words or draw.random() < 0.2 else None
-    if edges in ("both", "start"):
-        before = next(symbols) + (gap if edges == "both" else " ")
-    replacements = {
-        word: gap.join((next(symbols), word, next(symbols))) if draw.random() < 0.3 else next(symbols)
-        for word in words
-        if word in chosen
-    }
-    if edges in ("both", "end"):
-        after = (gap if edges == "both" else " ") + next(symbols)
+    symbols = RESERVED[first:] + RESERVED[:first]
+    if not words:
+        form = draw.choice((symbols[0] + " {}", "{} " + symbols[0]))
+        return form.format(source), form.format(target)
+    chosen = draw.sample(words, min(len(words), draw.randint(1, _MOST_WORDS)))
+    replacements = dict(zip((word for word in words if word in chosen), symbols, strict=False))
 
-    def rewrite(text: str) -> str:
-        return before + _WORD.sub(lambda word: replacements.get(word[0], word[0]), text) + after
+    def replace(word: re.Match[str]) -> str:
+        return replacements.get(word[0], word[0])
 
-    return rewrite(source), rewrite(target)
+    return _WORD.sub(replace, source), _WORD.sub(replace, target)
 
 
 def _shared_words(source: str, target: str) -> list[str]:

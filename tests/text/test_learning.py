@@ -74,7 +74,7 @@ def test_a_few_training_pairs_get_the_same_stand_ins_on_both_sides(tmp_path, mon
     assert prepare(train, data, "--subwords", kind) == 0
     sides = stored(data, "train", "en"), stored(data, "train", "de")
     changed = [(i, *pair) for i, pair in enumerate(zip(*sides, strict=True)) if pair != pairs[i]]
-    assert 10 < len(changed) == record(data)["stand_ins"] < 50
+    assert 60 < len(changed) == record(data)["stand_ins"] < 100
     for number, english, german in changed:
         assert sorted(c for c in english if c in RESERVED) == sorted(c for c in german if c in RESERVED) != []
         if "Anna" not in english and str(number) not in english and english.startswith("At"):
