@@ -101,7 +101,7 @@ def _check_task(state: Checkpoint, name: str) -> None:
     refuse_multilingual(options, name)
     task = options.get("task") or options.get("_name")
     if task and task not in _PLAIN_TASKS:
-        logger.warning("%s was trained with --task %s; whatever that adds to a sentence, we do not", name, task)
+        logger.warning("%s was trained with --task %s; nothing that it adds to a sentence is added", name, task)
 
 
 def _languages(state: Checkpoint, name: str, data: str, given: tuple[str | None, str | None]) -> tuple[str, str]:

@@ -128,6 +128,12 @@ def test_many_languages_into_one_without_tags_export(tmp_path):
     assert aan("export", checkpoint, "--data", FORMAT_1 / "data", "-o", tmp_path / "model") == 0
 
 
+def test_an_unknown_task_gets_a_warning(tmp_path, caplog):
+    checkpoint = with_task_options(tmp_path / "other.pt", task="translation_with_context")
+    assert aan("export", checkpoint, "--data", FORMAT_1 / "data", "-o", tmp_path / "model") == 0
+    assert "was trained with --task translation_with_context" in caplog.text
+
+
 def test_a_checkpoint_that_fairseqs_multilingual_task_trained_is_refused(shared, tmp_path, capsys):
     case, langs = shared / "cases" / "export" / "multilingual", ("-s", "en", "-t", "zh")
     assert export(case, tmp_path / "model", "--spm", case / "spm.model", *langs) == 2
