@@ -83,10 +83,11 @@ def _plainer(stretch: str, source: Alphabet) -> str:
     """Curly quotes become straight, and "naïve" "naive". A name keeps its accents, and so is carried over whole."""
     if stretch.isascii() or source.knows(stretch):
         return stretch
+    is_common_word = stretch.islower() and sum(map(str.isascii, stretch)) > len(stretch) / 2
     characters = []
     for character in stretch:
         plain = _PLAINER.get(character, character)
-        if character.isalpha() and stretch.islower() and sum(map(str.isascii, stretch)) > len(stretch) / 2:
+        if is_common_word and character.isalpha():
             base = unicodedata.normalize("NFD", plain)[0]
             plain = base if base.isascii() else plain
         characters.append(plain if not source.has(character) and source.has(plain) else character)
