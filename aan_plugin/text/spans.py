@@ -64,6 +64,7 @@ _BLOCKS = re.compile(r"p|div|li|[uod]l|d[dt]|t[rdh]|table|h[1-6r]|title|blockquo
 _LONE_TAG = re.compile(r"<(?:br|img|input)\b|<!|.*/>$", re.IGNORECASE)
 _UNNUMBERED = re.compile(r"\{(?:[:!][^{}]*)?\}|%[^$(%{]+")
 _LONG_NUMBER = re.compile(r"(?<![A-Za-z\d.,:])[$€£¥]?\d+(?:[.,]\d+)*(?![A-Za-z\d:]|[.,]\d)")
+_DIGIT = re.compile(r"\d")
 _FEWEST_DIGITS = 3
 
 
@@ -130,10 +131,12 @@ def mask_spans(line: str) -> Masked:
 
 def garbled_numbers(source: str, translation: str) -> list[tuple[int, Span]]:
     """The numbers whose digits the translation lacks. A short or round one may rightly be spelt out, so is let be."""
-    garbled = []
+    if not _DIGIT.search(source):
+        return []
+    garbled, written = [], _digits(translation)
     for match in _LONG_NUMBER.finditer(source):
         digits = _digits(match[0]).strip("0")
-        if len(digits) >= _FEWEST_DIGITS and digits not in _digits(translation):
+        if len(digits) >= _FEWEST_DIGITS and digits not in written:
             garbled.append((match.start(), Span(match[0], WORD)))
     return garbled
 

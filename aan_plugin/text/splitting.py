@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
+from aan_plugin.text.languages import base_language
 from aan_plugin.text.spans import BREAK, CLOSER, MASK, OPENER, WORD
 
 UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
@@ -15,33 +16,6 @@ UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U
 _NO_SPACE_AFTER_STOP = {"zh", "ja"}
 _ORDINALS_WITH_STOP = {"bs", "cs", "da", "de", "et", "fi", "hr", "hu", "is", "lv", "nb", "nn", "no", "pl", "sk", "sl"}
 _ORDINALS_WITH_STOP |= {"sr", "tr"}
-_OTHER_CODES = {
-    **dict.fromkeys(["zho", "chi", "cn", "cmn", "yue", "wuu", "lzh", "hak", "nan", "gan", "zhs", "zht"], "zh"),
-    "jpn": "ja",
-    "jp": "ja",
-    "eng": "en",
-    "deu": "de",
-    "ger": "de",
-    "fra": "fr",
-    "fre": "fr",
-    "spa": "es",
-    "ita": "it",
-    "por": "pt",
-    "nld": "nl",
-    "rus": "ru",
-    "ukr": "uk",
-    "pol": "pl",
-    "ces": "cs",
-    "slk": "sk",
-    "dan": "da",
-    "fin": "fi",
-    "ell": "el",
-    "hin": "hi",
-    "ara": "ar",
-    "arb": "ar",
-    "tur": "tr",
-    "hun": "hu",
-}
 
 _STOPS = ".!?…‼⁇⁈⁉؟۔।॥։።፧။។;"
 _WIDE_STOPS = "。！？｡．"
@@ -77,12 +51,6 @@ _MAY_END_CAPTION = re.compile(
     r"|section|appendix|annex|figure|table|model|part|letter|column|row|size|phase|category|called|named|said)$)"
     r"[a-z][a-z-]+$"
 )
-
-
-def base_language(code: str) -> str:
-    """The two-letter code behind spellings such as `ZH`, `zh_TW`, `cmn` and `deu_Latn`."""
-    first = re.split("[-_]", code.lower())[0]
-    return _OTHER_CODES.get(first, first)
 
 
 def sentence_gap(lang: str) -> str:

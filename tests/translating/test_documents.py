@@ -92,6 +92,12 @@ def test_one_column_is_translated_row_for_row(translate, translator, tmp_path):
     assert "--column N picks one column" in translate.printed.err
 
 
+def test_a_cell_with_a_line_break_is_refused_not_shifted(translate, tmp_path):
+    (tmp_path / "in.tsv").write_text('1\tA dog.\tnote\n2\t"A dog\nsees a cat."\tnote\n')
+    translate(tmp_path / "in.tsv", "--column", 2, status=2)
+    assert "in.tsv, line 2: a quoted cell" in translate.printed.err
+
+
 def test_four_sentences_to_a_line_score_as_they_do_singly(shared, trained):
     def by_fours(lines):
         return [" ".join(lines[start : start + 4]) for start in range(0, len(lines), 4)]
