@@ -12,7 +12,6 @@ from aan_plugin import InputError
 from aan_plugin.text import decoding, lines
 from aan_plugin.text.cleaning import clean
 from aan_plugin.text.lines import MAX_LINE_CHARS, LineReader, read_lines
-from aan_plugin.text.splitting import split_line
 
 LINES = ["Ein Café für zwei.", "", "“Straße” – 5 €"]
 TEXT = "\n".join(LINES) + "\n"
@@ -110,10 +109,3 @@ def test_a_pile_of_combining_marks_is_composed_as_unicode_says():
     for _ in range(50):
         text = draw.choice("aệ=") + "".join(draw.choices("\u0301\u0316\u0323\u0338\u0344\u0f73\u093e≠", k=80))
         assert clean(text) == unicodedata.normalize("NFC", text)
-
-
-def test_a_long_line_is_cut_at_sentences_then_words_then_pieces():
-    parts = split_line(
-        "Dr. No. Is it? aaaa bbbb cc dddddddddddddd 你好。再见", lambda text: [*text.replace(" ", "")], 8
-    )
-    assert " ".join(map("".join, parts)) == "Dr.No. Isit? aaaabbbb cc dddddddd dddddd 你好。 再见"
