@@ -11,12 +11,11 @@ from aan_plugin.engine.spec import EOS, UNK, ModelSpec
 from aan_plugin.errors import InputError
 from aan_plugin.host.describe import describe
 from aan_plugin.host.loading import build_model
-from aan_plugin.storage.folder import DICTIONARIES, SHORTLIST, WEIGHTS, ModelFolder
+from aan_plugin.storage.folder import SHORTLIST, WEIGHTS, ModelFolder
 from aan_plugin.storage.tensors import StoredWeights
 from aan_plugin.text.lines import read_lines
 from aan_plugin.text.shortlist import Shortlist
-from aan_plugin.text.subwords import Codec, SentencePiece, load_codec
-from aan_plugin.text.vocabulary import Vocabulary
+from aan_plugin.text.subwords import Codec, SentencePiece
 
 RANDOM_VOCABULARY = {"base": 32768, "tiny": 1000}
 _TINY = {"embed_dim": 64, "ffn_embed_dim": 128, "layers": 2, "attention_heads": 2}
@@ -66,8 +65,8 @@ class Text:
         self.vocabulary, self.is_random = RANDOM_VOCABULARY[subject.size], subject.path is None
         if subject.path is not None:
             folder = ModelFolder.open(subject.path)
-            source, self.target = (Vocabulary.load(folder.path / name) for name in DICTIONARIES)
-            encoder, self.codec = (load_codec(folder.subword_model, lang) for lang in folder.langs)
+            source, self.target = vocabularies = folder.load_vocabularies()
+            encoder, self.codec = folder.load_codecs(vocabularies)
             self.vocabulary, longest = len(self.target), min(_LONGEST, folder.spec.encoder.max_positions - 1)
             self.lexicon = Shortlist.load(folder.path / SHORTLIST) if SHORTLIST in folder.files else None
             self.sources = [source.encode(encoder.encode(line)[:longest]) for line in lines or []]

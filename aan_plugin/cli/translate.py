@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> None:
     style = "jsonl" if args.jsonl else "scores" if args.scores or args.nbest > 1 else "text"
     devices = [device.strip() for device in args.device.split(",")] * usable_workers(args.workers)
     threads = args.threads or (max(1, available_cores() // len(devices)) if len(devices) > 1 else None)
-    job = Job(args.model, devices, args.precision, threads, args.batch_size, settings, style)
+    job = Job(args.model, devices, args.precision, threads, args.batch_size, settings, style, model.checksum)
     record: dict[str, Any] = {"model": model.checksum, "search": asdict(settings), "output form": style}
     record |= {f"--{name}": record["search"].pop(name) for name in ("split", "carry")}
     record |= {"--precision": args.precision, "--column": args.column}

@@ -86,11 +86,6 @@ class ModelFolder:
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{file} is damaged, or is not the config of an AAN model folder ({error})") from None
 
-    @property
-    def subword_model(self) -> Path:
-        """The source's."""
-        return self.path / self.text[0].subwords
-
     def load_vocabularies(self) -> tuple[Vocabulary, Vocabulary]:
         source = Vocabulary.load(self.path / DICTIONARIES[0])
         is_joint = self.files[DICTIONARIES[0]] == self.files[DICTIONARIES[1]]

@@ -35,6 +35,7 @@ class Job:
     batch_size: int | None
     settings: Settings
     style: str
+    checksum: str
 
 
 def translate_stream(job: Job, reader: LineReader, output: Output) -> None:
@@ -68,7 +69,7 @@ def _worker(job: Job, device: str) -> Callable[[list[str]], tuple[list[Result], 
     collecting = gc.isenabled()
     gc.disable()  # importing torch makes a great many objects, and no garbage
     try:
-        model = Model(job.model, device, job.precision, job.threads)
+        model = Model(job.model, device, job.precision, job.threads, job.checksum, job.settings.shortlist is not None)
     finally:
         if collecting:
             gc.freeze()

@@ -82,12 +82,13 @@ class NativeKernels(TorchKernels):
         if size > len(self._arena):
             self._arena = mapped_zeros(max(size, 8 * HUGE_PAGE), huge_pages=True)
         data, self._arena = self._arena[:size], self._arena[size:]
-        plain = [None if x is None else x.to("cpu", torch.float32).contiguous() for x in (weight, bias)]
+        weight = weight.to("cpu", torch.float32).contiguous()
+        bias = None if bias is None else bias.to("cpu", torch.float32).contiguous()
         input_factors = weight_factors = None
         if self.precision == "int8":
-            input_factors, weight_factors = map(torch.from_numpy, int8.channel_factors(plain[0].numpy()))
+            input_factors, weight_factors = map(torch.from_numpy, int8.channel_factors(weight.numpy()))
         packed = Packed(data, len(weight), weight.shape[1], self.precision == "int8", input_factors)
-        self._call("pack", *packed.fields, *plain, weight_factors)
+        self._call("pack", *packed.fields, weight, bias, weight_factors)
         return packed
 
     def _operand(self, x: Tensor, matrix: Packed) -> tuple[Tensor, int]:
