@@ -13,17 +13,12 @@ class ColumnReader(LineReader):
     def __init__(self, source: StrPath, encoding: str | None, column: int) -> None:
         super().__init__(source, encoding, raw=True)
         self._column, self._width = column, 0
+        self._cut_rows: dict[int, int] = {}  # for each width, the first line that may be a part of a row
 
     def __next__(self) -> str:
         row = super().__next__()
         cells = split_row(row)
-        if len(cells) > 1:
-            self._width = self._width or len(cells)
-        if self._width not in (0, len(cells)) and row.count('"') % 2:  # its cells would shift to other columns
-            raise InputError(
-                f"{self.name}, line {self.number}: a quoted cell seems to have a line break in it; "
-                "put each row on one line"
-            )
+        self._refuse_cut_rows(cells)
         if self._column <= len(cells):
             return clean(cells[self._column - 1])
         if not clean(row):
@@ -32,3 +27,17 @@ class ColumnReader(LineReader):
             f"{self.name}, line {self.number}: there is no --column {self._column}; "
             f"columns are separated by tabs, and this row has {len(cells)}"
         )
+
+    def _refuse_cut_rows(self, cells: list[str]) -> None:
+        """A line break in a quoted cell shifts the cells after it. It shows once a whole row has another width."""
+        first, last = cells[0].rstrip(), cells[-1]
+        if (last.startswith('"') and last.count('"') % 2) or (first.endswith('"') and first.count('"') % 2):
+            self._cut_rows.setdefault(len(cells), self.number)
+        elif len(cells) > 1:
+            self._width = self._width or len(cells)
+        for width, number in self._cut_rows.items():
+            if self._width not in (0, width):
+                raise InputError(
+                    f"{self.name}, line {number}: a quoted cell seems to have a line break in it; "
+                    "put each row on one line"
+                )
