@@ -53,18 +53,24 @@ _PATTERNS = {
         r"|\{\w{1,60},\s?(?:number|date|time)[^{}]{0,60}\}"
         r"|(?<![\d%])%(?:\d{1,2}\$|\(\w{1,60}\))?[-+#0]?\d{0,3}(?:\.\d{1,2})?(?:ll?|z)?[sdifuxXgec@r](?![A-Za-z])"
         r"|(?<![\w%])%(?:\d{1,2}\$|\(\w{1,60}\))?[sd]|(?<=\d)%[sd](?=%[sd])|%\d{1,2}\$[sd]|%[A-Z_]{2,40}%"
+        r"|(?<![\d%])%(?:\d{0,3}\.\d{1,2}f|0\dd)"
     ),
+    "newline": r"(?:\\r)?\\n(?![a-z])",  # as a program's strings spell it
     "entity": r"&(?:[A-Za-z][A-Za-z0-9]{1,31}|#\d{1,7}|#[xX][0-9A-Fa-f]{1,6});|(?<!%)%%(?!%)",
     "emoji": rf"(?:[\U0001f1e6-\U0001f1ff]{{2}}|{_PICTURE}){_MODIFIERS}(?:\u200d[^\w\s]{_MODIFIERS})*",
 }
 _SPAN = "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items())  # compiled when first needed
-_MAY_HAVE_SPAN = re.compile(rf"[{NOT_TEXT}<{{%&@/\u20e3\u231a-\u2b55\ufe0f\U0001f000-\U0001faff]|\.\w\w")
+_MAY_HAVE_SPAN = re.compile(rf"[{NOT_TEXT}<{{%&@/\\\u20e3\u231a-\u2b55\ufe0f\U0001f000-\U0001faff]|\.\w\w")
 _CONTROL_WORDS = ("<s>", "</s>", "<pad>", "<unk>")  # a dictionary's own; in a line they are ordinary text
-_BLOCKS = re.compile(r"p|div|li|[uod]l|d[dt]|t[rdh]|table|h[1-6r]|title|blockquote|option|section", re.IGNORECASE)
+_BLOCKS = re.compile(
+    r"p|div|li|[uod]l|d[dt]|t[rdh]|table|h[1-6r]|title|blockquote|option|section|article|aside|header|footer|nav|pre"
+    r"|(?:fig)?caption|summary|legend"
+)
 _LONE_TAG = re.compile(r"<(?:br|img|input)\b|<!|.*/>$", re.IGNORECASE)
 _UNNUMBERED = re.compile(r"\{(?:[:!][^{}]*)?\}|%[^$(%{]+")
 _LONG_NUMBER = re.compile(r"(?<![A-Za-z\d.,:])[$€£¥]?\d+(?:[.,]\d+)*(?![A-Za-z\d:]|[.,]\d)")
 _DIGIT = re.compile(r"\d")
+_GROUPED_DIGITS = re.compile(r"\d+(?:\D\d+)*")
 _FEWEST_DIGITS = 3
 
 
@@ -126,14 +132,30 @@ class Masked:
 
 def mask_spans(line: str) -> Masked:
     """Mask what no model should translate: tags, addresses, placeholders, entities and emoji."""
-    return Masked(line).hide(_find_spans(line)) if _MAY_HAVE_SPAN.search(line) else Masked(line)
+    return _spelt_out(Masked(line).hide(_find_spans(line))) if _MAY_HAVE_SPAN.search(line) else Masked(line)
+
+
+def _spelt_out(masked: Masked) -> Masked:
+    """An entity that is a part of a word, as in `caf&eacute;` or `it&#39;s`, is read as its character."""
+    spans, kept = iter(masked.spans), []
+
+    def spell(mask: re.Match[str]) -> str:
+        span, at = next(spans), mask.start()
+        character = unescape(span.text) if span.text.startswith("&") else ""
+        between_letters = masked.text[at - 1 : at].isalpha() and masked.text[at + 1 : at + 2].isalpha()
+        if character.isalpha() or (character in ("'", "’") and between_letters):
+            return character
+        kept.append(span)
+        return mask[0]
+
+    return Masked(MASK.sub(spell, masked.text), tuple(kept))
 
 
 def garbled_numbers(source: str, translation: str) -> list[tuple[int, Span]]:
     """The numbers whose digits the translation lacks. A short or round one may rightly be spelt out, so is let be."""
     if not _DIGIT.search(source):
         return []
-    garbled, written = [], _digits(translation)
+    garbled, written = [], " ".join(map(_digits, _GROUPED_DIGITS.findall(translation)))
     for match in _LONG_NUMBER.finditer(source):
         digits = _digits(match[0]).strip("0")
         if len(digits) >= _FEWEST_DIGITS and digits not in written:
@@ -148,15 +170,19 @@ def _digits(text: str) -> str:
 def _find_spans(line: str) -> Iterator[tuple[int, Span]]:
     strikes_out = 0 <= line.find("<s>") < line.rfind("</s>")
     for match in re.finditer(_SPAN, line):
-        text = match[0]
+        text, following = match[0], line[match.end() : match.end() + 2]
         if match["tag"]:
             if text in _CONTROL_WORDS and not (text in ("<s>", "</s>") and strikes_out):
                 continue
-            mask = BREAK if _BLOCKS.fullmatch(match["name"] or "") else CLOSER if text[1] == "/" else OPENER
-            yield match.start(), Span(text, mask, tag=True)
+            name = (match["name"] or "").lower()
+            breaks = _BLOCKS.fullmatch(name) or (name == "br" and not following.lstrip()[:1].islower())
+            yield match.start(), Span(text, BREAK if breaks else CLOSER if text[1] == "/" else OPENER, tag=True)
+        elif match["newline"]:
+            yield match.start(), Span(text, BREAK, tag=True)
         elif match["emoji"]:
             yield match.start(), Span(text, CLOSER)
         elif not match["entity"]:
             yield match.start(), Span(text, WORD)
         elif text == "%%" or len(unescape(text)) <= 2:  # "R&D;" is no entity
-            yield match.start(), Span(text, CLOSER)
+            opens = line[match.start() - 1 : match.start()] in ("", " ") and following[:1].isalnum()
+            yield match.start(), Span(text, OPENER if opens else CLOSER)

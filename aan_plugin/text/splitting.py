@@ -19,9 +19,12 @@ _ORDINALS_WITH_STOP |= {"sr", "tr"}
 
 _STOPS = ".!?…‼⁇⁈⁉؟۔।॥։።፧။។;"
 _WIDE_STOPS = "。！？｡．"
-_CLOSERS = f"\"'”’“‘»«›‹)\\]{CLOSER}"
+_CLOSERS = f"\"'”’“‘»«›‹)\\]*_{CLOSER}"
+_FOOTNOTE = rf"\[\d{{1,3}}\]|{OPENER}\d{{1,3}}{CLOSER}"
+_SPAN_FOR_SPACE = rf"(?:(?<={CLOSER})|(?={OPENER}))(?={OPENER}{{0,8}}[^\W\da-z_])"  # "He ran.&nbsp;She sat."
 _END = re.compile(
-    rf"(?<![{_STOPS}])(?P<stop>[{_STOPS}]+)(?P<closers>(?:[{_CLOSERS}]| [»›{CLOSER}](?![^\W\d]))*) "
+    rf"(?<![{_STOPS}])(?P<stop>[{_STOPS}]+)"
+    rf"(?P<closers>(?:[{_CLOSERS}]|{_FOOTNOTE}| [»›{CLOSER}](?![^\W\d]))*)(?:(?P<space> )|{_SPAN_FOR_SPACE})"
     rf"|(?P<wide>[{_WIDE_STOPS}]+|(?<=[{UNSPACED}])[!?]+)[」』”’）)】》{CLOSER}]* ?"
     rf"|(?<=[a-z]{{2}})(?P<tight>[.!?])(?=[A-Z][a-z]* )"
     rf"|(?P<block>{BREAK}[ {BREAK}]*)"
@@ -80,7 +83,8 @@ def _stopped_ends(text: str, lang: str) -> Iterator[int]:
             quoted = match[0].endswith(("」", "』", "”")) and after.startswith(("と", "って"))
             ends = not quoted and not (before[-1:].isdigit() and after[:1].isdigit())
         else:
-            stop, closed = match["stop"] or match["tight"], bool(match["closers"])
+            stop = match["stop"] or match["tight"]
+            closed = bool(match["closers"] and match["space"]) or (stop in ("?", "!") and before.endswith(('"', "”")))
             ends = _ends_sentence(before, stop, closed, after, lang, cased)
         if ends:
             start = match.end()
@@ -88,7 +92,7 @@ def _stopped_ends(text: str, lang: str) -> Iterator[int]:
 
 
 def _ends_sentence(before: str, stop: str, closed: bool, after: str, lang: str, cased: bool) -> bool:
-    """Whether a stop ends a sentence. ``closed`` says that a quote, a bracket or a tag closes after it."""
+    """Whether a stop ends a sentence. ``closed`` says that a quote, a bracket or a tag closes at it."""
     before, after = (_NOT_FOR_LIBRARY.sub("", side).replace(WORD, "Name").lstrip() for side in (before, after))
     if (stop == ";" and lang != "el") or not any(map(str.isalpha, before)):
         return False  # with no letters, it is the number of an item in a list
@@ -125,7 +129,8 @@ def _library_cuts(left: str, right: str, lang: str) -> bool:
 
 def _unstopped_ends(text: str) -> Iterator[int]:
     for match in _ENGLISH_START.finditer(text):
-        if _MAY_END_CAPTION.search(text[max(0, match.start() - _CONTEXT) : match.start()]):
+        before = text[max(0, match.start() - _CONTEXT) : match.start()]
+        if _MAY_END_CAPTION.search(before.rstrip(" " + CLOSER)):
             yield match.end()
 
 

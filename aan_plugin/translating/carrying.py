@@ -90,7 +90,7 @@ class Carrier:
     def _revise(self, part: Part, tries: int) -> bool:
         """Whether the best translation calls for another search, with what the model reads changed."""
         best = part.translations[0].text
-        if tries == 1 and (garbled := garbled_numbers(part.sentence.text, best)):
+        if garbled := garbled_numbers(part.sentence.text, best):
             part.sentence = part.sentence.hide(garbled)
             self._show(part, StandIns(part.sentence, *self._stand_ins))
             return True

@@ -139,7 +139,8 @@ def _open_slots(sentence: Masked, stand_ins: dict[int, str], translation: str) -
             delete(match)
             if not count:
                 characters[match.start()], slots[match.start()] = WORD, number
-    ends_with_own_stop = sentence.text.endswith(CLOSER) and sentence.spans[-1].text in _STOPS
+    trailing = sentence.text[len(sentence.text.rstrip(" " + CLOSER)) :].count(CLOSER)
+    ends_with_own_stop = trailing and any(span.text in _STOPS for span in sentence.spans[-trailing:])
     if ends_with_own_stop and characters and characters[-1] in _STOPS:
         characters[-1] = _GONE
     return "".join(characters), {at: number for at, number in slots.items() if characters[at] == WORD}

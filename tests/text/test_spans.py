@@ -14,6 +14,7 @@ from aan_plugin.text.spans import garbled_numbers, mask_spans
         "Write to <|anna.b+c@mail.example.org|>.",
         "|{name}| |{0}| |{}| |{x:>3}| |{{ user.name }}| |${x}| |%{x}| |{% if a %}|",
         "|%s||%s| |%d||%%| |%.2f| |%1$d| |%(name)s| |%@| file|%d|",
+        r"|%.2f|MB in |%02d|h|\r\n|Done|\n|",
         '|<a href="x?a>b" download>|a|</a>| |<br/>| |<x id="1"/>| |<0>| |<!-- note -->| |<s>|b|</s>|',
         "Tom |&amp;| Jerry|&#8230;||&nbsp;|",
         "|👨‍👩‍👧||👍🏽||🇩🇪||🇫🇷| |1️⃣| |❤️| |©️|",
@@ -30,12 +31,18 @@ def test_exactly_the_marked_spans_are_found(marked):
     assert masked.restored() == line
 
 
+def test_an_entity_in_a_word_is_read_as_its_character():
+    line = "It&#39;s M&uuml;ller&rsquo;s &#39;caf&eacute;&#39; <a title='&eacute;'>"
+    assert mask_spans(line).restored() == "It's Müller’s &#39;café&#39; <a title='&eacute;'>"
+
+
 @pytest.mark.parametrize(
     ("source", "translation", "garbled"),
     [
         ("It cost $1,234.56 in 2024.", "Es kostete 2024 1.234,56 $.", []),
         ("It cost $1,234.56 in 2024.", "Es kostete 2023 1.234 $.", ["$1,234.56", "2024"]),
         ("12 of 10,000 came at 5:30 in the 1990s.", "Zwölf von zehntausend kamen um halb sechs.", []),
+        ("125 dogs", "12 Hunde und 5 Katzen", ["125"]),
         ("125,000 in 2024", "٢٠٢٤ 12.5万", []),
     ],
 )

@@ -14,10 +14,11 @@ from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.search import Hypothesis
 from aan_plugin.text.lines import read_lines
 from aan_plugin.text.reserved import RESERVED
-from aan_plugin.text.spans import mask_spans
+from aan_plugin.text.spans import CLOSER, Masked, Span, mask_spans
 from aan_plugin.text.subwords import SentencePiece
 from aan_plugin.text.unknown import Alphabet
 from aan_plugin.text.vocabulary import EOS, UNK, Vocabulary
+from aan_plugin.translating.carrying import Carrier
 from aan_plugin.translating.placing import Placement
 from aan_plugin.translating.stand_ins import NAMES, StandIns, shown
 from tests.helpers import CASES, aan
@@ -117,6 +118,7 @@ def test_spans_survive_a_model_that(translator, behave, habit):
         "<p>A dog sees a cat.</p><p><i>A cat sees a dog</i>.</p>",
         "Does a dog see Dvořák?",
         "🐕 A dog sees 5 €.",
+        r"A dog sees a cat.<br>A cat sees a dog.\nA dog sees a &quot;cat&quot;.\n",
     ],
 )
 def test_a_model_that_copies_gives_the_line_back(translator, behave, line):
@@ -127,6 +129,20 @@ def test_a_model_that_copies_gives_the_line_back(translator, behave, line):
 def test_a_lowercase_word_loses_its_unknown_accent_and_is_translated(translator, behave):
     behave(list)
     assert translator.translate(["A naïve dog."]) == ["A naive dog."]
+
+
+def test_a_number_that_only_a_second_search_garbles_is_carried_too(translator, behave, monkeypatch):
+    behave(list)
+    answers = iter(["Dogs and 5678 cats."])
+    monkeypatch.setattr(Carrier, "_text", lambda *_: next(answers, "Dogs and cats."))
+    monkeypatch.setattr(Alphabet, "knows_ids", lambda *_: True)
+    (found,) = translator.translate(["A dog sees 1234 dogs and 5678 cats."])
+    assert re.findall(r"\d+", found) == ["1234", "5678"]
+
+
+def test_a_carried_stop_replaces_the_models_own_even_before_an_emoji():
+    sentence = Masked(f"aa{CLOSER} {CLOSER}", (Span("!", CLOSER), Span("👍", CLOSER)))
+    assert Placement(sentence, {}, "bb.").finish() == "bb! 👍"
 
 
 def test_spans_survive_in_a_sentence_too_long_for_the_model(translator, behave):
