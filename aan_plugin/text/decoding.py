@@ -13,6 +13,7 @@ from aan_plugin.errors import InputError
 
 CHUNK = 1 << 16
 
+_MARKED = ("utf_8", "utf_16", "utf_32")
 _UNMARKED = ("utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be")
 # charset-normalizer takes whole texts: a short one as it is, or 4 kB cut between characters in any encoding.
 _SAMPLE = re.compile(rb"(?s)(?:..){,2047}\Z|(?:.{4}){,1024}(?=[\0-\x7f]{2})|")
@@ -83,13 +84,17 @@ def decode(chunks: Iterator[bytes], encoding: str | None) -> Iterator[str]:
 
 def _encoding_of(head: bytes, given: str | None) -> str:
     from charset_normalizer import from_bytes
+    from charset_normalizer.utils import identify_sig_or_bom
 
+    marked, _ = identify_sig_or_bom(head)
+    if marked in _MARKED:  # even if the text is damaged, which another encoding would hide
+        return codecs.lookup(marked).name
+    if given and given not in ("utf-16", "utf-32"):  # these two leave the byte order open
+        return given
     # Most byte strings are valid UTF-16, so it is offered only where it would find lines, or words in a lone line.
     breaks = "\n" if b"\n" in head else "\r "
-    offered = ["utf_8", "utf_16", "utf_32", *(e for e in _UNMARKED if any(c.encode(e) in head for c in breaks))]
+    offered = ["utf_8", *(e for e in _UNMARKED if any(c.encode(e) in head for c in breaks))]
     sample = _SAMPLE.match(head)[0]  # type: ignore[index]
     best = from_bytes(sample, cp_isolation=offered, threshold=100, preemptive_behaviour=False).best()
-    if given in ("utf-16", "utf-32"):  # these leave the byte order open
-        found = best.encoding.replace("_", "-") if best else ""
-        return found if found.startswith(given) else f"{given}-le"
-    return codecs.lookup(best.encoding).name if best and (best.bom or not given) else given or "utf-8"
+    found = codecs.lookup(best.encoding).name if best else "utf-8"
+    return found if found.startswith(given or "") else f"{given}-le"

@@ -81,8 +81,18 @@ def test_a_named_encoding_gives_way_only_to_a_mark():
         ("utf-8-sig", "latin-1"),
         ("utf-16", "cp1252"),
         ("utf-16-be", "utf-16"),
+        ("utf-8-sig", "utf-16"),
+        ("utf-32", "utf-16"),
     ):
         assert read_lines(io.BytesIO(TEXT.encode(stored)), named) == LINES
+
+
+@pytest.mark.parametrize("named", [None, "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_damage_after_a_mark_is_refused_and_not_read_in_another_encoding(encoding, named):
+    half_an_emoji = "\ufeffA dog runs.\nIt smiles \ud83d\nThe end.\n".encode(encoding, "surrogatepass")
+    with pytest.raises(InputError, match=r"line 2: .* not valid utf-16"):
+        read_lines(io.BytesIO(half_an_emoji), named)
 
 
 def test_compression_is_known_by_content_and_not_by_name(tmp_path):
