@@ -9,8 +9,7 @@ from aan_plugin.text.reserved import RESERVED
 
 FEWEST_PAIRS = 10_000  # a smaller corpus would show each symbol too seldom to teach it
 
-# Pairs that share a word teach the most, since there the symbol has a place in the sentence.
-_LEAST_SHARE, _MOST_SHARE, _SHARE_WITHOUT_WORDS = 0.04, 0.2, 0.01
+_LEAST_SHARE, _MOST_SHARE = 0.04, 0.2
 _ENOUGH_DRAWN = 6000
 _MOST_WORDS = 4
 _WORD = re.compile(r"""(?<![^\s(„“"«])\w+(?:[.,:/@-]+\w+)*(?=[.,!?;:)“”"»]*(?:\s|$))""")
@@ -25,22 +24,18 @@ def share_for(pairs: int) -> float:
 def with_stand_ins(source: str, target: str, share: float) -> tuple[str, str] | None:
     """The pair with stand-ins, or None for most pairs. The text seeds the choice, so workers and order do not matter.
 
-    Names and numbers that are on both sides are replaced. A pair with none is led or followed by a symbol.
+    Names and numbers that are on both sides are replaced.
     """
     seed = zlib.crc32(f"{source}\t{target}".encode())
-    lot = seed / 2**32
-    if lot >= share or _ANY_RESERVED.search(source + target):
+    if seed / 2**32 >= share or _ANY_RESERVED.search(source + target):
         return None
     words = _shared_words(source, target)
-    if not words and lot >= _SHARE_WITHOUT_WORDS:
+    if not words:
         return None
     draw = random.Random(seed)
     # Half of the pairs start from a later symbol, or only the first few would ever be seen.
     first = draw.choice((0, draw.randrange(len(RESERVED))))
     symbols = RESERVED[first:] + RESERVED[:first]
-    if not words:
-        form = draw.choice((symbols[0] + " {}", "{} " + symbols[0]))
-        return form.format(source), form.format(target)
     chosen = draw.sample(words, min(len(words), draw.randint(1, _MOST_WORDS)))
     replacements = dict(zip((word for word in words if word in chosen), symbols, strict=False))
 

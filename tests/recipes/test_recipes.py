@@ -215,6 +215,11 @@ def test_an_update_has_the_papers_tokens_on_any_hardware(gpus, nodes, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("name", ["wmt14_en_de", "wmt14_en_fr", "wmt17"])
+def test_published_results_are_reproduced_on_unchanged_text(name):
+    assert re.search(r"aan prepare .* --no-stand-ins ", recipe(name, "--dry-run"))
+
+
 def test_a_count_of_gpus_that_cannot_is_refused():
     assert "3 processes cannot share" in recipe("wmt14_en_de", "--dry-run", "--gpus", 3, status=2)
 

@@ -82,3 +82,8 @@ def test_a_few_training_pairs_get_the_same_stand_ins_on_both_sides(tmp_path, mon
     assert read_lines(data / "train.en") == stored(data, "valid", "en") == [english for english, _ in pairs]
     assert prepare(train, data, "--subwords", kind, "--no-stand-ins") == 0
     assert stored(data, "train", "en") == [english for english, _ in pairs]
+
+
+def test_a_stand_in_only_ever_replaces_a_word():
+    for number in range(1000, 2000):
+        assert stand_ins.with_stand_ins(f"Dog {number} runs.", "Ein Hund rennt.", share=1.0) is None
