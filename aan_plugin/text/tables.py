@@ -13,8 +13,8 @@ logger = logging.getLogger(__name__)
 
 _SAMPLE_LINES = 2000  # from which a table's quoting, and the kind of its columns, are judged
 _LINES_IN_A_CELL = 100
-# A number, an id or a date (one ASCII word with a digit in it), or a web address.
-_NOT_A_SENTENCE = re.compile(r"(?=\D*\d)[!-~]+|[\d\s.,:/%+-]+|https?://\S+")
+# A number, an id or a date (one ASCII word with a digit in it), a key such as menu.open, or a web address.
+_NOT_A_SENTENCE = re.compile(r"(?=\D*\d|[A-Za-z]+[._][A-Za-z])[!-~]+|[\d\s.,:/%+-]+|https?://\S+")
 _HEADINGS = (("source", "src"), ("target", "tgt", "trg", "translation", "reference", "ref"))
 
 _CELL = r'"(?:[^"]|"")*"|[^"\t]*'
@@ -45,8 +45,9 @@ def read_columns(
         rows = _rows(reader, max(source, target) + 1)
         sample = list(islice(rows, _SAMPLE_LINES))
         filled = [row for row in sample if row]
-        if not columns:
+        if filled and not columns:
             _refuse_labels(path, filled)
+            _refuse_other_headings(path, filled[0], langs)
         if filled and _is_header(path, (filled[0][source], filled[0][target]), langs):
             logger.warning("%s: its first row is taken for a header, and left out", path)
             sample.remove(filled[0])
@@ -125,8 +126,6 @@ def _unwrap(cell: str) -> str:
 
 
 def _refuse_labels(path: str, rows: list[list[str]]) -> None:
-    if not rows:
-        return
     columns = [[clean(cell) for cell in column] for column in zip(*rows, strict=True)]
     text = [number for number, cells in enumerate(columns, 1) if _is_text(cells, spare_columns=len(columns) > 2)]
     for number in (1, 2):
@@ -145,9 +144,25 @@ def _is_text(cells: Sequence[str], spare_columns: bool) -> bool:
     return not (spare_columns and few_labels)
 
 
+def _named_columns(row: Sequence[str], langs: tuple[str, str]) -> list[int]:
+    """The columns that a header gives to the source and the target, counted from 1; none if the row is no header."""
+    cells = [clean(cell).lower() for cell in row]
+    names = ({lang.lower(), *words} for lang, words in zip(langs, _HEADINGS, strict=True))
+    found = [[number for number, cell in enumerate(cells, 1) if cell in side] for side in names]
+    return [numbers[0] for numbers in found] if all(found) else []
+
+
+def _refuse_other_headings(path: str, row: list[str], langs: tuple[str, str]) -> None:
+    named = _named_columns(row, langs)
+    if named and named != [1, 2]:
+        raise InputError(
+            f"{path}: its header does not put the source and the target first; "
+            f"name them with --columns, as in --columns {named[0]},{named[1]}"
+        )
+
+
 def _is_header(path: str, cells: tuple[str, str], langs: tuple[str, str]) -> bool:
     source, target = (clean(cell).lower() for cell in cells)
-    sources, targets = ({lang.lower(), *words} for lang, words in zip(langs, _HEADINGS, strict=True))
     if (target, source) == (langs[0].lower(), langs[1].lower()):
         raise InputError(f"{path}: its header puts {source} before {target}; name the source first with --columns")
-    return source in sources and target in targets
+    return bool(_named_columns(cells, langs))

@@ -71,6 +71,23 @@ def test_a_tables_wrapping_is_not_text(tmp_path, text):
 
 
 @pytest.mark.parametrize(
+    ("header", "row", "columns"),
+    [
+        ("", "menu.open\t{0}\t{1}", (2, 3)),
+        ("note\tsource\ttarget\n", "a caption\t{0}\t{1}", (2, 3)),
+        ("en\tfr\tde\n", "{0}\tUn chien court.\t{1}", (1, 3)),
+        ("target\tsource\n", "{1}\t{0}", (2, 1)),
+    ],
+    ids=["keys", "notes", "a third language", "reversed"],
+)
+def test_a_table_that_shows_its_text_to_be_in_other_columns_is_refused(tmp_path, header, row, columns):
+    table = header + "".join(row.format(*pair) + "\n" for pair in PAIRS)
+    with pytest.raises(InputError, match="--columns {},{}".format(*columns)):
+        pairs_of(tmp_path / "x.tsv", table)
+    assert pairs_of(tmp_path / "x.tsv", columns=columns) == PAIRS
+
+
+@pytest.mark.parametrize(
     "quoted",
     [[('"Go."', '"Geh."')], [('"Go', 'Geh"')], [("Go", '"Geh'), ("now", 'jetzt"')], [('"Go," I said', '"Geh"')]],
 )
