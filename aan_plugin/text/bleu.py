@@ -45,10 +45,11 @@ def make_bleu(lang: str | None, references: Iterable[str], tokenize: str | None 
         extra = (tokenize or target)[:2]
         if extra not in ("ja", "ko"):
             raise
-        raise InputError(
-            f'the tokeniser {extra}-mecab is not installed. Run pip install "sacrebleu[{extra}]", '
-            "or choose another, as with --tokenize char"
-        ) from None
+        problem = f'the tokeniser {extra}-mecab is not installed. Run pip install "sacrebleu[{extra}]"'
+        if tokenize or extra != "ko":
+            raise InputError(f"{problem}, or choose another, as with --tokenize char") from None
+    logger.warning("%s. This BLEU uses 13a, so it is not the usual one for Korean", problem)  # which has spaces
+    return BLEU(trg_lang=target, tokenize="13a", force=True)
 
 
 def _check_tokenizer(name: str) -> None:

@@ -128,8 +128,7 @@ def test_a_named_tokeniser_is_used(capsys):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--lang kor_Hang", 'pip install "sacrebleu[ko]"'),
-        ("", 'pip install "sacrebleu[ko]"'),
+        ("--tokenize ko-mecab", 'pip install "sacrebleu[ko]"'),
         ("--tokenize flores200", "does not download. Save https://"),
         ("--tokenize moses", "must be one of"),
         ("--tokenized", "needs --lang"),
@@ -143,6 +142,17 @@ def test_a_tokeniser_that_cannot_be_had_is_refused_with_the_cure(tmp_path, capsy
     status, error = score_files(capsys, korean, korean, *flags.split())
     assert status == 2
     assert message in error
+
+
+@pytest.mark.parametrize("flags", ["--lang kor_Hang", ""])
+def test_korean_is_still_scored_without_its_tokeniser(tmp_path, capsys, monkeypatch, flags):
+    monkeypatch.setattr("sacrebleu.tokenizers.tokenizer_ko_mecab.MeCab", None)
+    korean = write(tmp_path / "korean", ["개가 오늘 아침 공원에서 달린다."])
+    assert aan("score", korean, korean, *flags.split()) == 0
+    printed = capsys.readouterr()
+    assert "100.00  sacreBLEU" in printed.out
+    assert "tok:13a" in printed.out
+    assert "sacrebleu[ko]" in printed.err
 
 
 def test_byte_pieces_are_joined_with_or_without_post_processing(tmp_path, capsys):
