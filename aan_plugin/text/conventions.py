@@ -102,7 +102,8 @@ def _opens_in_lower_case(counts: Counts, openings: Counts) -> bool:
     small = sum(count for letter, count in first_letters if letter.title() != letter)
     capital = sum(count for letter, count in first_letters if letter.isupper())
     stops = sum(count for piece, count in counts.items() if piece.endswith((".", "?", "!")))
-    return small > capital and 2 * stops > sum(openings.values())
+    sentences = sum(openings.values())  # in a script without case, next to none starts with either kind of letter
+    return small > capital and 4 * small > sentences and 2 * stops > sentences
 
 
 def _lacks_opening_capitals(counts: Counts, is_bpe: bool) -> bool:

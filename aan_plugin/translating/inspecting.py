@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 _SAMPLE_BLOCKS, _BLOCK_TOKENS = 100, 100_000
 _FEWEST_TOKENS = 10_000  # a smaller dataset may lack capitals or quotes by chance
-_MOST_FOREIGN_PIECES = 0.1
+_MOST_FOREIGN_PIECES, _LEAST_OWN_PIECES = 0.1, 0.02
 _FEWEST_TAGS = 0.002  # of all pieces; a tag on each sentence makes ten times as many
 
 
@@ -78,6 +78,8 @@ def check_subwords(source: Side, target: Side) -> None:
         pieces = [piece for piece in ordinary_pieces(side.counts) if len(piece.removesuffix("@@")) > 1]
         foreign = [piece for piece in pieces if not any(maker.can_make(piece) for maker in makers)]
         if len(foreign) <= _MOST_FOREIGN_PIECES * len(pieces):
+            if mixed and source.subwords != target.subwords:
+                _check_share(side, codec, pieces)
             continue
         flag = "bpe-codes" if side.is_bpe else "spm"
         if side is source and not mixed:
@@ -87,6 +89,16 @@ def check_subwords(source: Side, target: Side) -> None:
         raise InputError(
             f"{side.subwords} is not the subword model behind {side.dictionary}: it lacks {len(foreign)} of its "
             f"{len(pieces)} longer pieces, such as {foreign[0]!r}; {cure}"
+        )
+
+
+def _check_share(side: Side, codec: MosesBPE | SentencePiece, pieces: list[str]) -> None:
+    """Of two models behind a joint dictionary, one must not hide that the other made none of it."""
+    marked = (piece for piece in pieces if piece.endswith("@@") or piece.startswith("▁"))
+    if sum(map(codec.can_make, marked)) < _LEAST_OWN_PIECES * len(pieces):
+        raise InputError(
+            f"{side.subwords} is not a subword model behind {side.dictionary}: it makes next to none of its pieces. "
+            "If both languages had the same one, name it with --spm or --bpe-codes alone"
         )
 
 

@@ -138,3 +138,8 @@ def test_a_word_is_respelt_where_undoing_merges_is_not_enough(codes, tmp_path):
     (tmp_path / "codes").write_text(codes)
     codec = MosesBPE(tmp_path / "codes", "en", Vocabulary.from_counts(dict.fromkeys(["l@@", "in", "ab@@"], 2)))
     assert codec.encode("lin ablin жжlin") == ["l@@", "in", "ab@@", "l@@", "in", "жж@@", "l@@", "in"]
+
+
+def test_a_few_latin_openings_do_not_make_a_script_without_case_truecased():
+    counts = {"▁개가": 990, "▁달린다": 1000, "▁iPhone": 10, "▁www": 5, ".": 1000}
+    assert Conventions.infer(counts, False, openings={"▁개가": 990, "▁iPhone": 10}).case == "kept"

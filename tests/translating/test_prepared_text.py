@@ -65,6 +65,17 @@ def test_a_wrong_subword_model_on_either_side_is_refused(case, flags, cure, tmp_
     assert not (tmp_path / "model").exists()
 
 
+def test_a_joint_dictionary_does_not_hide_one_wrong_subword_model(tmp_path, capsys):
+    data = tmp_path / "data"
+    shutil.copytree(FORMAT_1 / "data", data, ignore=shutil.ignore_patterns("valid.*"))
+    right = shutil.copyfile(data / "spm.model", tmp_path / "copy.model")
+    command = "export", FORMAT_1 / "checkpoint.pt", "--data", data, "-o", tmp_path / "model"
+    for flags in (("--target-bpe-codes", LOWER / "codes"), ("--bpe-codes", LOWER / "codes", "--target-spm", right)):
+        assert aan(*command, *flags) == 2
+        assert "codes is not a subword model behind" in capsys.readouterr().err
+    assert aan(*command, "--target-spm", right) == 0
+
+
 def test_the_target_may_have_its_own_codes(tmp_path, capsys):
     for lang in ("en", "de"):
         (tmp_path / lang).write_bytes(learn_bpe(Vocabulary.load(LOWER / "data" / f"dict.{lang}.txt").usage, 200))
