@@ -149,6 +149,9 @@ stage() {
     fi
     local stamp=$2/.$1.done settings
     settings=$(checksums "${@:4}")$'\n'$(MODE=describe "do_$1")
+    # Earlier releases did the same without these flags. Redoing their stages would part a trained model from its data.
+    settings=${settings// --no-stand-ins/}
+    settings=${settings// --split none/}
     if [[ -e $3 && -f $stamp ]]; then
         if [[ $(<"$stamp") == "$settings" ]]; then
             say "== $1 in $2: already done"

@@ -220,6 +220,14 @@ def test_published_results_are_reproduced_on_unchanged_text(name):
     assert re.search(r"aan prepare .* --no-stand-ins ", recipe(name, "--dry-run"))
 
 
+def test_data_that_the_last_release_prepared_is_not_prepared_again(site):
+    flags = *site.flags, "--setting", "modern", "--stages", "download,prepare"
+    recipe("wmt14_en_de", *flags)
+    stamp = site.work / ".prepare.done"
+    stamp.write_text(stamp.read_text().replace(" --no-stand-ins", ""))
+    assert f"prepare in {site.work}: already done" in recipe("wmt14_en_de", *flags)
+
+
 def test_a_count_of_gpus_that_cannot_is_refused():
     assert "3 processes cannot share" in recipe("wmt14_en_de", "--dry-run", "--gpus", 3, status=2)
 
