@@ -225,7 +225,7 @@ class TorchKernels:
 
 
 def _rotate(x: Tensor, factors: Tensor) -> Tensor:
-    blocks = (F.pad(x, (0, len(factors) - x.shape[1])) * factors).view(-1, int8.BLOCK)
+    blocks = (F.pad(x, (0, len(factors) - x.shape[1])) * factors).reshape(-1, int8.BLOCK)
     return (blocks @ torch.from_numpy(int8.hadamard())).view(len(x), -1)
 
 
