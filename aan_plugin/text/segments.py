@@ -14,13 +14,13 @@ Side = Literal["source", "reference"]
 
 PACKED = ("", ".gz", ".xz", ".bz2", ".zst")
 
-_FIRST_LINE = re.compile(
-    r"[\ufeff\s]*(?:(?P<sgml><(?:src|ref|tst)set\s+\w+=)|(?P<xml><dataset\s+id=|<\?xml\s+version=))", re.I
+_OPENING = re.compile(
+    r"[\ufeff\s]*(?:(?P<sgml><(?:src|ref|tst)set\s+\w+=)|(?P<xml>(?:<\?xml\s[^>]*>\s*)?<dataset\s+id=))", re.I
 )
 
 
 class SegmentReader(LineReader):
-    """A `LineReader` whose lines are the segments, if the name or the first line shows one of WMT's formats.
+    """A `LineReader` whose lines are the segments, if the name or the opening shows one of WMT's formats.
 
     Attributes:
         rows: once reading has begun, each segment by every translator, uncleaned; None for plain text.
@@ -43,7 +43,7 @@ class SegmentReader(LineReader):
                 break
             yield []
         form = markup_of(self.name)
-        if not form and first and not self.name.lower().endswith(".txt") and (match := _FIRST_LINE.match(first[0])):
+        if not form and not self.name.lower().endswith(".txt") and (match := _OPENING.match(" ".join(first[:3]))):
             form = match.lastgroup
         if not form:
             yield first

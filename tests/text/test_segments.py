@@ -81,3 +81,8 @@ def test_broken_markup_is_refused(tmp_path, name, text, message):
 )
 def test_a_row_loses_only_the_quotes_that_a_spreadsheet_added(line, cells):
     assert split_row(line) == cells
+
+
+def test_other_xml_is_plain_text():
+    lines = ['<?xml version="1.0"?>', "<html>", "<p>A dog runs.</p>"]
+    assert list(open_segments(io.BytesIO("\n".join(lines).encode()))) == lines
