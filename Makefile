@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-SOURCES := pyproject.toml setup.py $(wildcard build_support/*.py build_support/fallback/*.py aan_plugin/host/patches/* \
+SOURCES := pyproject.toml setup.py $(wildcard build_support/*.py build_support/fallback/*.py aan_plugin/fairseq_compat/patches/* \
 	aan_plugin/storage/unpickling.py aan_plugin/engine/kernels/native/*.h aan_plugin/engine/kernels/native/*.cpp)
 
 .PHONY: demo install test check test-install test-conda

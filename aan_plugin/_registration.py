@@ -24,8 +24,8 @@ def register_with_fairseq() -> None:
 def _register() -> None:
     for package in _PACKAGES:
         importlib.import_module(package)
-    importlib.import_module("aan_plugin.host.batching").keep_every_sentence()
-    importlib.import_module("aan_plugin.host.checkpoint_types").allow_plain_data()
+    importlib.import_module("aan_plugin.fairseq_compat.batching").keep_every_sentence()
+    importlib.import_module("aan_plugin.fairseq_compat.checkpoint_types").allow_plain_data()
 
 
 class _Watcher:

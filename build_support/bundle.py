@@ -18,7 +18,7 @@ SHA256 = "34f1b18426bf3844714534162f065ab733e049597476daa35fffb4d06a92b524"
 SDIST_VARIABLE = "AAN_FAIRSEQ_SDIST"
 
 PLUGIN = Path(__file__).parent.parent / "aan_plugin"
-PATCHES = PLUGIN / "host" / "patches"
+PATCHES = PLUGIN / "fairseq_compat" / "patches"
 FALLBACK = Path(__file__).parent / "fallback"
 FOLDER = "_aan_fairseq"
 PTH_FILE = "aan_fairseq.pth"

@@ -26,7 +26,7 @@ CPU = torch.device("cpu")
 
 def random_model(seed, source_size=31, target_size=37, dim=24, heads=2, layers=2, **options):
     """A fairseq model with no weight left at 0 or 1, whose outputs end at many lengths."""
-    from aan_plugin.host.loading import build_model
+    from aan_plugin.fairseq_compat.loading import build_model
 
     sizes = {"embed_dim": dim, "ffn_embed_dim": dim + 9, "attention_heads": heads, "layers": layers}
     settings = {f"{side}_{name}": value for side in ("encoder", "decoder") for name, value in sizes.items()}

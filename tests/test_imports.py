@@ -8,10 +8,10 @@ from tests.helpers import FORMAT_1, ROOT, spawn
 # A part may import from its own level and those after it.
 LEVELS = [
     {"__main__", "cli"},
-    {"bench", "demo", "translator"},
-    {"translating", "tasks"},
+    {"bench", "demo"},
+    {"translating", "exporting", "preparing", "tasks"},
     {"training"},
-    {"host"},
+    {"fairseq_compat"},
     {"models"},
     {"storage"},
     {"engine", "text"},

@@ -9,8 +9,8 @@ import torch
 
 from aan_plugin.engine.spec import EOS, UNK, ModelSpec
 from aan_plugin.errors import InputError
-from aan_plugin.host.describe import describe
-from aan_plugin.host.loading import build_model
+from aan_plugin.fairseq_compat.describe import describe
+from aan_plugin.fairseq_compat.loading import build_model
 from aan_plugin.storage.folder import SHORTLIST, WEIGHTS, ModelFolder
 from aan_plugin.storage.tensors import StoredWeights
 from aan_plugin.text.lines import read_lines

@@ -15,7 +15,7 @@ from aan_plugin.bench.machine import cpu_extensions
 from aan_plugin.bench.subjects import RANDOM_VOCABULARY
 from aan_plugin.bench.trainee import Trainee, Update
 from aan_plugin.errors import InputError
-from aan_plugin.text import binary
+from aan_plugin.storage import datasets
 from aan_plugin.text.vocabulary import EOS, UNK, Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -66,13 +66,13 @@ def _write_corpus(folder: str, vocabulary: int, tokens: int) -> None:
     """Sentences of news length in Zipf-distributed words, each translated by itself."""
     rng = np.random.default_rng(0)
     lengths = (rng.gamma(3.5, 8.5, tokens // 25 + 1).astype(np.int32) + 2).clip(max=128)
-    ids = (np.exp(rng.random(lengths.sum()) * np.log(vocabulary - UNK - 1)) + UNK).astype(binary.id_dtype(vocabulary))
+    ids = (np.exp(rng.random(lengths.sum()) * np.log(vocabulary - UNK - 1)) + UNK).astype(datasets.id_dtype(vocabulary))
     ids[lengths.cumsum() - 1] = EOS
     for lang in ("s", "t"):
         Vocabulary((str(i), 1) for i in range(UNK + 1, vocabulary)).save(f"{folder}/dict.{lang}.txt")
         for split in ("train", "valid"):  # fairseq loads a validation set even if it will not use it
             ids.tofile(f"{folder}/{split}.s-t.{lang}.bin")
-            binary.write_index(f"{folder}/{split}.s-t.{lang}", lengths, ids.dtype)
+            datasets.write_index(f"{folder}/{split}.s-t.{lang}", lengths, ids.dtype)
 
 
 def _take_turns(runs: dict[str, list[str]], threads: int, updates: int) -> dict[str, list[Update]]:

@@ -47,7 +47,7 @@ def _each_side(choices: tuple[str, ...], text: str) -> tuple[str, str]:
 
 
 def run(args: argparse.Namespace) -> None:
-    from aan_plugin.translating.exporting import export
+    from aan_plugin.exporting.export import export
 
     export(
         args.checkpoint,

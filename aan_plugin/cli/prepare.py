@@ -62,8 +62,8 @@ def _columns(text: str) -> tuple[int, int]:
 
 
 def run(args: argparse.Namespace) -> None:
-    from aan_plugin.text.preparing import Preparation, prepare
-    from aan_plugin.text.segmenting import Limits
+    from aan_plugin.preparing.prepare import Preparation, prepare
+    from aan_plugin.preparing.segmenting import Limits
 
     if args.source_lang == args.target_lang:
         raise InputError("-s and -t must differ, since they name the files")

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aan_plugin.engine.board import Shape
 from aan_plugin.engine.kernels import choose_kernels
 from aan_plugin.engine.kernels.reference import TorchKernels
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions, require_count
+from aan_plugin.engine.search_state import Shape
 from aan_plugin.engine.spec import ModelSpec
 from aan_plugin.engine.weights import Weights
 from aan_plugin.engine.workspace import Workspace
@@ -66,7 +66,7 @@ class Engine:
         results: dict[int, list[Hypothesis]] = {}
 
         def work(workspace: Workspace, group: list[int], slots: int) -> None:
-            workspace.search([requests[i] for i in group], slots, lambda n, found: results.update({group[n]: found}))
+            workspace.decode([requests[i] for i in group], slots, lambda n, found: results.update({group[n]: found}))
 
         self._in_groups(requests, options, batch_size, work, results)
         return [results[i] for i in range(len(requests))]

@@ -8,9 +8,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from aan_plugin.engine.board import Board, Rows
 from aan_plugin.engine.kernels.reference import TorchKernels
 from aan_plugin.engine.memory import HUGE_PAGE, mapped_zeros
+from aan_plugin.engine.search_state import RowIndex, SearchState
 from aan_plugin.engine.weights import Block, Stack, Weights
 
 
@@ -84,8 +84,8 @@ class Encoder(_Pass):
         memory: by the index of the decoder's block, (slot x source position) x 2d.
     """
 
-    def __init__(self, kernels: TorchKernels, weights: Weights, board: Board) -> None:
-        shape = board.shape
+    def __init__(self, kernels: TorchKernels, weights: Weights, search: SearchState) -> None:
+        shape = search.shape
         self.capacity = kernels.bucket(max(shape.source, min(kernels.encoder_tokens, shape.slots * shape.source)))
         super().__init__(kernels, weights, weights.encoder, self.capacity, shape.source)
         self.longest = shape.source
@@ -109,25 +109,25 @@ class Encoder(_Pass):
 
 
 class Decoder(_Pass):
-    """One position of every hypothesis in the board's active slots."""
+    """One position of every hypothesis in the search's active slots."""
 
-    def __init__(self, kernels: TorchKernels, weights: Weights, board: Board, memory: dict[int, Tensor]) -> None:
-        shape = board.shape
-        rows = shape.slots * board.beam
+    def __init__(self, kernels: TorchKernels, weights: Weights, search: SearchState, memory: dict[int, Tensor]) -> None:
+        shape = search.shape
+        rows = shape.slots * search.beam
         super().__init__(kernels, weights, weights.decoder, rows, shape.positions)
-        self.board, self.memory, self.output = board, memory, weights.output
-        self._rows = self.zeros(len(Rows._fields), rows, dtype=torch.int32)
+        self.search, self.memory, self.output = search, memory, weights.output
+        self._rows = self.zeros(len(RowIndex._fields), rows, dtype=torch.int32)
         self._segments = self.zeros(shape.slots, 4, dtype=torch.int32)
-        self._candidate_scores = self.zeros(rows, board.options.window + 2, dtype=torch.float32)
-        self._candidate_tokens = self.zeros(rows, board.options.window + 2, dtype=torch.int32)
+        self._candidate_scores = self.zeros(rows, search.options.window + 2, dtype=torch.float32)
+        self._candidate_tokens = self.zeros(rows, search.options.window + 2, dtype=torch.int32)
         self.shortlists = kernels.shortlists(self.output, shape.slots + 1, shape.shortlist) if shape.shortlist else None
         self.state: dict[int, Tensor] = {}
         self._rates: dict[int, Tensor] = {}
         for i, block in enumerate(self.stack.blocks):
             if block.kind == "cache":
-                self.state[i] = self.keys_and_values(board.tokens.numel())
+                self.state[i] = self.keys_and_values(search.tokens.numel())
             elif block.kind in ("mean", "ssru"):
-                self.state[i] = self.zeros(board.state_rows, self.dim, dtype=torch.float32)
+                self.state[i] = self.zeros(search.state_rows, self.dim, dtype=torch.float32)
             if block.kind == "mean":
                 self._rates[i] = self._rates[0] if i and block.decay is None else self._rate_table(block.decay)
 
@@ -135,12 +135,12 @@ class Decoder(_Pass):
         """Extend the hypotheses of the first ``width`` active slots by one token."""
         y = self.features(width)
         scores, tokens = self._candidate_scores[: self.rows], self._candidate_tokens[: self.rows]
-        self.kernels.candidates(scores, tokens, y, self.output, self.shortlists, self.board, self.where)
-        self.kernels.advance(self.board, scores, tokens)
+        self.kernels.candidates(scores, tokens, y, self.output, self.shortlists, self.search, self.where)
+        self.kernels.advance(self.search, scores, tokens)
 
     def features(self, width: int) -> Tensor:
-        self.where, self.segments = Rows(*self._rows[:, : width * self.board.beam]), self._segments[:width]
-        self.kernels.locate(self.where, self.segments, self.board)
+        self.where, self.segments = RowIndex(*self._rows[:, : width * self.search.beam]), self._segments[:width]
+        self.kernels.locate(self.where, self.segments, self.search)
         kinds = {"mean": self._mean, "ssru": self._ssru, "cache": self._cache, "source": self._source}
         return self.run(self.where.token, self.where.position, lambda i, block: kinds[block.kind](i, block))
 
@@ -158,17 +158,17 @@ class Decoder(_Pass):
 
     def _cache(self, i: int, block: Block) -> Tensor:
         qkv, context = self.project(self.inner, self.y, block, "qkv"), self.context()
-        assert self.board.lineage is not None
-        self.kernels.attend_cache(context, qkv, self.state[i], self.board.lineage, self.where, self.stack.spec.heads)
+        assert self.search.lineage is not None
+        self.kernels.attend_cache(context, qkv, self.state[i], self.search.lineage, self.where, self.stack.spec.heads)
         return self.project(self.result, context, block, "out")
 
     def _source(self, i: int, block: Block) -> Tensor:
         queries, context = self.project(self.inner, self.y, block, "q"), self.context()
-        self.kernels.attend(context, queries, self.memory[i], self.segments, self.stack.spec.heads, self.board.beam)
+        self.kernels.attend(context, queries, self.memory[i], self.segments, self.stack.spec.heads, self.search.beam)
         return self.project(self.result, context, block, "out")
 
     def _rate_table(self, decay: Tensor | None) -> Tensor:
         """The newest input's share of the mean at each position: 1 / (1 + l + ... + l^j), with l = 1 for no decay."""
         keep = torch.ones(self.dim).double() if decay is None else decay.cpu().double().sigmoid()
-        powers = keep ** torch.arange(self.board.shape.positions)[:, None]
+        powers = keep ** torch.arange(self.search.shape.positions)[:, None]
         return powers.cumsum(0).reciprocal().to(self.kernels.device, torch.float32)

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aan_plugin.engine.board import DONE, KEPT, LIMIT, SOURCE_LENGTH, STEP, Board, Shape
 from aan_plugin.engine.kernels.reference import TorchKernels
 from aan_plugin.engine.network import Decoder, Encoder
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions
+from aan_plugin.engine.search_state import DONE, KEPT, LIMIT, SOURCE_LENGTH, STEP, SearchState, Shape
 from aan_plugin.engine.spec import PAD
 from aan_plugin.engine.weights import Weights
 from aan_plugin.errors import InputError
@@ -19,17 +19,17 @@ _RECORDED_TOKENS, _RECORDED_SENTENCES = 256, 4
 
 
 class Workspace:
-    """A board, the buffers of both passes, and their recordings. Reused from call to call."""
+    """A search, the buffers of both passes, and their recordings. Reused from call to call."""
 
     def __init__(self, kernels: TorchKernels, weights: Weights, shape: Shape, options: SearchOptions) -> None:
         self.kernels, self.shape, self.options = kernels, shape, options
-        self.board = Board(shape, options, weights.spec.mixer == "attention", kernels.device)
-        self.encoder = Encoder(kernels, weights, self.board)
-        self.decoder = Decoder(kernels, weights, self.board, self.encoder.memory)
+        self.search = SearchState(shape, options, weights.spec.mixer == "attention", kernels.device)
+        self.encoder = Encoder(kernels, weights, self.search)
+        self.decoder = Decoder(kernels, weights, self.search, self.encoder.memory)
         self._steps: dict[int, Callable[[], None]] = {}
         self._encodings: dict[tuple[int, int], Callable[[], None]] = {}
 
-    def search(self, requests: Sequence[Request], slots: int, deliver: Callable[[int, list[Hypothesis]], None]) -> None:
+    def decode(self, requests: Sequence[Request], slots: int, deliver: Callable[[int, list[Hypothesis]], None]) -> None:
         """Decode in the given order, at most ``slots`` at once, and deliver each result with its request's index."""
         owner = np.full(slots, -1)
         admitted = 0
@@ -47,7 +47,7 @@ class Workspace:
             ended = active[:0]
             while not len(ended):
                 step()
-                status = self.board.status.cpu().numpy()
+                status = self.search.status.cpu().numpy()
                 ended = active[status[active, DONE] > 0]
             for index, found in zip(owner[ended].tolist(), self._collect(ended, status[ended]), strict=True):
                 deliver(index, found)
@@ -55,19 +55,19 @@ class Workspace:
 
     def score(self, sources: Sequence[Request], targets: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The log-probability of each token of each target. Needs a beam of 1, and the longest target first."""
-        board, count = self.board, len(targets)
+        search, count = self.search, len(targets)
         lengths = np.array([len(target) for target in targets])
         padded = np.full((count, lengths[0]), PAD, np.int32)
         padded[np.arange(lengths[0]) < lengths[:, None]] = np.concatenate(targets)
         forced = self._upload(padded)
         self._admit(sources, np.arange(count))
-        board.active[:count] = torch.arange(count)
-        board.tokens[:count, 1 : lengths[0], 0] = forced[:, :-1]
+        search.active[:count] = torch.arange(count)
+        search.tokens[:count, 1 : lengths[0], 0] = forced[:, :-1]
         scores = torch.zeros_like(forced, dtype=torch.float32)
         logits = self.decoder.zeros(count, self.decoder.output.outputs)
         for position in range(lengths[0]):
             n = int((lengths > position).sum())
-            board.status[:n, STEP] = position
+            search.status[:n, STEP] = position
             self.kernels.linear(logits[:n], self.decoder.features(n), self.decoder.output, "linear")
             lprobs = logits[:n].log_softmax(1, dtype=torch.float32)
             scores[:n, position] = lprobs.gather(1, forced[:n, position, None].long())[:, 0]
@@ -80,7 +80,7 @@ class Workspace:
         lengths = np.array([len(request.source) for request in requests])
         status = np.zeros((len(slots), 5), np.int32)
         status[:, LIMIT], status[:, SOURCE_LENGTH] = [request.max_len for request in requests], lengths
-        self.board.status[self._upload(slots)] = self._upload(status)
+        self.search.status[self._upload(slots)] = self._upload(status)
         if self.decoder.shortlists is not None:
             ids = np.array([request.shortlist for request in requests], np.int32)
             self.kernels.select(self.decoder.shortlists, self._upload(slots.astype(np.int32)), self._upload(ids))
@@ -100,7 +100,7 @@ class Workspace:
         inputs[0, :total] = np.concatenate([request.source for request in requests])
         inputs[1, :total] = np.arange(total) - starts.repeat(lengths)
         inputs[2, :total] = inputs[1, :total] + slots.repeat(lengths) * self.shape.source
-        inputs[2, total:] = self.board.idle * self.shape.source
+        inputs[2, total:] = self.search.idle * self.shape.source
         segments = np.zeros((sentences, 4), np.int32)
         segments[: len(slots)] = np.stack([starts, lengths, starts, lengths], 1)
         self.encoder.inputs[:, :tokens] = torch.from_numpy(inputs)
@@ -117,26 +117,26 @@ class Workspace:
         """Make these the active slots, and return what takes them one or more steps on."""
         width = min(self.kernels.bucket(len(slots)), self.shape.slots)
         if width not in self._steps:
-            self.board.active.fill_(self.board.idle)  # recording may take a trial step
+            self.search.active.fill_(self.search.idle)  # recording may take a trial step
             decoder = self.decoder
             self._steps[width] = self.kernels.record(lambda: decoder.step(width), repeat=True)
-        padded = np.full(width, self.board.idle, np.int32)
+        padded = np.full(width, self.search.idle, np.int32)
         padded[: len(slots)] = slots
-        self.board.active[:width] = torch.from_numpy(padded)
+        self.search.active[:width] = torch.from_numpy(padded)
         return self._steps[width]
 
     def _collect(self, slots: np.ndarray, status: np.ndarray) -> list[list[Hypothesis]]:
-        board, kept = self.board, status[:, KEPT]
+        search, kept = self.search, status[:, KEPT]
         if not kept.all():
             raise InputError("the model gave no hypothesis a finite score; if it runs in fp16, try bf16 or fp32")
-        size = (len(slots), board.beam, int(status[:, STEP].max()) + 1)
+        size = (len(slots), search.beam, int(status[:, STEP].max()) + 1)
         tokens, sums = self.decoder.zeros(*size, dtype=torch.int32), self.decoder.zeros(*size, dtype=torch.float32)
         on_device = self._upload(slots.astype(np.int32))
-        self.kernels.backtrack(tokens, sums, board, on_device)
+        self.kernels.backtrack(tokens, sums, search, on_device)
         ids, steps = tokens.cpu().numpy(), np.diff(sums.cpu().numpy(), prepend=np.float32(0))
-        scores = board.kept_scores[on_device, :, 1].cpu().numpy()
-        ends = board.kept_at[on_device, :, 0].cpu().numpy()
-        ranks = np.where(np.arange(board.beam) < kept[:, None], -scores, np.inf).argsort(1, kind="stable")
+        scores = search.kept_scores[on_device, :, 1].cpu().numpy()
+        ends = search.kept_at[on_device, :, 0].cpu().numpy()
+        ranks = np.where(np.arange(search.beam) < kept[:, None], -scores, np.inf).argsort(1, kind="stable")
         return [
             [
                 Hypothesis(ids[i, j, : end[j] + 1], score[j], steps[i, j, : end[j] + 1], end[j] == limit)

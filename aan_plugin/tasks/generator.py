@@ -11,7 +11,7 @@ from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions
 from aan_plugin.engine.spec import PAD, Unsupported
 from aan_plugin.errors import InputError
-from aan_plugin.host.describe import describe
+from aan_plugin.fairseq_compat.describe import describe
 
 logger = logging.getLogger(__name__)
 

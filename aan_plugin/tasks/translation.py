@@ -14,8 +14,8 @@ from omegaconf import II
 from torch import nn
 
 from aan_plugin.errors import InputError
-from aan_plugin.host.multilingual import refuse_multilingual
-from aan_plugin.host.recomputing import repeat_in_bf16
+from aan_plugin.fairseq_compat.multilingual import refuse_multilingual
+from aan_plugin.fairseq_compat.recomputing import repeat_in_bf16
 from aan_plugin.storage import identity
 from aan_plugin.storage.checkpoints import load_checkpoint
 from aan_plugin.tasks import generator

@@ -14,7 +14,7 @@ from typing import IO, Any, TypeVar
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
 from aan_plugin.text.cleaning import clean
-from aan_plugin.text.decoding import CHUNK, UnreadableError, check_encoding, decode, decompress
+from aan_plugin.text.encodings import CHUNK, UnreadableError, check_encoding, decode, decompress
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from aan_plugin.host.recomputing import repeated_layers
+from aan_plugin.fairseq_compat.recomputing import repeated_layers
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from fairseq.models import ARCH_CONFIG_REGISTRY
 from fairseq.models.transformer import TransformerConfig
 
 from aan_plugin.errors import InputError
-from aan_plugin.host.loading import build_model, load_model, model_options
+from aan_plugin.fairseq_compat.loading import build_model, load_model, model_options
 from aan_plugin.models.config import OPTIONS
 from aan_plugin.storage.checkpoints import Checkpoint, starting_point
 

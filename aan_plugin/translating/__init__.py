@@ -1,1 +1,1 @@
-"""From a checkpoint to a model folder, and from a model folder and a stream of text to its translation."""
+"""From a model folder and lines of text to their translations."""

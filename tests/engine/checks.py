@@ -9,11 +9,11 @@ import sys
 import numpy as np
 import torch
 
-from aan_plugin.engine.board import Board, Rows
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.kernels import int8
 from aan_plugin.engine.kernels.reference import ACTIVATE, TorchKernels
 from aan_plugin.engine.search import Request, SearchOptions
+from aan_plugin.engine.search_state import RowIndex, SearchState
 from aan_plugin.engine.spec import ACTIVATIONS, EOS, ModelSpec, StackSpec
 from tests.helpers import CPU, assert_same_hypotheses, random_sources
 
@@ -72,9 +72,9 @@ def _shadow(name):
         getattr(super(Shadowed, self), name)(*arguments)
         self.seen.add(name)
         for ours, theirs in zip(arguments, twins, strict=True):
-            if isinstance(ours, Board):
-                ours, theirs = ([board.status, board.kept_at, board.kept_scores] for board in (ours, theirs))
-            if isinstance(ours, torch.Tensor | Rows | list):
+            if isinstance(ours, SearchState):
+                ours, theirs = ([search.status, search.kept_at, search.kept_scores] for search in (ours, theirs))
+            if isinstance(ours, torch.Tensor | RowIndex | list):
                 torch.testing.assert_close(
                     ours, theirs, atol=self.tolerance, rtol=self.tolerance, msg=lambda m: name + m
                 )
@@ -169,8 +169,8 @@ def compile_for_hopper():
     from triton.backends.compiler import GPUTarget
     from triton.compiler import ASTSource
 
-    from aan_plugin.engine.board import Shape
-    from aan_plugin.engine.kernels.cuda import TritonKernels, candidates, layers, search
+    from aan_plugin.engine.kernels.cuda import TritonKernels, bookkeeping, candidates, layers
+    from aan_plugin.engine.search_state import Shape
     from aan_plugin.engine.weights import Weights
     from aan_plugin.engine.workspace import Workspace
 
@@ -196,9 +196,9 @@ def compile_for_hopper():
         space = Workspace(kernels, Weights(spec, weights, kernels), Shape(2, 64, 64, CASES[number][-1]), options)
         space.encoder.encode(64, 2)
         space.decoder.step(2)
-        kernels.backtrack(space.board.tokens, space.board.scores, space.board, space.board.active)
+        kernels.backtrack(space.search.tokens, space.search.scores, space.search, space.search.active)
     defined = {
-        k for m in (layers, candidates, search) for n, k in vars(m).items() if n[0] != "_" and hasattr(k, "params")
+        k for m in (layers, candidates, bookkeeping) for n, k in vars(m).items() if n[0] != "_" and hasattr(k, "params")
     }
     assert {key[0] for key in compiled} == defined
     assert all("sm_90" in kernel.asm["ptx"] and kernel.asm["cubin"] for kernel in compiled.values())

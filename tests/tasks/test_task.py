@@ -9,7 +9,7 @@ from fairseq.models.transformer import TransformerModel
 
 from aan_plugin import InputError
 from aan_plugin.engine.spec import Unsupported
-from aan_plugin.host.describe import describe
+from aan_plugin.fairseq_compat.describe import describe
 from aan_plugin.storage.checkpoints import load_checkpoint, save_checkpoint
 from aan_plugin.tasks.generator import EngineCache
 from tests.helpers import PLUGIN, fairseq, random_model, train

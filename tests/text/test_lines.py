@@ -9,7 +9,7 @@ import unicodedata
 import pytest
 
 from aan_plugin import InputError
-from aan_plugin.text import decoding, lines
+from aan_plugin.text import encodings, lines
 from aan_plugin.text.cleaning import clean
 from aan_plugin.text.lines import MAX_LINE_CHARS, LineReader, read_lines
 
@@ -38,7 +38,7 @@ def test_files_as_people_save_them_read_as_the_clean_file(name):
 
 @pytest.mark.parametrize("name", VARIANTS)
 def test_chunk_boundaries_change_nothing(name, monkeypatch):
-    for module in (lines, decoding):
+    for module in (lines, encodings):
         monkeypatch.setattr(module, "CHUNK", 7)
     assert read_lines(io.BytesIO(VARIANTS[name])) == LINES
 

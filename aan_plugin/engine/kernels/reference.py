@@ -11,8 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from aan_plugin.engine.board import Board, Rows
 from aan_plugin.engine.kernels import int8, reference_search
+from aan_plugin.engine.search_state import RowIndex, SearchState
 
 NORM_EPSILON = 1e-5
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16, "int8": torch.float32}
@@ -141,7 +141,7 @@ class TorchKernels:
             x.copy_(normed)
 
     def recur(
-        self, out: Tensor, value: Tensor, forget: Tensor | None, rates: Tensor | None, state: Tensor, rows: Rows
+        self, out: Tensor, value: Tensor, forget: Tensor | None, rates: Tensor | None, state: Tensor, rows: RowIndex
     ) -> None:
         """Move each row's state towards ``value``.
 
@@ -170,7 +170,9 @@ class TorchKernels:
         real = q_range < query_count
         out[q_rows[real]] = mixed[real]
 
-    def attend_cache(self, out: Tensor, qkv: Tensor, cache: Tensor, lineage: Tensor, rows: Rows, heads: int) -> None:
+    def attend_cache(
+        self, out: Tensor, qkv: Tensor, cache: Tensor, lineage: Tensor, rows: RowIndex, heads: int
+    ) -> None:
         """Store each row's key and value in its newest cell, and attend to all its cells."""
         dim, position = out.shape[1], rows.position[:, None]
         cache[lineage[rows.write, rows.position]] = qkv[:, dim:].to(cache.dtype)
@@ -191,37 +193,44 @@ class TorchKernels:
         lists.ids[slots] = ids
         lists.selected[slots] = rows if scale is None else rows * scale[ids][:, :, None]
 
-    def logits(self, y: Tensor, output: Any, lists: Shortlists | None, board: Board) -> Tensor:
+    def logits(self, y: Tensor, output: Any, lists: Shortlists | None, search: SearchState) -> Tensor:
         if lists is None:
             logits = y.new_empty(len(y), output.outputs)
             self.linear(logits, y, output, "linear")
             return logits
         if output.input_factors is not None:
             y = _rotate(y, output.input_factors)
-        selected = lists.selected.index_select(0, board.active[: len(y) // board.beam])
-        return (y.unflatten(0, (-1, board.beam)) @ selected.transpose(1, 2)).flatten(0, 1)
+        selected = lists.selected.index_select(0, search.active[: len(y) // search.beam])
+        return (y.unflatten(0, (-1, search.beam)) @ selected.transpose(1, 2)).flatten(0, 1)
 
     def candidates(
-        self, scores: Tensor, tokens: Tensor, y: Tensor, output: Any, lists: Shortlists | None, board: Board, rows: Rows
+        self,
+        scores: Tensor,
+        tokens: Tensor,
+        y: Tensor,
+        output: Any,
+        lists: Shortlists | None,
+        search: SearchState,
+        rows: RowIndex,
     ) -> None:
         """Each row's likeliest ordinary tokens, best first, and then EOS and UNK, with their log-probabilities.
 
         PAD and what n-gram blocking bans are left out, or have the score -inf.
         """
-        ids = None if lists is None else lists.ids[board.active[: len(y) // board.beam]]
-        reference_search.candidates(scores, tokens, self.logits(y, output, lists, board), ids, board, rows)
+        ids = None if lists is None else lists.ids[search.active[: len(y) // search.beam]]
+        reference_search.candidates(scores, tokens, self.logits(y, output, lists, search), ids, search, rows)
 
-    def locate(self, rows: Rows, segments: Tensor, board: Board) -> None:
+    def locate(self, rows: RowIndex, segments: Tensor, search: SearchState) -> None:
         """Fill in the rows and cross-attention segments of the active slots, and extend their lineage."""
-        reference_search.locate(rows, segments, board)
+        reference_search.locate(rows, segments, search)
 
-    def advance(self, board: Board, scores: Tensor, tokens: Tensor) -> None:
+    def advance(self, search: SearchState, scores: Tensor, tokens: Tensor) -> None:
         """One step of beam search in each active slot that is not done."""
-        reference_search.advance(board, scores, tokens)
+        reference_search.advance(search, scores, tokens)
 
-    def backtrack(self, tokens: Tensor, sums: Tensor, board: Board, slots: Tensor) -> None:
+    def backtrack(self, tokens: Tensor, sums: Tensor, search: SearchState, slots: Tensor) -> None:
         """Write out the tokens and running scores (slots x beam x length) of these slots' finished hypotheses."""
-        reference_search.backtrack(tokens, sums, board, slots)
+        reference_search.backtrack(tokens, sums, search, slots)
 
 
 def _rotate(x: Tensor, factors: Tensor) -> Tensor:

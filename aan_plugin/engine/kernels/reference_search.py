@@ -3,33 +3,35 @@
 import torch
 from torch import Tensor
 
-from aan_plugin.engine.board import DONE, KEPT, LIMIT, SOURCE_LENGTH, STEP, Board, Rows
+from aan_plugin.engine.search_state import DONE, KEPT, LIMIT, SOURCE_LENGTH, STEP, RowIndex, SearchState
 from aan_plugin.engine.spec import EOS, PAD, UNK
 
 
-def locate(rows: Rows, segments: Tensor, board: Board) -> None:
-    slot, beam = board.active[: len(segments)], board.beam
-    step, k = board.status[slot, STEP], torch.arange(beam, device=slot.device)
+def locate(rows: RowIndex, segments: Tensor, search: SearchState) -> None:
+    slot, beam = search.active[: len(segments)], search.beam
+    step, k = search.status[slot, STEP], torch.arange(beam, device=slot.device)
     half = (2 * slot + step % 2)[:, None]
-    rows.token.copy_(board.tokens[slot, step].flatten())
+    rows.token.copy_(search.tokens[slot, step].flatten())
     rows.position.copy_(step.repeat_interleave(beam))
-    rows.read.copy_(torch.where(step[:, None] > 0, (half ^ 1) * beam + board.parents[slot, step], -1).flatten())
+    rows.read.copy_(torch.where(step[:, None] > 0, (half ^ 1) * beam + search.parents[slot, step], -1).flatten())
     rows.write.copy_((half * beam + k).flatten())
     segments[:, 0], segments[:, 1] = torch.arange(len(slot), device=slot.device) * beam, beam
-    segments[:, 2], segments[:, 3] = slot * board.shape.source, board.status[slot, SOURCE_LENGTH]
-    if board.lineage is not None:
-        board.lineage[rows.write] = board.lineage[rows.read]
-        cells = (slot * board.shape.positions + step)[:, None] * beam + k
-        board.lineage[rows.write, rows.position] = cells.flatten().int()
+    segments[:, 2], segments[:, 3] = slot * search.shape.source, search.status[slot, SOURCE_LENGTH]
+    if search.lineage is not None:
+        search.lineage[rows.write] = search.lineage[rows.read]
+        cells = (slot * search.shape.positions + step)[:, None] * beam + k
+        search.lineage[rows.write, rows.position] = cells.flatten().int()
 
 
-def candidates(scores: Tensor, tokens: Tensor, logits: Tensor, ids: Tensor | None, board: Board, rows: Rows) -> None:
+def candidates(
+    scores: Tensor, tokens: Tensor, logits: Tensor, ids: Tensor | None, search: SearchState, rows: RowIndex
+) -> None:
     """``ids`` (active slots x columns) names the columns of the logits where they are a shortlist."""
-    temperature = board.options.temperature
+    temperature = search.options.temperature
     lprobs = (logits if temperature == 1 else logits.float() / temperature).log_softmax(1, dtype=torch.float32)
-    ids = None if ids is None else ids.repeat_interleave(board.beam, 0)
-    if board.options.no_repeat_ngram_size:
-        row, token = _repeats(board, rows)
+    ids = None if ids is None else ids.repeat_interleave(search.beam, 0)
+    if search.options.no_repeat_ngram_size:
+        row, token = _repeats(search, rows)
         if ids is not None:
             which, token = (ids[row] == token[:, None]).nonzero(as_tuple=True)
             row = row[which]
@@ -38,16 +40,16 @@ def candidates(scores: Tensor, tokens: Tensor, logits: Tensor, ids: Tensor | Non
     tokens.fill_(PAD)
     scores[:, -2:], tokens[:, -2], tokens[:, -1] = lprobs[:, EOS : UNK + 1], EOS, UNK
     lprobs[:, PAD : UNK + 1] = -torch.inf
-    count = min(board.options.window, lprobs.shape[1])
+    count = min(search.options.window, lprobs.shape[1])
     scores[:, :count], columns = lprobs.topk(count)
     tokens[:, :count] = columns if ids is None else ids.gather(1, columns)
 
 
-def _repeats(board: Board, rows: Rows) -> tuple[Tensor, Tensor]:
+def _repeats(search: SearchState, rows: RowIndex) -> tuple[Tensor, Tensor]:
     """The rows and tokens that would complete an n-gram for the second time."""
-    assert board.lineage is not None
-    history, step = board.tokens.flatten()[board.lineage[rows.write]], rows.position[:, None].long()
-    n = board.options.no_repeat_ngram_size
+    assert search.lineage is not None
+    history, step = search.tokens.flatten()[search.lineage[rows.write]], rows.position[:, None].long()
+    n = search.options.no_repeat_ngram_size
     at = torch.arange(history.shape[1], device=history.device)
     match = (at >= max(n - 1, 1)) & (at <= step)
     for back in range(1, min(n, history.shape[1])):
@@ -55,53 +57,53 @@ def _repeats(board: Board, rows: Rows) -> tuple[Tensor, Tensor]:
     return match.nonzero()[:, 0], history[match]
 
 
-def advance(board: Board, scores: Tensor, tokens: Tensor) -> None:
-    options, beam, per_beam = board.options, board.beam, scores.shape[1]
-    slot = board.active[: len(scores) // beam]
-    live = board.status[slot, DONE] == 0
+def advance(search: SearchState, scores: Tensor, tokens: Tensor) -> None:
+    options, beam, per_beam = search.options, search.beam, scores.shape[1]
+    slot = search.active[: len(scores) // beam]
+    live = search.status[slot, DONE] == 0
     slot, tokens = slot[live], tokens.view(len(live), -1)[live]
-    step, limit, kept = (board.status[slot, column] for column in (STEP, LIMIT, KEPT))
+    step, limit, kept = (search.status[slot, column] for column in (STEP, LIMIT, KEPT))
 
     lprobs = scores.view(len(live), beam, per_beam)[live]
     lprobs[:, :, -1] -= options.unkpen
     ends = lprobs[:, :, -2].masked_fill((step < options.min_len)[:, None], -torch.inf)
     lprobs[step >= limit] = -torch.inf
     lprobs[:, :, -2] = ends
-    totals = (lprobs + board.scores[slot, step][:, :, None]).flatten(1)
+    totals = (lprobs + search.scores[slot, step][:, :, None]).flatten(1)
     best, index = totals.masked_fill(totals.isnan(), -torch.inf).sort(dim=1, descending=True, stable=True)
     parent, is_end = (index // per_beam).int(), index % per_beam == per_beam - 2
 
     ending = (is_end & (best > -torch.inf))[:, : options.window]
     for rank in ending.any(0).nonzero()[:, 0].tolist():
-        normalised = best[:, rank] / board.penalties[step]
-        worst, worst_place = board.kept_scores[slot, :, 1].min(1)
+        normalised = best[:, rank] / search.penalties[step]
+        worst, worst_place = search.kept_scores[slot, :, 1].min(1)
         has_room = kept < beam
         keep = ending[:, rank] & (has_room | (normalised > worst) if options.rule == "paper" else has_room)
         where = slot[keep], torch.where(has_room, kept, worst_place)[keep]
-        board.kept_at[where] = torch.stack([step, parent[:, rank]], 1)[keep]
-        board.kept_scores[where] = torch.stack([best[:, rank], normalised], 1)[keep]
+        search.kept_at[where] = torch.stack([step, parent[:, rank]], 1)[keep]
+        search.kept_scores[where] = torch.stack([best[:, rank], normalised], 1)[keep]
         kept = kept + (keep & has_room)
 
     going_on = is_end.byte().argsort(dim=1, stable=True)[:, :beam]
     sums = best.gather(1, going_on)
     done = kept == beam
     if options.rule == "paper":
-        bounds = (sums[:, 0] / board.penalties[at] for at in (limit, torch.minimum(step + 1, limit)))
-        done &= board.kept_scores[slot, :, 1].amin(1) >= torch.maximum(*bounds)
+        bounds = (sums[:, 0] / search.penalties[at] for at in (limit, torch.minimum(step + 1, limit)))
+        done &= search.kept_scores[slot, :, 1].amin(1) >= torch.maximum(*bounds)
     done |= step >= limit
     where = slot[~done], step[~done] + 1
-    board.tokens[where] = tokens.gather(1, index.gather(1, going_on))[~done]
-    board.parents[where], board.scores[where] = parent.gather(1, going_on)[~done], sums[~done]
-    board.status[slot, STEP], board.status[slot, KEPT], board.status[slot, DONE] = step + ~done, kept, done.int()
+    search.tokens[where] = tokens.gather(1, index.gather(1, going_on))[~done]
+    search.parents[where], search.scores[where] = parent.gather(1, going_on)[~done], sums[~done]
+    search.status[slot, STEP], search.status[slot, KEPT], search.status[slot, DONE] = step + ~done, kept, done.int()
 
 
-def backtrack(tokens: Tensor, sums: Tensor, board: Board, slots: Tensor) -> None:
-    real = torch.arange(board.beam, device=slots.device) < board.status[slots, KEPT, None]
-    end, beam = board.kept_at[slots].unbind(2)
+def backtrack(tokens: Tensor, sums: Tensor, search: SearchState, slots: Tensor) -> None:
+    real = torch.arange(search.beam, device=slots.device) < search.status[slots, KEPT, None]
+    end, beam = search.kept_at[slots].unbind(2)
     slot = slots[:, None]
     for at in reversed(range(tokens.shape[2])):
         last, before = real & (end == at), real & (end > at)
-        cell = slot, min(at + 1, board.shape.positions - 1), beam
-        tokens[:, :, at] = torch.where(last, EOS, torch.where(before, board.tokens[cell], 0))
-        sums[:, :, at] = torch.where(last, board.kept_scores[slots, :, 0], torch.where(before, board.scores[cell], 0))
-        beam = torch.where(before, board.parents[cell], beam)
+        cell = slot, min(at + 1, search.shape.positions - 1), beam
+        tokens[:, :, at] = torch.where(last, EOS, torch.where(before, search.tokens[cell], 0))
+        sums[:, :, at] = torch.where(last, search.kept_scores[slots, :, 0], torch.where(before, search.scores[cell], 0))
+        beam = torch.where(before, search.parents[cell], beam)

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from triton import cdiv, next_power_of_2
 
-from aan_plugin.engine.board import Board, Rows
-from aan_plugin.engine.kernels.cuda import candidates, layers, search
+from aan_plugin.engine.kernels.cuda import bookkeeping, candidates, layers
 from aan_plugin.engine.kernels.reference import NORM_EPSILON, Norm, Shortlists, TorchKernels
+from aan_plugin.engine.search_state import RowIndex, SearchState
 
 _STEPS_PER_SYNC = 4  # the host looks for finished sentences this often; until then they idle in their slots
 _CHUNK, _CHUNKS_TOGETHER = 128, 16
@@ -75,7 +75,7 @@ class TritonKernels(TorchKernels):
         self.launch(layers.add_norm, (len(x),), *tensors, post, NORM_EPSILON, *_padded(x.shape[1]))
 
     def recur(
-        self, out: Tensor, value: Tensor, forget: Tensor | None, rates: Tensor | None, state: Tensor, rows: Rows
+        self, out: Tensor, value: Tensor, forget: Tensor | None, rates: Tensor | None, state: Tensor, rows: RowIndex
     ) -> None:
         tensors = out, out.stride(0), value, forget, value.stride(0), rates, state, rows.position, rows.read, rows.write
         self.launch(layers.recur, (len(out),), *tensors, *_padded(out.shape[1]))
@@ -86,7 +86,9 @@ class TritonKernels(TorchKernels):
         sizes = dim, *_padded(dim // heads, _SMALLEST_DOT), block, 32
         self.launch(layers.attend, (len(segments), heads, cdiv(longest, block)), *tensors, *sizes)
 
-    def attend_cache(self, out: Tensor, qkv: Tensor, cache: Tensor, lineage: Tensor, rows: Rows, heads: int) -> None:
+    def attend_cache(
+        self, out: Tensor, qkv: Tensor, cache: Tensor, lineage: Tensor, rows: RowIndex, heads: int
+    ) -> None:
         tensors, dim = (out, qkv, cache, lineage, lineage.stride(0), rows.position, rows.write), out.shape[1]
         self.launch(layers.attend_cache, (len(out), heads), *tensors, dim, *_padded(dim // heads), 32)
 
@@ -94,58 +96,67 @@ class TritonKernels(TorchKernels):
         self.launch(layers.store, (len(values),), memory, destinations, values, *_padded(values.shape[1]))
 
     def shortlists(self, matrix: Any, slots: int, size: int) -> Shortlists:
-        """Rows are gathered as they are used: the whole matrix fits in the cache, and a copy per slot does not."""
+        """RowIndex are gathered as they are used: the whole matrix fits in the cache, and a copy per slot does not."""
         return Shortlists(matrix, torch.zeros(slots, size, dtype=torch.int32, device=self.device), matrix.weight)
 
     def select(self, lists: Shortlists, slots: Tensor, ids: Tensor) -> None:
         lists.ids[slots] = ids
 
-    def logits(self, y: Tensor, output: Any, lists: Shortlists | None, board: Board) -> Tensor:
+    def logits(self, y: Tensor, output: Any, lists: Shortlists | None, search: SearchState) -> Tensor:
         if lists is None:
-            return super().logits(y, output, None, board)
+            return super().logits(y, output, None, search)
         columns = lists.ids.shape[1]
-        logits, grid = y.new_empty(len(y), columns), (len(y) // board.beam, cdiv(columns, 64))
-        tensors = logits, y, y.stride(0), output.weight, lists.ids, board.active
-        sizes = columns, *_padded(board.beam, _SMALLEST_DOT), y.shape[1], 64
+        logits, grid = y.new_empty(len(y), columns), (len(y) // search.beam, cdiv(columns, 64))
+        tensors = logits, y, y.stride(0), output.weight, lists.ids, search.active
+        sizes = columns, *_padded(search.beam, _SMALLEST_DOT), y.shape[1], 64
         self.launch(candidates.shortlist_logits, grid, *tensors, *sizes)
         return logits
 
     def candidates(
-        self, scores: Tensor, tokens: Tensor, y: Tensor, output: Any, lists: Shortlists | None, board: Board, rows: Rows
+        self,
+        scores: Tensor,
+        tokens: Tensor,
+        y: Tensor,
+        output: Any,
+        lists: Shortlists | None,
+        search: SearchState,
+        rows: RowIndex,
     ) -> None:
-        logits, options, banned = self.logits(y, output, lists, board), board.options, None
+        logits, options, banned = self.logits(y, output, lists, search), search.options, None
         if options.no_repeat_ngram_size:
             banned = y.new_zeros(len(y), output.outputs, dtype=torch.int8)
-            history = board.tokens, board.lineage, board.shape.positions, rows.position, rows.write
-            n = min(options.no_repeat_ngram_size, board.shape.positions + 1)
+            history = search.tokens, search.lineage, search.shape.positions, rows.position, rows.write
+            n = min(options.no_repeat_ngram_size, search.shape.positions + 1)
             self.launch(candidates.ban_repeats, (len(y),), banned, *history, output.outputs, n, 128)
         chunks = cdiv(logits.shape[1], _CHUNK)
         summary = scores.new_empty(len(y), 3, chunks)
-        tensors = summary, logits, banned, None if lists is None else lists.ids, board.active
-        common = *tensors, 1 / options.temperature, logits.shape[1], output.outputs, board.beam, _CHUNK, chunks
+        tensors = summary, logits, banned, None if lists is None else lists.ids, search.active
+        common = *tensors, 1 / options.temperature, logits.shape[1], output.outputs, search.beam, _CHUNK, chunks
         self.launch(candidates.summarise, (len(y), cdiv(chunks, _CHUNKS_TOGETHER)), *common, _CHUNKS_TOGETHER)
         self.launch(candidates.pick, (len(y),), scores, tokens, *common, _padded(chunks)[1], options.window)
 
-    def locate(self, rows: Rows, segments: Tensor, board: Board) -> None:
-        tensors = *rows, segments, board.active, board.status, board.tokens, board.parents, board.lineage
-        sizes = board.shape.source, board.shape.positions, *_padded(board.beam), 64
-        self.launch(search.locate, (len(segments),), *tensors, *sizes)
+    def locate(self, rows: RowIndex, segments: Tensor, search: SearchState) -> None:
+        tensors = *rows, segments, search.active, search.status, search.tokens, search.parents, search.lineage
+        sizes = search.shape.source, search.shape.positions, *_padded(search.beam), 64
+        self.launch(bookkeeping.locate, (len(segments),), *tensors, *sizes)
 
-    def advance(self, board: Board, scores: Tensor, tokens: Tensor) -> None:
-        options = board.options
+    def advance(self, search: SearchState, scores: Tensor, tokens: Tensor) -> None:
+        options = search.options
         rules = options.min_len, float(options.unkpen), options.rule == "paper"
-        sizes = *_padded(board.beam), options.window, next_power_of_2(board.beam * (options.window + 2))
-        tensors = scores, tokens, board.active, *_history(board), board.penalties
-        self.launch(search.advance, (len(scores) // board.beam,), *tensors, board.shape.positions, *rules, *sizes)
+        sizes = *_padded(search.beam), options.window, next_power_of_2(search.beam * (options.window + 2))
+        tensors = scores, tokens, search.active, *_history(search), search.penalties
+        self.launch(
+            bookkeeping.advance, (len(scores) // search.beam,), *tensors, search.shape.positions, *rules, *sizes
+        )
 
-    def backtrack(self, tokens: Tensor, sums: Tensor, board: Board, slots: Tensor) -> None:
-        sizes = board.shape.positions, tokens.shape[2], *_padded(board.beam)
-        self.launch(search.backtrack, (len(slots),), tokens, sums, slots, *_history(board), *sizes)
+    def backtrack(self, tokens: Tensor, sums: Tensor, search: SearchState, slots: Tensor) -> None:
+        sizes = search.shape.positions, tokens.shape[2], *_padded(search.beam)
+        self.launch(bookkeeping.backtrack, (len(slots),), tokens, sums, slots, *_history(search), *sizes)
 
 
 def _padded(size: int, least: int = 2) -> tuple[int, int]:
     return size, max(least, next_power_of_2(size))
 
 
-def _history(board: Board) -> tuple[Tensor, ...]:
-    return board.status, board.tokens, board.parents, board.scores, board.kept_at, board.kept_scores
+def _history(search: SearchState) -> tuple[Tensor, ...]:
+    return search.status, search.tokens, search.parents, search.scores, search.kept_at, search.kept_scores

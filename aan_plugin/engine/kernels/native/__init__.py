@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from aan_plugin.engine.board import Board, Rows
 from aan_plugin.engine.kernels import int8
 from aan_plugin.engine.kernels.native.loader import Argument, Core, Machine
 from aan_plugin.engine.kernels.reference import NORM_EPSILON, Norm, Shortlists, TorchKernels
 from aan_plugin.engine.memory import HUGE_PAGE, mapped_zeros
+from aan_plugin.engine.search_state import RowIndex, SearchState
 from aan_plugin.engine.spec import ACTIVATIONS
 
 _STEPS_PER_CALL = 16  # at most: Python sees Ctrl-C only between calls
@@ -116,7 +116,7 @@ class NativeKernels(TorchKernels):
         self._call("add_norm", x.shape[0], *_rows(y, x, h, gated), *affine, x.shape[1], post, NORM_EPSILON)
 
     def recur(
-        self, out: Tensor, value: Tensor, forget: Tensor | None, rates: Tensor | None, state: Tensor, rows: Rows
+        self, out: Tensor, value: Tensor, forget: Tensor | None, rates: Tensor | None, state: Tensor, rows: RowIndex
     ) -> None:
         self._call("recur", out.shape[0], *_rows(out, value, forget, rates, state), *rows, out.shape[1])
 
@@ -124,7 +124,9 @@ class NativeKernels(TorchKernels):
         sizes = segments.shape[0], heads, out.shape[1]
         self._call(f"attend_{_storage(memory)}", *_rows(out, queries, memory), segments, *sizes)
 
-    def attend_cache(self, out: Tensor, qkv: Tensor, cache: Tensor, lineage: Tensor, rows: Rows, heads: int) -> None:
+    def attend_cache(
+        self, out: Tensor, qkv: Tensor, cache: Tensor, lineage: Tensor, rows: RowIndex, heads: int
+    ) -> None:
         sizes = out.shape[0], heads, out.shape[1]
         self._call(f"attend_cache_{_storage(cache)}", *_rows(out, qkv, cache, lineage), *rows, *sizes)
 
@@ -145,19 +147,26 @@ class NativeKernels(TorchKernels):
         self._call("select", *_selected(lists), lists.source[1], slots, ids, len(slots))
 
     def candidates(
-        self, scores: Tensor, tokens: Tensor, y: Tensor, output: Any, lists: Shortlists | None, board: Board, rows: Rows
+        self,
+        scores: Tensor,
+        tokens: Tensor,
+        y: Tensor,
+        output: Any,
+        lists: Shortlists | None,
+        search: SearchState,
+        rows: RowIndex,
     ) -> None:
         matrix = (*output.fields, None) if lists is None else (*_selected(lists), lists.ids)
-        self._call("candidates", scores, tokens, *self._operand(y, output), len(y), *matrix, *_board(board), *rows)
+        self._call("candidates", scores, tokens, *self._operand(y, output), len(y), *matrix, *_search(search), *rows)
 
-    def locate(self, rows: Rows, segments: Tensor, board: Board) -> None:
-        self._call("locate", *_board(board), *rows, segments, len(segments))
+    def locate(self, rows: RowIndex, segments: Tensor, search: SearchState) -> None:
+        self._call("locate", *_search(search), *rows, segments, len(segments))
 
-    def advance(self, board: Board, scores: Tensor, tokens: Tensor) -> None:
-        self._call("advance", *_board(board), scores, tokens, len(scores) // board.beam)
+    def advance(self, search: SearchState, scores: Tensor, tokens: Tensor) -> None:
+        self._call("advance", *_search(search), scores, tokens, len(scores) // search.beam)
 
-    def backtrack(self, tokens: Tensor, sums: Tensor, board: Board, slots: Tensor) -> None:
-        self._call("backtrack", *_board(board), tokens, sums, slots, len(slots), tokens.shape[2])
+    def backtrack(self, tokens: Tensor, sums: Tensor, search: SearchState, slots: Tensor) -> None:
+        self._call("backtrack", *_search(search), tokens, sums, slots, len(slots), tokens.shape[2])
 
 
 def _rows(*tensors: Tensor | None) -> list[Argument]:
@@ -172,7 +181,7 @@ def _selected(lists: Shortlists) -> tuple[Argument, ...]:
     return lists.source[0]._replace(data=lists.selected, outputs=lists.ids.shape[1]).fields
 
 
-def _board(b: Board) -> list[Argument]:
+def _search(b: SearchState) -> list[Argument]:
     options = b.options
     return [
         *(b.status, b.tokens, b.parents, b.scores, b.lineage, b.kept_at, b.kept_scores, b.penalties, b.active),

@@ -11,9 +11,9 @@ AAN_INLINE void prefetch_head(const T* from, i64 width) {
 // Four queries at a time share each key and value that is loaded: a sentence's beams, or neighbours in the encoder.
 template <class T>
 struct Attend {
-  Rows<float> out;
-  Rows<const float> queries;
-  Rows<const T> memory;
+  Strided<float> out;
+  Strided<const float> queries;
+  Strided<const T> memory;
   const i32* segments;
   i64 count, heads, dim;
 
@@ -92,11 +92,11 @@ struct Attend {
 // Self-attention of a stock Transformer. Each row follows its own lineage, so there is one query to each key.
 template <class T>
 struct AttendCache {
-  Rows<float> out;
-  Rows<const float> qkv;
-  Rows<T> cache;
-  Rows<const i32> lineage;
-  Where where;
+  Strided<float> out;
+  Strided<const float> qkv;
+  Strided<T> cache;
+  Strided<const i32> lineage;
+  RowIndex row_index;
   i64 rows, heads, dim;
 
   void run(Context& context) const {
@@ -105,9 +105,9 @@ struct AttendCache {
     context.pool.run(rows, [&](i64 row, int thread) { attend(row, {scores + thread * room, padded}); });
   }
 
-  void attend(i64 row, Rows<float> scores) const {
-    const i64 d = dim, width = d / heads, keys = where.position[row] + 1;
-    const i32* cells = lineage[where.write[row]];
+  void attend(i64 row, Strided<float> scores) const {
+    const i64 d = dim, width = d / heads, keys = row_index.position[row] + 1;
+    const i32* cells = lineage[row_index.write[row]];
     const float* q = qkv[row];
     for (i64 c = 0; c < 2 * d; c += kLanes) store(cache[cells[keys - 1]] + c, load(q + d + c, 2 * d - c), 2 * d - c);
     for (i64 j = 0; j < keys; ++j) {

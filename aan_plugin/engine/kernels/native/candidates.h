@@ -6,12 +6,12 @@
 struct Candidates {
   float* scores;
   i32* tokens;
-  Rows<const char> x;
+  Strided<const char> x;
   i64 rows;
   Matrix matrix;   // with shortlists, the first slot's
   const i32* ids;  // slot x outputs, or null without shortlists
-  Board board;
-  Where where;
+  SearchState search;
+  RowIndex row_index;
 
   static constexpr i64 kChunkPanels = 512 / kPanel;
   static constexpr float kLowest = -1e6f;  // the shift before any logit is seen
@@ -38,16 +38,16 @@ struct Candidates {
 
   void run(Context& context) const {
     const i64 threads = context.pool.threads(), chunks = ceil_div(matrix.panels(), kChunkPanels), n = threads * rows;
-    const i64 entries = round_up(board.window, 8);
+    const i64 entries = round_up(search.window, 8);
     char* memory = context.scratch.reserve(n * (sizeof(Tracker) + entries * sizeof(Entry)) + chunks * rows * sizeof(Partial));
     auto* trackers = reinterpret_cast<Tracker*>(memory);
     auto* best = reinterpret_cast<Entry*>(trackers + n);
     const Shared shared = {trackers, reinterpret_cast<Partial*>(best + n * entries), chunks};
     for (i64 i = 0; i < n; ++i) {
       trackers[i] = {vf{}, -kInfinity, kLowest, best + i * entries};
-      std::fill_n(trackers[i].best, board.window, Entry{-kInfinity, kPad});
+      std::fill_n(trackers[i].best, search.window, Entry{-kInfinity, kPad});
     }
-    const i64 block = ids ? board.beam : block_rows(rows, matrix);
+    const i64 block = ids ? search.beam : block_rows(rows, matrix);
     context.pool.run(ceil_div(rows, block) * chunks, [&](i64 task, int thread) {
       const i64 first = task / chunks * block;
       scan(shared, thread, first, std::min(rows, first + block), task % chunks);
@@ -57,12 +57,12 @@ struct Candidates {
     });
   }
 
-  i64 slot_of(i64 row) const { return board.active[row / board.beam]; }
+  i64 slot_of(i64 row) const { return search.active[row / search.beam]; }
   i32 token_of(i64 row, i32 column) const { return ids ? ids[slot_of(row) * matrix.outputs + column] : column; }
 
   void scan(const Shared& shared, int thread, i64 first, i64 end, i64 chunk) const {
     const Matrix weights = matrix;
-    const float to_bits = kLog2e / board.temperature;
+    const float to_bits = kLog2e / search.temperature;
     Tracker* trackers = shared.trackers + thread * rows;
     for (i64 index = chunk * kChunkPanels; index < std::min(weights.panels(), (chunk + 1) * kChunkPanels); ++index) {
       const char* panel = weights.panel(index) + (ids ? slot_of(first) * weights.bytes() : 0);
@@ -97,17 +97,17 @@ struct Candidates {
       tracker.shift = shift;
     }
     if (!index) {
-      scores[(row + 1) * (board.window + 2) - 2] = logits[kEos];
-      scores[(row + 1) * (board.window + 2) - 1] = logits[kUnk];
+      scores[(row + 1) * (search.window + 2) - 2] = logits[kEos];
+      scores[(row + 1) * (search.window + 2) - 1] = logits[kUnk];
     }
     const vf floor = splat(tracker.floor);
     unsigned lanes = (at_least(low, floor) | at_least(high, floor) << kLanes) & (index ? ~0u : ~0b1110u);
     for (; lanes; lanes &= lanes - 1) {
       const Entry entry = {logits[__builtin_ctz(lanes)], static_cast<i32>(index * kPanel + __builtin_ctz(lanes))};
-      if (entry.logit > -kInfinity && entry.beats(tracker.best[board.window - 1]) && !repeats(row, entry.column))
+      if (entry.logit > -kInfinity && entry.beats(tracker.best[search.window - 1]) && !repeats(row, entry.column))
         insert(tracker.best, entry);
     }
-    tracker.floor = tracker.best[board.window - 1].logit;
+    tracker.floor = tracker.best[search.window - 1].logit;
   }
 
   // 2^n for a whole n <= 0, and nothing where that is too small to matter.
@@ -117,27 +117,27 @@ struct Candidates {
   }
 
   void insert(Entry* best, Entry entry) const {
-    i64 place = board.window - 1;
+    i64 place = search.window - 1;
     for (; place > 0 && entry.beats(best[place - 1]); --place) best[place] = best[place - 1];
     best[place] = entry;
   }
 
   // Whether this token would complete an n-gram for the second time.
   bool repeats(i64 row, i32 column) const {
-    if (!board.ngram) return false;
-    const i32 *cells = board.lineage + where.write[row] * board.positions, token = token_of(row, column);
-    const i64 step = where.position[row];
-    for (i64 at = std::max<i64>(board.ngram - 1, 1); at <= step; ++at) {
-      bool same = board.tokens[cells[at]] == token;
-      for (i64 back = 1; same && back < board.ngram; ++back)
-        same = board.tokens[cells[at - back]] == board.tokens[cells[step + 1 - back]];
+    if (!search.ngram) return false;
+    const i32 *cells = search.lineage + row_index.write[row] * search.positions, token = token_of(row, column);
+    const i64 step = row_index.position[row];
+    for (i64 at = std::max<i64>(search.ngram - 1, 1); at <= step; ++at) {
+      bool same = search.tokens[cells[at]] == token;
+      for (i64 back = 1; same && back < search.ngram; ++back)
+        same = search.tokens[cells[at - back]] == search.tokens[cells[step + 1 - back]];
       if (same) return true;
     }
     return false;
   }
 
   void merge(const Shared& shared, i64 threads, i64 row) const {
-    const i64 window = board.window;
+    const i64 window = search.window;
     Entry* best = shared.trackers[row].best;
     float shift = shared.trackers[row].shift, total = 0;
     for (i64 thread = 1; thread < threads; ++thread) {

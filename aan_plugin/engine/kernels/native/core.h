@@ -27,18 +27,18 @@ constexpr i64 round_up(i64 n, i64 to) { return ceil_div(n, to) * to; }
 
 // Arguments are structs of 8-byte fields (pointers, i64 and double), which Python fills in order.
 template <class T>
-struct Rows {
+struct Strided {
   T* data;
   i64 stride;
   T* operator[](i64 row) const { return data + row * stride; }
 };
 
-// Mirrors engine/board.py.
+// Mirrors engine/search_state.py.
 struct Status {
   i32 step, limit, source_length, kept, done;
 };
 
-struct Board {
+struct SearchState {
   Status* status;
   i32 *tokens, *parents;
   float* scores;
@@ -50,7 +50,7 @@ struct Board {
   double unkpen, temperature;
 };
 
-struct Where {
+struct RowIndex {
   i32 *token, *position, *read, *write;
 };
 

@@ -111,8 +111,8 @@ constexpr i64 kHeader = 64;
 
 struct Quantise {
   i64 rows;
-  Rows<u8> out;
-  Rows<const float> x;
+  Strided<u8> out;
+  Strided<const float> x;
   const float* factors;
   i64 inputs;
 

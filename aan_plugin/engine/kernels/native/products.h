@@ -38,7 +38,7 @@ __attribute__((noinline)) void accumulate(vi& sum, vi levels, vi weights) {
 #endif
 
 template <int M>
-void int8_tile(vf* out, Rows<const char> x, const char* w, i64 depth, Prefetch& shared) {
+void int8_tile(vf* out, Strided<const char> x, const char* w, i64 depth, Prefetch& shared) {
   Prefetch prefetch = shared;
   vi total[2 * M];
   AAN_UNROLL for (int i = 0; i < 2 * M; ++i) total[i] = vi{};
@@ -82,7 +82,7 @@ void int8_tile(vf* out, Rows<const char> x, const char* w, i64 depth, Prefetch& 
 }
 
 template <int M>
-void float_tile(vf* out, Rows<const char> x, const char* w, i64 depth, Prefetch& shared) {
+void float_tile(vf* out, Strided<const char> x, const char* w, i64 depth, Prefetch& shared) {
   Prefetch prefetch = shared;
   vf total[2 * M];
   AAN_UNROLL for (int i = 0; i < 2 * M; ++i) total[i] = vf{};
@@ -103,7 +103,7 @@ void float_tile(vf* out, Rows<const char> x, const char* w, i64 depth, Prefetch&
 
 // Puts two vectors of results for each of `rows` rows in `out`.
 template <int M = kTileRows>
-AAN_INLINE void tile(vf* out, i64 rows, Rows<const char> x, const char* panel, const Matrix& matrix, Prefetch& prefetch) {
+AAN_INLINE void tile(vf* out, i64 rows, Strided<const char> x, const char* panel, const Matrix& matrix, Prefetch& prefetch) {
   if constexpr (M > 1) {
     if (rows < M) return tile<M - 1>(out, rows, x, panel, matrix, prefetch);
   }
@@ -117,8 +117,8 @@ i64 block_rows(i64 rows, const Matrix& matrix) {
 }
 
 struct Linear {
-  Rows<float> out;
-  Rows<const char> x;  // floats, or quantised rows
+  Strided<float> out;
+  Strided<const char> x;  // floats, or quantised rows
   i64 rows;
   Matrix matrix;
   Activation activation;

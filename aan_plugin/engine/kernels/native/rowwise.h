@@ -2,8 +2,8 @@
 
 struct Embed {
   i64 rows;
-  Rows<float> x;
-  Rows<const float> table, offsets;
+  Strided<float> x;
+  Strided<const float> table, offsets;
   const i32 *tokens, *positions;
   i64 dim;
   double scale;
@@ -17,8 +17,8 @@ struct Embed {
 
 struct AddNorm {
   i64 rows;
-  Rows<float> y, x;
-  Rows<const float> h, gated;
+  Strided<float> y, x;
+  Strided<const float> h, gated;
   const float *weight, *bias;
   i64 dim, post;
   double epsilon;
@@ -59,16 +59,16 @@ struct AddNorm {
 
 struct Recur {
   i64 rows;
-  Rows<float> out;
-  Rows<const float> value, forget, rates;
-  Rows<float> state;
-  Where where;
+  Strided<float> out;
+  Strided<const float> value, forget, rates;
+  Strided<float> state;
+  RowIndex row_index;
   i64 dim;
 
   void run(i64 row) const {
-    const float *before = where.read[row] < 0 ? nullptr : state[where.read[row]], *target = value[row];
-    const float *table = rates.data ? rates[where.position[row]] : nullptr, *logits = table ? nullptr : forget[row];
-    float *after = state[where.write[row]], *to = out[row];
+    const float *before = row_index.read[row] < 0 ? nullptr : state[row_index.read[row]], *target = value[row];
+    const float *table = rates.data ? rates[row_index.position[row]] : nullptr, *logits = table ? nullptr : forget[row];
+    float *after = state[row_index.write[row]], *to = out[row];
     for (i64 c = 0, left = dim; left > 0; c += kLanes, left -= kLanes) {
       const vf old = before ? load(before + c, left) : vf{};
       const vf rate = table ? load(table + c, left) : sigmoid(-load(logits + c, left));
@@ -82,9 +82,9 @@ struct Recur {
 template <class T>
 struct Store {
   i64 rows;
-  Rows<T> memory;
+  Strided<T> memory;
   const i32* destinations;
-  Rows<const float> values;
+  Strided<const float> values;
   i64 width;
 
   void run(i64 row) const {

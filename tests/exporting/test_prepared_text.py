@@ -7,13 +7,13 @@ import pytest
 
 from aan_plugin import InputError, Translator
 from aan_plugin.demo.corpus import generate
+from aan_plugin.exporting import inspecting
+from aan_plugin.preparing.learning import learn_bpe
 from aan_plugin.storage import folder
 from aan_plugin.storage.checkpoints import load_checkpoint, save_checkpoint
 from aan_plugin.text.conventions import Conventions
-from aan_plugin.text.learning import learn_bpe
 from aan_plugin.text.lines import read_lines
 from aan_plugin.text.vocabulary import Vocabulary
-from aan_plugin.translating import inspecting
 from tests.helpers import CASES, FORMAT_1, aan, fairseq, train, write_pairs
 
 TWO, LOWER, SPACING = (CASES / "export" / name for name in ("two_subword_models", "lower_case", "moses_spacing"))

@@ -9,7 +9,7 @@ import pytest
 import torch
 from omegaconf import OmegaConf
 
-from aan_plugin.host.batching import with_last_batch
+from aan_plugin.fairseq_compat.batching import with_last_batch
 from aan_plugin.storage.checkpoints import load_checkpoint
 from build_support import bundle
 from build_support.patching import PatchError, apply_patch

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from aan_plugin.errors import InputError
-from aan_plugin.text import binary
+from aan_plugin.storage import datasets
 from aan_plugin.text.conventions import LANGUAGE_TAG, Conventions, Counts, is_word_segmented, ordinary_pieces
 from aan_plugin.text.languages import base_language
 from aan_plugin.text.subwords import MosesBPE, SentencePiece
@@ -55,7 +55,7 @@ def count_pieces(data: str, langs: Sequence[str], lang: str, vocabulary: Vocabul
         if (prefix := dataset_prefix(data, split, langs, lang)) is None:
             continue
         try:
-            ids, _ = binary.read_dataset(prefix)
+            ids, _ = datasets.read_dataset(prefix)
         except InputError:
             continue  # another of fairseq's formats
         if len(ids) < _FEWEST_TOKENS:

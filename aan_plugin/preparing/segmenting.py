@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aan_plugin.preparing.stand_ins import with_stand_ins
 from aan_plugin.text import moses
-from aan_plugin.text.stand_ins import with_stand_ins
 from aan_plugin.text.subwords import MosesBPE, SentencePiece, load_codec
 from aan_plugin.text.vocabulary import Vocabulary
 

@@ -5,16 +5,16 @@ import shutil
 from pathlib import Path
 
 from aan_plugin.errors import InputError
+from aan_plugin.exporting import inspecting
+from aan_plugin.fairseq_compat.describe import describe
+from aan_plugin.fairseq_compat.loading import load_model
+from aan_plugin.fairseq_compat.multilingual import refuse_multilingual
 from aan_plugin.files import atomic_folder
-from aan_plugin.host.describe import describe
-from aan_plugin.host.loading import load_model
-from aan_plugin.host.multilingual import refuse_multilingual
-from aan_plugin.storage import folder, identity
+from aan_plugin.preparing.data_folder import RECORD
+from aan_plugin.storage import datasets, folder, identity
 from aan_plugin.storage.checkpoints import Checkpoint, load_checkpoint, settings, verify_checkpoint
 from aan_plugin.storage.tensors import save_weights
-from aan_plugin.text import binary
 from aan_plugin.text.alignment import Dataset
-from aan_plugin.text.data_folder import RECORD
 from aan_plugin.text.shortlist import learn_shortlist
 from aan_plugin.text.subwords import (
     BPE_FILE,
@@ -25,7 +25,6 @@ from aan_plugin.text.subwords import (
     is_bpe_file,
 )
 from aan_plugin.text.vocabulary import Vocabulary
-from aan_plugin.translating import inspecting
 
 logger = logging.getLogger(__name__)
 
@@ -139,7 +138,7 @@ def _training_data(data: str, langs: tuple[str, str], vocabularies: list[Vocabul
             raise InputError(
                 f"--shortlist needs the training data, but there is no {data}/train.{'-'.join(langs)}.{lang}.idx"
             )
-        sides.append(binary.read_dataset(prefix))
+        sides.append(datasets.read_dataset(prefix))
     too_high = any(ids.max() >= len(words) for (ids, _), words in zip(sides, vocabularies, strict=True))
     if too_high or len(sides[0][1]) != len(sides[1][1]):
         raise InputError(f"{data}/train.* do not match each other or the dictionaries")

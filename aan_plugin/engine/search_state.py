@@ -8,7 +8,7 @@ from torch import Tensor
 from aan_plugin.engine.search import SearchOptions
 from aan_plugin.engine.spec import EOS
 
-STEP, LIMIT, SOURCE_LENGTH, KEPT, DONE = range(5)  # the columns of Board.status
+STEP, LIMIT, SOURCE_LENGTH, KEPT, DONE = range(5)  # the columns of SearchState.status
 
 
 class Shape(NamedTuple):
@@ -20,7 +20,7 @@ class Shape(NamedTuple):
     shortlist: int = 0
 
 
-class Rows(NamedTuple):
+class RowIndex(NamedTuple):
     """Where each hypothesis of the active slots stands. Row ``i * beam + k`` is beam k of the i-th active slot.
 
     Each slot has two halves of recurrent state, which swap roles at every step. A row reads its parent's state in one
@@ -33,7 +33,7 @@ class Rows(NamedTuple):
     write: Tensor
 
 
-class Board:
+class SearchState:
     """The tensors are int32 or fp32. There is one slot more than asked for: the idle one, which pads a batch.
 
     Attributes:

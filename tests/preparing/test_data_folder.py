@@ -8,7 +8,7 @@ import pytest
 from aan_plugin import InputError
 from aan_plugin.files import atomic_folder
 from tests.helpers import aan, write_pairs
-from tests.text.test_prepare import PAIRS, contents, prepare, record
+from tests.preparing.test_prepare import PAIRS, contents, prepare, record
 
 RELEASED = Path(__file__).parents[1] / "format-1" / "data"
 

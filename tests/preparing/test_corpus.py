@@ -4,10 +4,10 @@ import random
 import pytest
 
 from aan_plugin import InputError
-from aan_plugin.text.corpus import read_pairs
+from aan_plugin.preparing.corpus import read_pairs
 from aan_plugin.text.lines import read_lines
 from tests.helpers import CASES
-from tests.text.test_prepare import prepare
+from tests.preparing.test_prepare import prepare
 from tests.text.test_segments import XML
 
 PAIRS = [("A dog runs.", "Ein Hund rennt."), ("Yes, he does.", "Ja, das tut er."), ("It is 5.", "Es ist 5.")]

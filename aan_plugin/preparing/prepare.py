@@ -15,10 +15,12 @@ import numpy as np
 from tqdm import tqdm
 
 from aan_plugin.errors import InputError
-from aan_plugin.text import binary, corpus, learning, reserved, stand_ins
-from aan_plugin.text.data_folder import RECORD as RECORD
-from aan_plugin.text.data_folder import DataFolder
-from aan_plugin.text.segmenting import Chunk, Limits, Pairs, Segmenter, Side, Tokeniser
+from aan_plugin.preparing import corpus, learning, stand_ins
+from aan_plugin.preparing.data_folder import RECORD as RECORD
+from aan_plugin.preparing.data_folder import DataFolder
+from aan_plugin.preparing.segmenting import Chunk, Limits, Pairs, Segmenter, Side, Tokeniser
+from aan_plugin.storage import datasets
+from aan_plugin.text import reserved
 from aan_plugin.text.subwords import BPE_FILE, SPM_FILE, SentencePiece, find_subword_model
 from aan_plugin.text.vocabulary import EOS, Vocabulary
 from aan_plugin.workers import available_cores, ordered_map
@@ -243,13 +245,13 @@ class _SideWriter:
         self.sentences += len(side.lengths)
 
     def finish(self, prefix: str, vocabulary: Vocabulary) -> np.ndarray:
-        final = np.array(vocabulary.encode(self._numbers), binary.id_dtype(len(vocabulary)))
+        final = np.array(vocabulary.encode(self._numbers), datasets.id_dtype(len(vocabulary)))
         assert final[-1] == EOS
         with open(self.path, "rb") as spool, open(f"{prefix}.bin", "wb") as file:
             while block := spool.read(1 << 24):
                 file.write(final[np.frombuffer(block, np.int32)].tobytes())
         lengths = np.concatenate(self._lengths)
-        binary.write_index(prefix, lengths, final.dtype)
+        datasets.write_index(prefix, lengths, final.dtype)
         return lengths
 
 

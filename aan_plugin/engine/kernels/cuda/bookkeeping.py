@@ -3,11 +3,15 @@
 import triton
 import triton.language as tl
 
-from aan_plugin.engine import board, spec
+from aan_plugin.engine import search_state, spec
 
-EOS, FIELDS = tl.constexpr(spec.EOS), tl.constexpr(board.DONE + 1)
-STEP, LIMIT, SOURCE_LENGTH = tl.constexpr(board.STEP), tl.constexpr(board.LIMIT), tl.constexpr(board.SOURCE_LENGTH)
-KEPT, DONE = tl.constexpr(board.KEPT), tl.constexpr(board.DONE)
+EOS, FIELDS = tl.constexpr(spec.EOS), tl.constexpr(search_state.DONE + 1)
+STEP, LIMIT, SOURCE_LENGTH = (
+    tl.constexpr(search_state.STEP),
+    tl.constexpr(search_state.LIMIT),
+    tl.constexpr(search_state.SOURCE_LENGTH),
+)
+KEPT, DONE = tl.constexpr(search_state.KEPT), tl.constexpr(search_state.DONE)
 
 
 @triton.jit

@@ -7,8 +7,8 @@ import pytest
 from fairseq.data import Dictionary, data_utils
 
 from aan_plugin.demo.corpus import generate
-from aan_plugin.text import preparing
-from aan_plugin.text.corpus import read_pairs
+from aan_plugin.preparing import prepare as preparing
+from aan_plugin.preparing.corpus import read_pairs
 from aan_plugin.text.lines import read_lines
 from aan_plugin.text.subwords import find_subword_model, load_codec
 from tests.helpers import CASES, aan, write_pairs

@@ -5,13 +5,15 @@ import numpy as np
 import pytest
 
 from aan_plugin.demo.corpus import generate
-from aan_plugin.text import binary, preparing, stand_ins
+from aan_plugin.preparing import prepare as preparing
+from aan_plugin.preparing import stand_ins
+from aan_plugin.storage import datasets
 from aan_plugin.text.lines import read_lines
 from aan_plugin.text.reserved import RESERVED, trained_symbols
 from aan_plugin.text.subwords import find_subword_model, load_codec
 from aan_plugin.text.vocabulary import UNK, Vocabulary
 from tests.helpers import CASES, write_pairs
-from tests.text.test_prepare import PAIRS, prepare, record
+from tests.preparing.test_prepare import PAIRS, prepare, record
 
 KINDS = ["sentencepiece", "bpe"]
 
@@ -19,7 +21,7 @@ KINDS = ["sentencepiece", "bpe"]
 def stored(data, split, lang):
     """Each sentence of a binary dataset, as text."""
     words, codec = Vocabulary.load(data / f"dict.{lang}.txt"), load_codec(find_subword_model(data), lang)
-    ids, lengths = binary.read_dataset(f"{data}/{split}.en-de.{lang}")
+    ids, lengths = datasets.read_dataset(f"{data}/{split}.en-de.{lang}")
     assert UNK not in ids
     return [codec.decode(words.decode(line.tolist())) for line in np.split(ids, lengths.cumsum()[:-1])]
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from aan_plugin.errors import InputError
 from aan_plugin.files import atomic_folder, folder_update, sha256
-from aan_plugin.text import binary
+from aan_plugin.storage import datasets
 from aan_plugin.text.subwords import BPE_FILE, SPM_FILE
 
 logger = logging.getLogger(__name__)
@@ -74,7 +74,7 @@ class DataFolder:
             needed |= files
             if clash := ", ".join(sorted(files & changed)):
                 try:
-                    binary.read_dataset(str(index.with_suffix("")))
+                    datasets.read_dataset(str(index.with_suffix("")))
                 except InputError:
                     logger.warning("%s is kept, but may not fit the new %s", index, clash)
                     needed -= {SPM_FILE, BPE_FILE}

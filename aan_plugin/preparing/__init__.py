@@ -1,0 +1,1 @@
+"""From parallel text to a fairseq data folder: all of `aan prepare`."""
