@@ -1,0 +1,210 @@
+"""What the network and the scheduler ask of a set of kernels. The torch, native and Triton sets are peers under it.
+
+A kernel writes into its first arguments. Activations are rows x channels, and may be column slices of a wider buffer.
+"""
+
+import contextlib
+import enum
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from aan_plugin.engine.search_state import RowIndex, SearchState
+
+NORM_EPSILON = 1e-5
+
+Array = Any
+"""A buffer of the kernels' own kind: a numpy array or a torch tensor.
+
+Code outside the kernels only indexes, slices, reshapes and assigns to it, which both kinds do alike.
+"""
+
+
+class Holds(enum.Enum):
+    """What a buffer is for. The kernels choose the dtype of the last two."""
+
+    INT32 = enum.auto()
+    FP32 = enum.auto()  # the residual stream, recurrent state and all scores, in any precision
+    ACTIVATIONS = enum.auto()
+    KEYS_AND_VALUES = enum.auto()  # sized for the longest sentences, so mostly never written
+
+
+class PackedMatrix(Protocol):
+    """A linear layer in whatever layout its kernels multiply fastest."""
+
+    @property
+    def outputs(self) -> int: ...
+
+
+Matrix = TypeVar("Matrix", bound=PackedMatrix)
+
+
+class Norm(NamedTuple):
+    weight: Array
+    bias: Array
+
+
+class Embedding(NamedTuple):
+    """Token x channel. With fp32 scales, ``table`` is int8, and an entry is its product with both of its scales."""
+
+    table: Array
+    token_scales: Array | None = None
+    channel_scales: Array | None = None
+
+
+class Shortlists(NamedTuple):
+    """``ids`` is slot x size. ``selected`` is the kernels' own: those rows of the output matrix, for each slot."""
+
+    ids: Array
+    selected: Any
+
+
+class Kernels(ABC, Generic[Matrix]):
+    """
+    Attributes:
+        precision: "fp32", "fp16", "bf16" or "int8".
+        batch_rows: the default number of hypotheses in flight.
+        encoder_tokens: the most tokens in one encoder pass.
+    """
+
+    precision: str
+    batch_rows: int
+    encoder_tokens: int
+
+    @abstractmethod
+    def describe(self) -> str:
+        """For the log: which kernels, in what precision, on what."""
+
+    # Running
+
+    def session(self) -> contextlib.AbstractContextManager[None]:
+        """Surrounds all use of the kernels. Only one thread is in a session at a time."""
+        return contextlib.nullcontext()
+
+    def bucket(self, size: int) -> int:
+        """The size to which a recorded pass is padded."""
+        return size
+
+    @abstractmethod
+    def record(self, work: Callable[[], None], repeat: bool = False) -> Callable[[], None]:
+        """Return what redoes the kernel calls of ``work``, which may be tried once now.
+
+        With ``repeat``, one call may redo them several times.
+        """
+
+    @abstractmethod
+    def run(self, work: Callable[[], None]) -> None:
+        """Make the kernel calls of ``work`` once."""
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return isinstance(error, MemoryError)
+
+    # Buffers and weights
+
+    @abstractmethod
+    def zeros(self, holds: Holds, *shape: int) -> Array: ...
+
+    @abstractmethod
+    def upload(self, values: np.ndarray) -> Array:
+        """A contiguous buffer with the same values and dtype. It may share their memory."""
+
+    @abstractmethod
+    def download(self, buffer: Array) -> np.ndarray:
+        """An int32 or fp32 buffer's values. They may share its memory."""
+
+    @abstractmethod
+    def pack(self, weight: np.ndarray, bias: np.ndarray | None) -> Matrix:
+        """``weight`` is outputs x inputs. Both are fp32."""
+
+    @abstractmethod
+    def pack_embedding(self, table: np.ndarray) -> Embedding:
+        """``table`` is fp32."""
+
+    @abstractmethod
+    def shortlists(self, output: Matrix, slots: int, size: int) -> Shortlists:
+        """Room for a shortlist in each slot."""
+
+    # The network
+
+    @abstractmethod
+    def embed(
+        self, x: Array, embedding: Embedding, scale: float, offsets: Array, tokens: Array, positions: Array
+    ) -> None:
+        """``x = embedding[tokens] * scale + offsets[positions]``"""
+
+    @abstractmethod
+    def linear(self, out: Array, x: Array, matrix: Matrix, activation: str) -> None:
+        """``out = activation(x W^T + b)``"""
+
+    @abstractmethod
+    def add_norm(self, y: Array, x: Array, h: Array | None, gated: Array | None, norm: Norm | None, post: bool) -> None:
+        """``x += h``, then ``y = norm(x)``, and if ``post`` also ``x = y``.
+
+        With ``gated`` (rows x 2d), ``h`` holds the gates' logits, and the sum of the two gated halves is added instead.
+        """
+
+    @abstractmethod
+    def recur(
+        self, out: Array, value: Array, forget: Array | None, rates: Array | None, state: Array, rows: "RowIndex"
+    ) -> None:
+        """Move each row's state towards ``value``.
+
+        A mean moves by ``rates[position]`` and puts out the state. The SSRU moves by ``1 - sigmoid(forget)`` and puts
+        out its ReLU.
+        """
+
+    @abstractmethod
+    def attend(self, out: Array, queries: Array, memory: Array, segments: Array, heads: int, longest: int) -> None:
+        """Attention within segments: (first query row, queries, first row of ``memory``, keys).
+
+        A row of ``memory`` is a key and then a value. No segment has more than ``longest`` queries; they come scaled.
+        """
+
+    @abstractmethod
+    def attend_cache(self, out: Array, qkv: Array, cache: Array, lineage: Array, rows: "RowIndex", heads: int) -> None:
+        """Store each row's key and value in its newest cell, and attend to all its cells."""
+
+    @abstractmethod
+    def store(self, memory: Array, destinations: Array, values: Array) -> None:
+        """``memory[destinations] = values``"""
+
+    @abstractmethod
+    def log_probabilities(self, scores: Array, logits: Array, tokens: Array) -> None:
+        """``scores[i] = log_softmax(logits[i])[tokens[i]]``. It is never recorded."""
+
+    # The search
+
+    @abstractmethod
+    def select(self, lists: Shortlists, output: Matrix, slots: Array, ids: Array) -> None:
+        """Give each of these slots its shortlist. It is never recorded."""
+
+    @abstractmethod
+    def locate(self, rows: "RowIndex", segments: Array, search: "SearchState") -> None:
+        """Fill in the rows and cross-attention segments of the active slots, and extend their lineage."""
+
+    @abstractmethod
+    def candidates(
+        self,
+        scores: Array,
+        tokens: Array,
+        y: Array,
+        output: Matrix,
+        lists: Shortlists | None,
+        search: "SearchState",
+        rows: "RowIndex",
+    ) -> None:
+        """Each row's likeliest ordinary tokens, best first, and then EOS and UNK, with their log-probabilities.
+
+        PAD and what n-gram blocking bans are left out, or have the score -inf.
+        """
+
+    @abstractmethod
+    def advance(self, search: "SearchState", scores: Array, tokens: Array) -> None:
+        """One step of beam search in each active slot that is not done."""
+
+    @abstractmethod
+    def backtrack(self, tokens: Array, sums: Array, search: "SearchState", slots: Array) -> None:
+        """Write out the tokens and running scores (slots x beam x length) of these slots' finished hypotheses."""
