@@ -1,15 +1,16 @@
-"""Worker processes whose results come back in order, with a bounded number of jobs in flight."""
+"""How many cores to use, and worker processes whose results come back in order, with few jobs in flight."""
 
 import logging
-import multiprocessing
+import math
 import os
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from typing import Any
+
+from aan_plugin.cgroups import cpu_quota
 
 logger = logging.getLogger(__name__)
 
@@ -20,6 +21,28 @@ _state: dict[str, Any] = {}
 
 
 def available_cores() -> int:
+    """The cores that this process may run on, lowered to its container's CPU quota, which is rounded up."""
+    return math.ceil(min(_visible_cores(), cpu_quota()))
+
+
+def default_threads() -> int:
+    """The available cores, or fewer if the user has asked OpenMP, or a torch that is already loaded, for fewer."""
+    limits = [available_cores()]
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()  # a list has one for each nested level
+    if asked.isdecimal() and int(asked):
+        limits.append(int(asked))
+    if torch_threads := getattr(sys.modules.get("torch"), "get_num_threads", None):
+        limits.append(torch_threads())
+    return min(limits)
+
+
+def hold_libraries_to_quota() -> None:
+    """torch and BLAS count the machine's cores, whatever the quota. Call this before they load."""
+    if (cores := available_cores()) < _visible_cores():
+        os.environ.setdefault("OMP_NUM_THREADS", str(cores))
+
+
+def _visible_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -37,6 +60,11 @@ def ordered_map(makers: Sequence[Callable[[], Callable[[Any], Any]]], jobs: Iter
         work = makers[0]()
         yield from (work(job) for job in jobs if job is not WAIT)
         return
+    # Imported here, since a job of one process should start quickly.
+    import multiprocessing
+    from concurrent.futures import Future
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
     context = multiprocessing.get_context("spawn")
     numbers, others = context.Value("i", 0), set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(len(makers), context, _start, (makers, numbers))
@@ -74,6 +102,8 @@ def _work(job: Any) -> Any:
 
 
 def _exit_with_parent() -> None:
+    import multiprocessing
+
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()

@@ -14,7 +14,7 @@ from aan_plugin.errors import InputError
 from aan_plugin.files import atomic_file
 from aan_plugin.storage.folder import SHORTLIST, ModelFolder
 from aan_plugin.text.bleu import make_bleu
-from aan_plugin.translating.model import SHORTLIST_SIZE
+from aan_plugin.translating.settings import SHORTLIST_SIZE
 from aan_plugin.workers import available_cores
 
 

@@ -9,7 +9,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from aan_plugin.errors import InputError
+from aan_plugin.errors import InputError, OptionError, with_flags
+from aan_plugin.workers import hold_libraries_to_quota
 
 # The summaries stand here so that `aan --help` imports no subcommand, and each subcommand only itself.
 COMMANDS = {
@@ -20,6 +21,7 @@ COMMANDS = {
     "convert": "turn a trained Transformer into a starting point for an AAN model",
     "export": "turn a checkpoint into a model folder",
     "translate": "translate text with a model folder, line for line",
+    "serve": "serve model folders over HTTP, with LibreTranslate's API",
     "score": "score translations against a reference",
     "bench": "measure speed and memory, side by side with other systems",
 }
@@ -33,6 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs `aan` with these arguments (by default the process's own) and returns its exit code."""
     arguments = list(sys.argv[1:] if argv is None else argv)
     command = arguments[0] if arguments and arguments[0] in COMMANDS else None
+    hold_libraries_to_quota()
     try:
         args = _build_parser(command).parse_args(arguments)
         with _logging_to_stderr():
@@ -90,6 +93,9 @@ def _build_parser(command: str | None) -> argparse.ArgumentParser:
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        if record.name.startswith("aan_plugin"):
+            # Only the template names parameters: the values may be a user's file names or text.
+            record = logging.makeLogRecord({**vars(record), "msg": with_flags(str(record.msg))})
         return level + super().format(record)
 
 
@@ -112,7 +118,7 @@ def _logging_to_stderr() -> Iterator[None]:
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror if error.filename is None else f"{error.filename}: {error.strerror}"
-    return str(error)
+    return with_flags(str(error)) if isinstance(error, OptionError) else str(error)
 
 
 def _discard_stdout() -> None:

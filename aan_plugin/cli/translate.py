@@ -10,14 +10,13 @@ from dataclasses import asdict
 from typing import Any
 
 from aan_plugin.cli import options
-from aan_plugin.engine.search import RULES, SearchOptions
+from aan_plugin.engine.search import RULES
 from aan_plugin.storage.folder import ModelFolder
 from aan_plugin.text.lines import LineReader
 from aan_plugin.text.segments import PACKED, open_segments
 from aan_plugin.translating.column import ColumnReader
-from aan_plugin.translating.model import SHORTLIST_SIZE
 from aan_plugin.translating.output import open_output
-from aan_plugin.translating.settings import MOST_PIECES, SPLITS, Settings
+from aan_plugin.translating.settings import SHORTLIST_SIZE, SPLITS, Settings
 from aan_plugin.translating.streaming import Job, translate_stream
 from aan_plugin.workers import available_cores, usable_workers
 
@@ -58,11 +57,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    ngram = min(args.no_repeat_ngram_size, MOST_PIECES)
-    search = SearchOptions(args.beam, args.nbest, args.lenpen, no_repeat_ngram_size=ngram, rule=args.search)
-    shortlist = args.shortlist_size or (SHORTLIST_SIZE if args.shortlist else None)
     model = ModelFolder.open(args.model)
-    settings = Settings(search, args.max_len_a, args.max_len_b, shortlist, args.split or model.split, args.carry)
+    settings = Settings.from_options(
+        beam=args.beam,
+        nbest=args.nbest,
+        lenpen=args.lenpen,
+        search=args.search,
+        max_len_a=args.max_len_a,
+        max_len_b=args.max_len_b,
+        no_repeat_ngram_size=args.no_repeat_ngram_size,
+        shortlist=args.shortlist,
+        shortlist_size=args.shortlist_size,
+        split=args.split or model.split,
+        carry=args.carry,
+    )
     style = "jsonl" if args.jsonl else "scores" if args.scores or args.nbest > 1 else "text"
     devices = [device.strip() for device in args.device.split(",")] * usable_workers(args.workers)
     threads = args.threads or (max(1, available_cores() // len(devices)) if len(devices) > 1 else None)

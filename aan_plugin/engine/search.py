@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aan_plugin.errors import InputError
+from aan_plugin.errors import OptionError
 
 RULES = ("fairseq", "paper")
 MAX_BEAM = 128
@@ -33,18 +33,18 @@ class SearchOptions:
     rule: str = "fairseq"
 
     def __post_init__(self) -> None:
-        require_count("--beam", self.beam, 1, MAX_BEAM)
-        require_count("--nbest", self.nbest, 1, self.beam)
-        require_count("--min-len", self.min_len, 0)
-        require_count("--no-repeat-ngram-size", self.no_repeat_ngram_size, 0)
+        require_count("beam", self.beam, 1, MAX_BEAM)
+        require_count("nbest", self.nbest, 1, self.beam)
+        require_count("min_len", self.min_len, 0)
+        require_count("no_repeat_ngram_size", self.no_repeat_ngram_size, 0)
         if not isinstance(self.lenpen, Real) or not abs(self.lenpen) <= 10:
-            raise InputError(f"--lenpen must be a number from -10 to 10, not {self.lenpen!r}")
+            raise OptionError(f"`lenpen` must be a number from -10 to 10, not {self.lenpen!r}")
         if not isinstance(self.temperature, Real) or not 0 < float(self.temperature) < math.inf:
-            raise InputError(f"--temperature must be above 0, not {self.temperature!r}")
+            raise OptionError(f"`temperature` must be above 0, not {self.temperature!r}")
         if not isinstance(self.unkpen, Real) or not float(self.unkpen) > -math.inf:
-            raise InputError(f"--unkpen must be a number, not {self.unkpen!r}")
+            raise OptionError(f"`unkpen` must be a number, not {self.unkpen!r}")
         if self.rule not in RULES:
-            raise InputError(f"the search rule must be one of {', '.join(RULES)}, not {self.rule!r}")
+            raise OptionError(f"`search` must be one of {', '.join(RULES)}, not {self.rule!r}")
 
     @property
     def window(self) -> int:
@@ -77,7 +77,8 @@ class Hypothesis(NamedTuple):
     truncated: bool
 
 
-def require_count(flag: str, value: object, low: int, high: float = math.inf) -> None:
+def require_count(name: str, value: object, low: int, high: float = math.inf) -> None:
+    """``name`` is the Python parameter's."""
     if not isinstance(value, Integral) or not low <= int(value) <= high:
         bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
-        raise InputError(f"{flag} must be a whole number, {bounds}, not {value!r}")
+        raise OptionError(f"`{name}` must be a whole number, {bounds}, not {value!r}")

@@ -2,6 +2,8 @@
 
 import logging
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,13 +12,22 @@ import torch
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions
 from aan_plugin.engine.spec import PAD, Unsupported
-from aan_plugin.errors import InputError
+from aan_plugin.errors import InputError, OptionError, with_flags
 from aan_plugin.fairseq_compat.describe import describe
 
 logger = logging.getLogger(__name__)
 
 _DTYPES = {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}
 _SWITCHES = ("score_reference", "sampling", "match_source_len", "constraints", "print_alignment", "retain_dropout")
+_OUR_FLAGS = {"precision": "--aan-precision", "search": "--aan-search"}  # the other options are fairseq's own
+
+
+@contextmanager
+def _naming_flags() -> Iterator[None]:
+    try:
+        yield
+    except OptionError as error:
+        raise InputError(with_flags(str(error), _OUR_FLAGS)) from None
 
 
 def obstacles(models: list[Any], args: Any, extra: dict[str, Any]) -> list[str]:
@@ -33,7 +44,8 @@ def obstacles(models: list[Any], args: Any, extra: dict[str, Any]) -> list[str]:
         sample = next(iter(weights.values()))
         if sample.dtype not in _DTYPES or sample.device.type not in ("cpu", "cuda"):
             found.append(f"{sample.dtype} on {sample.device}")
-        search_options(args, "fairseq")
+        with _naming_flags():
+            search_options(args, "fairseq")
     except InputError as error:
         found.append(str(error))
     return found
@@ -113,7 +125,8 @@ class EngineGenerator:
         sources = sample["net_input"]["src_tokens"].cpu().numpy()
         max_len = int(self.stock.max_len_a * sources.shape[1] + self.stock.max_len_b)
         requests = [Request(row[row != PAD], max_len) for row in sources]
-        found = self._engines.get(self._model).search(requests, self.options)
+        with _naming_flags():
+            found = self._engines.get(self._model).search(requests, self.options)
         return [[_as_dict(hypothesis) for hypothesis in hypotheses] for hypotheses in found]
 
 

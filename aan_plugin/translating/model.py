@@ -2,15 +2,13 @@
 
 import logging
 
-from aan_plugin.errors import InputError
+from aan_plugin.errors import InputError, OptionError
 from aan_plugin.files import StrPath
 from aan_plugin.storage.folder import SHORTLIST, WEIGHTS, ModelFolder
 from aan_plugin.text.conventions import LANGUAGE_TAG
 from aan_plugin.text.shortlist import Shortlist
 
 logger = logging.getLogger(__name__)
-
-SHORTLIST_SIZE = 2048
 
 
 class Model:
@@ -48,6 +46,8 @@ class Model:
             weights = StoredWeights(folder.path / WEIGHTS, folder.tied)
             try:
                 self.engine = Engine(folder.spec, weights, kernels=kernels)
+            except OptionError:
+                raise
             except InputError as error:
                 raise InputError(f"{folder.path / WEIGHTS}: {error}") from None
         logger.info("%s to %s, with %s", *folder.langs, self.engine.description)
@@ -57,7 +57,7 @@ class Model:
     @property
     def shortlist(self) -> Shortlist:
         if self._shortlist is None:
-            raise InputError(f"{self.folder.path} has no shortlist; export the model with --shortlist")
+            raise InputError(f"{self.folder.path} has no shortlist; make the folder with `aan export --shortlist`")
         return self._shortlist
 
     def _warn_of_language_tags(self) -> None:

@@ -43,9 +43,14 @@ class Result(NamedTuple):
 
 
 class Warnings:
-    """Names the first few lines that were too long or cut, and then gives the totals."""
+    """Names the first few lines that were too long or cut, and then gives the totals.
 
-    def __init__(self) -> None:
+    Args:
+        marked_by: what tells this user of every such line.
+    """
+
+    def __init__(self, marked_by: str = "Translator.nbest") -> None:
+        self._marked_by = marked_by
         self.counts = {"split": 0, "cut": 0}
         self._spans = self._lines_with_spans = self._characters = self._unknown = 0
         self._warned_of_unknown = False
@@ -53,9 +58,10 @@ class Warnings:
     def check(self, number: int, line: str, result: Result) -> None:
         best = result.translations[0]
         if result.too_long:
-            self._warn("split", f"line {number} is too long for the model, and was translated in {best.parts} parts")
+            self._warn("split", "line %d is too long for the model, and was translated in %d parts", number, best.parts)
         if best.truncated:
-            self._warn("cut", f"line {number}: the translation was cut by the length limit (see --max-len-a and -b)")
+            message = "line %d: the translation was cut by the length limit (see `max_len_a` and `max_len_b`)"
+            self._warn("cut", message, number)
         self._spans += len(result.carried)
         self._lines_with_spans += bool(result.carried)
         self._characters += len(line) - line.count(" ")
@@ -66,15 +72,15 @@ class Warnings:
     def finish(self) -> None:
         for kind, count in self.counts.items():
             if count > _MOST_WARNINGS:
-                logger.warning("%d lines were %s in all; --jsonl marks each", count, kind)
+                logger.warning("%d lines were %s in all; %s marks each", count, kind, self._marked_by)
         self._warn_of_unknown()
         if self._spans:
             logger.info("spans carried over untranslated: %d, in %d of the lines", self._spans, self._lines_with_spans)
 
-    def _warn(self, kind: str, message: str) -> None:
+    def _warn(self, kind: str, message: str, *values: int) -> None:
         self.counts[kind] += 1
         if self.counts[kind] <= _MOST_WARNINGS:
-            logger.warning(message)
+            logger.warning(message, *values)
 
     def _warn_of_unknown(self) -> None:
         if self._unknown > _MUCH_UNKNOWN * self._characters and not self._warned_of_unknown:

@@ -39,7 +39,7 @@ class Job:
 
 
 def translate_stream(job: Job, reader: LineReader, output: Output) -> None:
-    warnings = Warnings()
+    warnings = Warnings("--jsonl")
     sent: deque[list[str]] = deque()
     usual_batch = 64  # until a worker reports its device's
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
-from aan_plugin.engine.search import SearchOptions
+from aan_plugin.engine.search import MAX_BEAM, require_count
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
 from aan_plugin.text.cleaning import clean
 from aan_plugin.text.lines import MAX_LINE_CHARS
 from aan_plugin.translating.documents import Documents
-from aan_plugin.translating.model import SHORTLIST_SIZE, Model
+from aan_plugin.translating.model import Model
 from aan_plugin.translating.results import Translation, Warnings
 from aan_plugin.translating.settings import Settings
 
@@ -37,7 +37,7 @@ class Translator:
             model: the folder.
             device: "cpu", "cuda", "cuda:N", or "auto" for a GPU if there is one.
             precision: "fp32", "fp16", "bf16", "int8" (CPU only), or "auto": int8 on a CPU and fp16 on a GPU.
-            threads: how many CPU threads to use; by default, as many as torch does.
+            threads: how many CPU threads to use; by default, one for each core that this process may use.
         """
         return cls(Model(model, device, precision, threads))
 
@@ -50,7 +50,10 @@ class Translator:
         max_len_b: int = 10,
         *,
         lenpen: float = 1.0,
+        search: str = "fairseq",
+        no_repeat_ngram_size: int = 0,
         shortlist: bool | int = False,
+        shortlist_size: int | None = None,
         split: str | None = None,
         carry: bool = True,
     ) -> list[str]:
@@ -62,7 +65,10 @@ class Translator:
             batch_size: how many sentences are in flight at once. It affects speed and memory, not the result.
             max_len_a, max_len_b: a translation has at most ``a * source pieces + b`` pieces.
             lenpen: a score is divided by its length to this power, so higher values favour longer output.
+            search: the length penalty and stopping rule: "fairseq", or the AAN authors' ("paper").
+            no_repeat_ngram_size: no run of this many pieces occurs twice in a sentence. 0 allows any.
             shortlist: whether to choose from the model's shortlist only, or that list's size.
+            shortlist_size: that list's size. It implies ``shortlist``.
             split: "sentences" translates each sentence of a string by itself, and "none" keeps the string whole. By
                 default, the model folder decides.
             carry: whether addresses, tags, placeholders and what the model does not know are copied to the translation.
@@ -75,7 +81,10 @@ class Translator:
             max_len_a,
             max_len_b,
             lenpen=lenpen,
+            search=search,
+            no_repeat_ngram_size=no_repeat_ngram_size,
             shortlist=shortlist,
+            shortlist_size=shortlist_size,
             split=split,
             carry=carry,
         )
@@ -91,13 +100,29 @@ class Translator:
         max_len_b: int = 10,
         *,
         lenpen: float = 1.0,
+        search: str = "fairseq",
+        no_repeat_ngram_size: int = 0,
         shortlist: bool | int = False,
+        shortlist_size: int | None = None,
         split: str | None = None,
         carry: bool = True,
     ) -> list[list[Translation]]:
         """As ``translate``, but return up to ``n`` translations of each string with their scores, best first."""
-        size = SHORTLIST_SIZE if shortlist is True else shortlist or None
-        settings = Settings(SearchOptions(beam, n, lenpen), max_len_a, max_len_b, size, split, carry)
+        require_count("beam", beam, 1, MAX_BEAM)
+        require_count("n", n, 1, beam)  # the search would call it nbest
+        settings = Settings.from_options(
+            beam=beam,
+            nbest=n,
+            lenpen=lenpen,
+            search=search,
+            max_len_a=max_len_a,
+            max_len_b=max_len_b,
+            no_repeat_ngram_size=no_repeat_ngram_size,
+            shortlist=shortlist,
+            shortlist_size=shortlist_size,
+            split=split,
+            carry=carry,
+        )
         sources = _cleaned(lines, "lines")
         results = self._documents.translate(sources, settings, batch_size)
         warnings = Warnings()

@@ -149,10 +149,10 @@ def test_scoring_a_translation_gives_the_searchs_score(translator):
     [
         ("one string", {}, "list of strings"),
         (["a", None], {}, r"lines\[1\]"),
-        (["a"], {"beam": 0}, "--beam"),
-        (["a"], {"batch_size": 0}, "--batch-size"),
-        (["a"], {"max_len_a": float("nan")}, "--max-len-a"),
-        (["a"], {"split": "words"}, "--split"),
+        (["a"], {"beam": 0}, "`beam`"),
+        (["a"], {"batch_size": 0}, "`batch_size`"),
+        (["a"], {"max_len_a": float("nan")}, "`max_len_a`"),
+        (["a"], {"split": "words"}, "`split`"),
         (["a"], {"carry": "no"}, "carry"),
     ],
 )
