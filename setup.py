@@ -1,4 +1,4 @@
-"""Adds two things to what pyproject.toml declares: the C++ core, and the patched fairseq that we fall back on."""
+"""Adds to what pyproject.toml declares: the dependencies, the commands, the C++ core and the bundled fairseq."""
 
 import sys
 from pathlib import Path
@@ -8,7 +8,9 @@ from setuptools.command.build import build
 
 sys.path.insert(0, str(Path(__file__).parent))
 
-from build_support import bundle, native
+from build_support import bundle, editions, native
+
+TRANSLATING_ONLY = editions.is_translating_only()
 
 
 class BuildFairseq(Command):
@@ -28,7 +30,10 @@ class BuildFairseq(Command):
         # Of an editable build, only what lies in the installation folder reaches the wheel.
         site = self.get_finalized_command("install").install_lib if self.editable_mode else self.build_lib
         Path(str(site)).mkdir(parents=True, exist_ok=True)
-        bundle.build(Path(str(site)))
+        if TRANSLATING_ONLY:
+            bundle.remove(Path(str(site)))  # an earlier, full build in this checkout may have left one
+        else:
+            bundle.build(Path(str(site)))
 
 
 class Build(build):
@@ -42,8 +47,24 @@ class PlatformDistribution(Distribution):
         return True
 
 
+extensions = native.extensions()
+dependencies, commands, build_tools = [*editions.TRANSLATING], [editions.AAN_COMMAND], []
+if TRANSLATING_ONLY:
+    # There will be no torch kernels to run in the core's place.
+    if not extensions:
+        raise SystemExit(f"{editions.VARIABLE}: the C++ core has no kernels for this processor; install without it")
+    for extension in extensions:
+        extension.optional = False
+else:
+    dependencies += editions.THE_REST
+    commands += editions.FAIRSEQ_COMMANDS
+    build_tools += editions.TO_BUILD_FAIRSEQ
+
 setup(
     cmdclass={"build": Build, "build_fairseq": BuildFairseq},
     distclass=PlatformDistribution,
-    ext_modules=native.extensions(),
+    ext_modules=extensions,
+    install_requires=dependencies,
+    setup_requires=build_tools,
+    entry_points={"console_scripts": commands},
 )

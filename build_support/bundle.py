@@ -43,9 +43,14 @@ def build(site: Path) -> None:
         shutil.copyfile(PLUGIN / "storage" / "unpickling.py", tree / "fairseq" / "unpickling.py")
         _compile(tree, scratch / "objects")
         shutil.copyfile(FALLBACK / "hook.py", tree / "__init__.py")
-        shutil.rmtree(site / FOLDER, ignore_errors=True)
+        remove(site)
         shutil.copytree(tree, site / FOLDER, ignore=shutil.ignore_patterns("clib", "*.cpp", "*.pyx"))
     (site / PTH_FILE).write_text(f"import {FOLDER}; {FOLDER}.install()\n")
+
+
+def remove(site: Path) -> None:
+    shutil.rmtree(site / FOLDER, ignore_errors=True)
+    (site / PTH_FILE).unlink(missing_ok=True)
 
 
 def find_sdist(scratch: Path) -> Path:
@@ -110,6 +115,6 @@ def _compile(tree: Path, objects: Path) -> None:
     command = Distribution({"ext_modules": extensions}).get_command_obj("build_ext")
     command.build_lib = str(tree)
     command.build_temp = str(objects)
-    command.parallel = os.cpu_count()
+    command.parallel = len(extensions)
     command.ensure_finalized()
     command.run()

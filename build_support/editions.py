@@ -1,0 +1,43 @@
+"""What each kind of install holds: everything, or with AAN_TRANSLATE_ONLY=1 just what translating and serving need."""
+
+import os
+
+VARIABLE = "AAN_TRANSLATE_ONLY"
+
+TRANSLATING = [
+    "charset-normalizer>=3.3",
+    "numpy>=1.26",
+    "sacremoses>=0.1",
+    "safetensors>=0.8",
+    "sentencepiece>=0.2",
+    "sentencex>=1.0.32",
+    "subword-nmt>=0.3.8",
+    "tqdm",
+    "xopen>=2.1",
+]
+THE_REST = [
+    "matplotlib>=3.7",
+    "sacrebleu[ja]>=2.4",
+    "torch>=2.10",
+    # For the bundled fairseq.
+    "bitarray",
+    "hydra-core>=1.3.2,<1.4",
+    "omegaconf>=2.3,<2.4",
+    "regex",
+]
+# Cython and numpy compile fairseq's extensions; pip fetches its source (see bundle.py).
+TO_BUILD_FAIRSEQ = ["cython>=3", "numpy>=2", "pip>=23"]
+
+AAN_COMMAND = "aan = aan_plugin.cli.main:main"
+# The same entry points as fairseq's own, so they run whichever fairseq is importable.
+FAIRSEQ_COMMANDS = [
+    f"fairseq-{name.replace('_', '-')} = fairseq_cli.{name}:cli_main"
+    for name in ("eval_lm", "generate", "hydra_train", "interactive", "preprocess", "score", "train", "validate")
+]
+
+
+def is_translating_only() -> bool:
+    value = os.environ.get(VARIABLE, "")
+    if value not in ("", "0", "1"):
+        raise SystemExit(f"{VARIABLE} must be 1 or 0, not {value!r}")
+    return value == "1"
