@@ -16,7 +16,7 @@ LEVELS = [
     {"storage"},
     {"engine", "text"},
     {"modules"},
-    {"workers", "cgroups", "files", "errors", "_registration"},
+    {"workers", "caching", "cgroups", "files", "errors", "_registration"},
 ]
 LEVEL = {part: number for number, parts in enumerate(LEVELS) for part in parts}
 FORBIDDEN = {

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -92,9 +93,13 @@ class ModelFolder:
         return source, source if is_joint else Vocabulary.load(self.path / DICTIONARIES[1])
 
     def load_codecs(self, vocabularies: Sequence[Vocabulary]) -> list[Codec]:
+        @cache  # a joint dictionary is judged once
+        def inferred(vocabulary: Vocabulary, subwords: str) -> Conventions:
+            return Conventions.infer(vocabulary.usage, is_bpe_file(subwords))
+
         codecs = []
         for lang, text, vocabulary in zip(self.langs, self.text, vocabularies, strict=True):
-            conventions = text.conventions or Conventions.infer(vocabulary.usage, is_bpe_file(text.subwords))
+            conventions = text.conventions or inferred(vocabulary, text.subwords)
             codecs.append(load_codec(self.path / text.subwords, lang, vocabulary, conventions))
         return codecs
 
@@ -102,13 +107,18 @@ class ModelFolder:
     def reading(self) -> Iterator[Callable[[], None]]:
         """Vouch for what the block reads from the folder.
 
-        The checksums are checked in the background: call the function that this yields before reading, to wait for
-        them. At the end, a file that was written or replaced since they began is an error.
+        The checksums are checked in the background: the function that this yields waits for them. Until then, what
+        the block reads may be damaged, and a wrong checksum is reported in place of the error that follows from it.
+        At the end, a file that was written or replaced since they began is an error.
         """
         stamps = {name: _stamp(self.path / name) for name in self.files}
         verified = self.start_verifying()
         try:
             yield verified
+        except Exception:
+            verified()
+            raise
+        else:
             verified()
         finally:  # after a failure too, which a change would explain
             for name, stamp in stamps.items():

@@ -28,7 +28,7 @@ _SPLIT_HYPHEN = re.compile(rf" ?(?:{COMPOUND_MARK}|@-@) ?")
 
 
 @cache
-def _tokenizer(lang: str) -> Any:
+def load_tokenizer(lang: str) -> Any:
     import sacremoses  # takes most of a second, which users of sentencepiece never pay
 
     return sacremoses.MosesTokenizer(lang=re.split("[-_]", lang)[0].lower())
@@ -36,7 +36,7 @@ def _tokenizer(lang: str) -> Any:
 
 def tokenize(text: str, lang: str, split_hyphens: bool = False) -> str:
     """`split_hyphens` is the Moses script's `-a`: "e-mail" becomes "e @-@ mail"."""
-    return _tokenizer(lang).tokenize(text, aggressive_dash_splits=split_hyphens, return_str=True)
+    return load_tokenizer(lang).tokenize(text, aggressive_dash_splits=split_hyphens, return_str=True)
 
 
 def detokenize(tokens: str, lang: str) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from aan_plugin.caching import cached_property
 from aan_plugin.text import moses
 from aan_plugin.text.conventions import Conventions
 from aan_plugin.text.vocabulary import Vocabulary
@@ -15,6 +16,7 @@ _PLAIN_MARKS = {
     "—": " - ",
     "…": "...",
 }
+_TYPOGRAPHIC_MARK = re.compile(f"[{''.join(_PLAIN_MARKS)}]")
 # A sentence's start, the marks that open it, and its first word.
 _FIRST_WORD = re.compile(r"((?:^|(?<= )[.!?] )(?:&#?\w+;|\W)*)(\w*)")
 
@@ -24,12 +26,17 @@ class Preprocessor:
 
     def __init__(self, lang: str, conventions: Conventions, vocabulary: Vocabulary | None, hyphens: str) -> None:
         self.lang, self.conventions, self._vocabulary, self._hyphens = lang, conventions, vocabulary, hyphens
-        self._plain_marks = {} if vocabulary is None else _missing_marks(vocabulary, conventions)
+        if conventions.tokenizer != "none":
+            moses.load_tokenizer(lang)  # not on first use: a process forked during an import cannot finish it
+
+    @cached_property
+    def _plain_marks(self) -> dict[int, str]:
+        return {} if self._vocabulary is None else _missing_marks(self._vocabulary, self.conventions)
 
     def apply(self, text: str, segment: Callable[[str], list[str]]) -> str:
         """The steps of the Moses pipeline, in its order. ``segment`` cuts a word into pieces."""
         case, tokenizer = self.conventions.case, self.conventions.tokenizer
-        if self._plain_marks and (plain := text.translate(self._plain_marks)) != text:
+        if _TYPOGRAPHIC_MARK.search(text) and (plain := text.translate(self._plain_marks)) != text:
             text = " ".join(plain.split())
         if tokenizer != "none":
             text = moses.tokenize(text, self.lang, self._hyphens == "@-@")

@@ -13,5 +13,4 @@ _ENOUGH_SIGHTINGS = 50
 
 def trained_symbols(source: Vocabulary, target: Vocabulary) -> list[str]:
     """The reserved symbols that a model with these dictionaries saw often enough in training to copy them."""
-    counts = [dict(zip(side.symbols, side.counts, strict=True)) for side in (source, target)]
-    return [symbol for symbol in RESERVED if all(side.get(symbol, 0) >= _ENOUGH_SIGHTINGS for side in counts)]
+    return [symbol for symbol in RESERVED if min(source.count(symbol), target.count(symbol)) >= _ENOUGH_SIGHTINGS]

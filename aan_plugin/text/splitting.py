@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
+import sentencex
+
 from aan_plugin.text.languages import base_language
 from aan_plugin.text.spans import BREAK, CLOSER, MASK, OPENER, WORD
 
@@ -121,8 +123,6 @@ def _library_cuts(left: str, right: str, lang: str) -> bool:
 
     Given a line, it keeps a quotation of many sentences whole, and its time is quadratic in Chinese stops.
     """
-    import sentencex
-
     sentences = sentencex.get_sentence_boundaries(lang, left + right)
     return any(sentence["start_index"] in (len(left) - 1, len(left)) for sentence in sentences)
 

@@ -1,12 +1,14 @@
 """Text to subword pieces and back: sentencepiece, or Moses tokenisation with subword-nmt's BPE."""
 
+import hashlib
 import io
 import re
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
+from weakref import WeakValueDictionary
 
+from aan_plugin.caching import cached_property
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
 from aan_plugin.text import moses
@@ -23,6 +25,8 @@ TARGET_BPE_FILE = "bpe.target.codes"
 
 _CACHED_WORDS = 100_000
 _LONGEST_WORD = 1000  # BPE is quadratic in a word's length, so longer runs of letters are cut first
+
+_processors: WeakValueDictionary[bytes, Any] = WeakValueDictionary()
 
 
 class Codec(Protocol):
@@ -45,11 +49,8 @@ class SentencePiece:
         vocabulary: Vocabulary | None = None,
         conventions: Conventions | None = None,
     ) -> None:
-        import sentencepiece
-
         try:
-            self.processor = sentencepiece.SentencePieceProcessor()
-            self.processor.LoadFromSerializedProto(_read(path))
+            self.processor = _processor_for(_read(path))
         except (RuntimeError, OSError):
             raise InputError(f"{path} is not a sentencepiece model, or is damaged") from None
         self._vocabulary = vocabulary
@@ -219,6 +220,18 @@ def _halves(merges: list[tuple[str, str]], first_version: bool) -> dict[str, tup
         if ending and (ending != right or first_version):  # there, a word's last piece may lack the end mark
             halves.setdefault(left + ending, (f"{left}@@", ending))
     return halves
+
+
+def _processor_for(model: bytes) -> Any:
+    """A processor is never changed, so the two sides of a joint vocabulary share one."""
+    import sentencepiece
+
+    digest = hashlib.sha256(model).digest()
+    if (processor := _processors.get(digest)) is None:
+        processor = sentencepiece.SentencePieceProcessor()
+        processor.LoadFromSerializedProto(model)
+        _processors[digest] = processor
+    return processor
 
 
 def _read(path: StrPath) -> bytes:

@@ -9,7 +9,7 @@ from aan_plugin.text.splitting import UNSPACED
 from aan_plugin.text.subwords import Codec
 from aan_plugin.text.vocabulary import UNK, Vocabulary
 
-_BYTE = re.compile(r"<0x[0-9A-F]{2}>")
+_BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
 _ENOUGH_BYTES = 1000  # sightings in training; a model makes nothing of a byte piece that it has seldom seen
 _PLAINER = {
     **dict.fromkeys("“”„‟«»″", '"'),
@@ -30,8 +30,8 @@ class Alphabet:
 
     def __init__(self, codec: Codec, vocabulary: Vocabulary) -> None:
         self._codec, self._vocabulary = codec, vocabulary
-        rare = (i for i, count in enumerate(vocabulary.counts) if count < _ENOUGH_BYTES)
-        self._unknown = frozenset([UNK, *(i for i in rare if _BYTE.fullmatch(vocabulary.symbols[i]))])
+        byte_ids = vocabulary.encode(_BYTES)[:-1]
+        self._unknown = frozenset([UNK, *(i for i in byte_ids if vocabulary.counts[i] < _ENOUGH_BYTES)])
         self._characters: dict[str, bool] = {}
 
     def encode(self, text: str) -> list[int]:

@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from aan_plugin.caching import cached_property
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath, atomic_file
 
@@ -14,6 +14,7 @@ SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")
 BYTE_PIECE = re.compile(r"<0x[0-9A-F]{2}>")  # of sentencepiece's byte fallback
 
 _OVERWRITE = " #fairseq:overwrite"
+_UNUSUAL_ROW = re.compile(r"\n(?![^ \n]+ [0-9]+$)", re.MULTILINE)
 _FILLER = re.compile(r"madeupword\d{4}")
 
 
@@ -22,12 +23,14 @@ class Vocabulary:
 
     def __init__(self, entries: Iterable[tuple[str, int]]) -> None:
         """`entries` are the (piece, count) rows of the file, which leaves the specials out."""
-        rows = [*((special, 1) for special in SPECIALS), *entries]
-        self.symbols = [symbol for symbol, _ in rows]
-        self.counts = [count for _, count in rows]
+        self.symbols, self.counts = list(SPECIALS), [1] * len(SPECIALS)
+        for symbol, count in entries:
+            self.symbols.append(symbol)
+            self.counts.append(count)
         # The specials are left out: `</s>` or `<pad>` in a user's text must never act as a control id.
-        self._ids = {symbol: i for i, symbol in enumerate(self.symbols) if i > UNK}
-        self._silent = {BOS, PAD, EOS} | {i for s, i in self._ids.items() if s[:6] == "madeup" and _FILLER.fullmatch(s)}
+        self._ids = dict(zip(self.symbols[UNK + 1 :], range(UNK + 1, len(self)), strict=True))
+        fillers = _FILLER.findall(" ".join(self.symbols))
+        self._silent = {BOS, PAD, EOS} | {self._ids[filler] for filler in fillers if filler in self._ids}
 
     @classmethod
     def load(cls, path: StrPath) -> "Vocabulary":
@@ -37,18 +40,13 @@ class Vocabulary:
             raise InputError(f"cannot read the dictionary {path}: {error.strerror}") from None
         except UnicodeDecodeError:
             raise InputError(f"{path} is not a fairseq dictionary: it is not UTF-8 text") from None
-        entries = []
-        seen = set(SPECIALS)
-        for number, line in enumerate(text.removeprefix("\ufeff").rstrip().split("\n"), 1):
-            row = line.rstrip()
-            symbol, space, count = row.removesuffix(_OVERWRITE).rpartition(" ")
-            if not space or not count.removeprefix("-").isdecimal():
-                raise InputError(f"{path}, line {number}: expected a piece, a space and a count, not {line[:60]!r}")
-            if symbol in seen and not row.endswith(_OVERWRITE):
-                raise InputError(f"{path}, line {number}: {symbol!r} is in the dictionary twice")
-            seen.add(symbol)
-            entries.append((symbol, int(count)))
-        return cls(entries)
+        text = text.removeprefix("\ufeff").rstrip()
+        if not _UNUSUAL_ROW.search("\n" + text):  # then splitting it all at once takes a third of the time
+            fields = text.replace("\n", " ").split(" ")
+            plain = cls(zip(fields[::2], map(int, fields[1::2]), strict=True))
+            if len(plain._ids) + len(SPECIALS) == len(plain) and not any(special in plain for special in SPECIALS):
+                return plain
+        return cls(_checked_rows(text, path))
 
     @classmethod
     def from_counts(cls, counts: Mapping[str, int]) -> "Vocabulary":
@@ -71,6 +69,10 @@ class Vocabulary:
     def __contains__(self, piece: object) -> bool:
         """Whether text can be written with `piece`, which rules out the specials."""
         return piece in self._ids
+
+    def count(self, piece: str) -> int:
+        """As the file gives it, or 0 for a piece that it lacks."""
+        return self.counts[self._ids[piece]] if piece in self._ids else 0
 
     @cached_property
     def usage(self) -> dict[str, int]:
@@ -104,3 +106,16 @@ class Vocabulary:
     def decode(self, ids: Iterable[int]) -> list[str]:
         """The pieces of `ids`, without BOS, PAD, EOS and the fillers that pad the dictionary."""
         return [self.symbols[i] for i in ids if i not in self._silent]
+
+
+def _checked_rows(text: str, path: StrPath) -> Iterator[tuple[str, int]]:
+    seen = set(SPECIALS)
+    for number, line in enumerate(text.split("\n"), 1):
+        row = line.rstrip()
+        symbol, space, count = row.removesuffix(_OVERWRITE).rpartition(" ")
+        if not space or not count.removeprefix("-").isdecimal():
+            raise InputError(f"{path}, line {number}: expected a piece, a space and a count, not {line[:60]!r}")
+        if symbol in seen and not row.endswith(_OVERWRITE):
+            raise InputError(f"{path}, line {number}: {symbol!r} is in the dictionary twice")
+        seen.add(symbol)
+        yield symbol, int(count)

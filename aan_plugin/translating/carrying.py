@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import count
 
+from aan_plugin.caching import cached_property
 from aan_plugin.engine.search import Hypothesis, Request
 from aan_plugin.text.reserved import trained_symbols
 from aan_plugin.text.spans import Masked, garbled_numbers

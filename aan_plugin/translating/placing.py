@@ -15,9 +15,10 @@ _MOST_CHUNKS = 24  # each costs a pass of the model; beyond this, spans are plac
 _GONE = "\x05"  # takes a deleted character's place, so that offsets hold
 _MARKS = r"\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff\u0e31-\u0e3a\u0e47-\u0e4e\u200c\u200d"
 _LETTERS = rf"(?:[^\W{UNSPACED}][{_MARKS}]*)+"
-_TARGET_WORD = re.compile(rf"{_LETTERS}(?:[-'’.,]{_LETTERS})*|[^ {_GONE}][{_MARKS}]*")
+# These two take milliseconds to compile, so they wait until a sentence has a span.
+_TARGET_WORD = rf"{_LETTERS}(?:[-'’.,]{_LETTERS})*|[^ {_GONE}][{_MARKS}]*"
+_UNSPACED = rf"[{UNSPACED}\u3000-\u303f\uff00-\uffef]"
 _WORDLIKE = re.compile(rf"[\w{WORD}]")
-_UNSPACED = re.compile(rf"[{UNSPACED}\u3000-\u303f\uff00-\uffef]")
 _STOPS = ".!?…。！？"
 
 
@@ -35,7 +36,7 @@ class Placement:
     def __init__(self, sentence: Masked, stand_ins: dict[int, str], translation: str) -> None:
         self._sentence = sentence
         self._text, self._slots = _open_slots(sentence, stand_ins, translation)
-        self._words = list(_TARGET_WORD.finditer(self._text))
+        self._words = list(re.finditer(_TARGET_WORD, self._text))
         self._gaps = _gaps(sentence.text, set(self._slots.values()))
         edges = [0, *(edge for place, _ in self._gaps for edge in (place.start, place.stop)), len(sentence.text)]
         chunks = [range(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True)]
@@ -173,11 +174,11 @@ def _spaced(run: str, only_tags: bool, left: str, spaced: bool, right: str) -> s
         lead, trail = lead or body[0] == OPENER, trail or body[-1] == CLOSER
     elif not spaced:
         inside = only_tags and bool(left and right)
-        lead = lead and not inside and not _UNSPACED.match(left)
-        trail = trail and not inside and not _UNSPACED.match(right) and (not left or bool(_WORDLIKE.match(right)))
+        lead = lead and not inside and not re.match(_UNSPACED, left)
+        trail = trail and not inside and not re.match(_UNSPACED, right) and (not left or bool(_WORDLIKE.match(right)))
 
     def touches(neighbour: str) -> bool:
-        return spaced or (bool(_WORDLIKE.match(neighbour)) and not _UNSPACED.match(neighbour))
+        return spaced or (bool(_WORDLIKE.match(neighbour)) and not re.match(_UNSPACED, neighbour))
 
     lead = lead or (body[0] == WORD and touches(left))
     trail = trail or (body[-1] == WORD and touches(right))

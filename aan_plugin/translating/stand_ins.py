@@ -14,7 +14,7 @@ STRAY = re.compile(f"[{NOT_TEXT}]")
 
 _COUNT = re.compile(r"[$€£¥]?[\d.,:]+|%.*[diuf]|\W*(?:n|num\w*|\w*count|total|amount)\W*", re.IGNORECASE)
 _LETTER = rf"[^\W_{UNSPACED}]"
-_UNSPACED_LETTER = re.compile(f"[{UNSPACED}]")
+_UNSPACED_LETTER = f"[{UNSPACED}]"
 _NO_ROOM = re.compile(r"&(?:apos|shy|[lr]squo|#39|#x27|#8217);|['’]")
 
 
@@ -44,7 +44,7 @@ def _reading(span: Span, stand_in: str | None, before: str, after: str) -> str:
     if stand_in is not None:
         return apart(before) + stand_in + apart(after)
     parts_words = span.mask == BREAK or span.is_lone_tag
-    if _NO_ROOM.fullmatch(span.text) or (span.tag and not parts_words) or _UNSPACED_LETTER.match(after):
+    if _NO_ROOM.fullmatch(span.text) or (span.tag and not parts_words) or re.match(_UNSPACED_LETTER, after):
         return ""
     return " "
 
