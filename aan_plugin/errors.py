@@ -1,7 +1,17 @@
 """The errors that bad input raises."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+# By the names under which they are imported.
+_EVERYTHING = "the translating-only install leaves it out. Run `pip install .` in a clone, without AAN_TRANSLATE_ONLY"
+_SERVE = 'it comes with the extra "serve". Repeat the install command with ".[serve]" in place of "."'
+_CURES = {
+    **dict.fromkeys(("torch", "fairseq", "fairseq_cli", "omegaconf", "sacrebleu", "matplotlib"), _EVERYTHING),
+    **dict.fromkeys(("fastapi", "starlette", "pydantic", "anyio", "uvicorn"), _SERVE),
+    **dict.fromkeys(("prometheus_client", "python_multipart"), _SERVE),
+}
 
 
 class InputError(ValueError):
@@ -22,3 +32,15 @@ def with_flags(message: str, other_flags: Mapping[str, str] | None = None) -> st
         return (other_flags or {}).get(found[1], "--" + found[1].replace("_", "-"))
 
     return re.sub(r"`([a-z_]+)`", flag, message)
+
+
+@contextmanager
+def explaining_missing_packages() -> Iterator[None]:
+    """Turn the failed import of a package that some installs lack into an error that says how to get it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        package = (error.name or "").partition(".")[0]
+        if package not in _CURES:
+            raise
+        raise InputError(f"this needs {package}, which is not installed: {_CURES[package]}") from None

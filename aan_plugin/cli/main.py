@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from aan_plugin.errors import InputError, OptionError, with_flags
+from aan_plugin.errors import InputError, OptionError, explaining_missing_packages, with_flags
 from aan_plugin.workers import hold_libraries_to_quota
 
 # The summaries stand here so that `aan --help` imports no subcommand, and each subcommand only itself.
@@ -37,8 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = arguments[0] if arguments and arguments[0] in COMMANDS else None
     hold_libraries_to_quota()
     try:
-        args = _build_parser(command).parse_args(arguments)
-        with _logging_to_stderr():
+        with explaining_missing_packages(), _logging_to_stderr():
+            args = _build_parser(command).parse_args(arguments)
             importlib.import_module(f"aan_plugin.cli.{command}").run(args)
         sys.stdout.flush()
     except BrokenPipeError:

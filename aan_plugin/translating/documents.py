@@ -28,6 +28,7 @@ class Documents:
     """Cuts lines into parts that the model can translate, and joins the parts' translations."""
 
     def __init__(self, model: Model) -> None:
+        self.model = model
         self._folder, self._carrier = model.folder, Carrier(model)
         self._positions = model.folder.spec.encoder.max_positions
         self._gap = sentence_gap(model.folder.langs[1])

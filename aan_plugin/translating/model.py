@@ -1,14 +1,29 @@
 """A loaded model folder: its vocabularies, subword models, engine and shortlist."""
 
 import logging
+import os
+from typing import NamedTuple
 
-from aan_plugin.errors import InputError, OptionError
+from aan_plugin.engine.engine import Engine
+from aan_plugin.engine.kernels import choose_kernels
+from aan_plugin.errors import InputError, OptionError, explaining_missing_packages
 from aan_plugin.files import StrPath
 from aan_plugin.storage.folder import SHORTLIST, WEIGHTS, ModelFolder
+from aan_plugin.storage.tensors import StoredWeights
 from aan_plugin.text.conventions import LANGUAGE_TAG
 from aan_plugin.text.shortlist import Shortlist
 
 logger = logging.getLogger(__name__)
+
+
+class Origin(NamedTuple):
+    """All that another process needs to load the same model."""
+
+    path: str
+    device: str
+    precision: str
+    threads: int | None
+    checksum: str
 
 
 class Model:
@@ -30,26 +45,16 @@ class Model:
     ) -> None:
         self.folder = folder = ModelFolder.open(path)
         if checksum not in (None, folder.checksum):
-            raise InputError(f"{folder.path} was replaced by another model after this job began; try again")
-        with folder.reading() as wait_for_checksums:
-            # Imported here so that the files are checked while torch loads.
-            from aan_plugin.engine.engine import Engine
-            from aan_plugin.engine.kernels import choose_kernels
-            from aan_plugin.storage.tensors import StoredWeights
-
-            kernels = choose_kernels(device, precision, threads)
+            raise InputError(f"{folder.path} was replaced by another model after it was first loaded; start again")
+        self.origin = Origin(os.path.realpath(path), device, precision, threads, folder.checksum)
+        with explaining_missing_packages(), folder.reading() as wait_for_checksums:
+            # The weights go first, since packing them takes the most memory, and long enough to check the files.
+            self.engine = _load_engine(folder, device, precision, threads)
             wait_for_checksums()
             self.source, self.target = vocabularies = folder.load_vocabularies()
             self.source_codec, self.target_codec = folder.load_codecs(vocabularies)
             wanted = with_shortlist and SHORTLIST in folder.files
             self._shortlist = Shortlist.load(folder.path / SHORTLIST) if wanted else None
-            weights = StoredWeights(folder.path / WEIGHTS, folder.tied)
-            try:
-                self.engine = Engine(folder.spec, weights, kernels=kernels)
-            except OptionError:
-                raise
-            except InputError as error:
-                raise InputError(f"{folder.path / WEIGHTS}: {error}") from None
         logger.info("%s to %s, with %s", *folder.langs, self.engine.description)
         if folder.text[1].conventions is None:
             self._warn_of_language_tags()
@@ -66,3 +71,14 @@ class Model:
         if len(tags) > 1:
             message = "%s has language tags such as %s; if it is multilingual, its output may not be in %s"
             logger.warning(message, self.folder.path, tags[0], self.folder.langs[1])
+
+
+def _load_engine(folder: ModelFolder, device: str, precision: str, threads: int | None) -> Engine:
+    kernels = choose_kernels(device, precision, threads)
+    weights = StoredWeights(folder.path / WEIGHTS, folder.tied)
+    try:
+        return Engine(folder.spec, weights, kernels=kernels)
+    except OptionError:
+        raise
+    except InputError as error:
+        raise InputError(f"{folder.path / WEIGHTS}: {error}") from None

@@ -1,12 +1,14 @@
 """The Python interface."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from aan_plugin.engine.search import MAX_BEAM, require_count
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
 from aan_plugin.text.cleaning import clean
 from aan_plugin.text.lines import MAX_LINE_CHARS
+from aan_plugin.translating import reloading
 from aan_plugin.translating.documents import Documents
 from aan_plugin.translating.model import Model
 from aan_plugin.translating.results import Translation, Warnings
@@ -14,18 +16,36 @@ from aan_plugin.translating.settings import Settings
 
 
 class Translator:
-    """Translates text with a model folder made by ``aan export``. Threads may share one; their calls take turns.
+    """Translates text with a model folder made by ``aan export``.
 
     >>> translator = Translator.load("model")
     >>> translator.translate(["A dog runs."])
     ['Ein Hund rennt.']
+
+    Threads may share one, and their calls share a batch. It survives a fork. Pickled, it refers to its folder.
 
     Bad input raises ``InputError``. Warnings, and the count of spans carried over, are logged under ``aan_plugin``.
     """
 
     def __init__(self, model: Model) -> None:
         """Use ``load``."""
-        self._model, self._documents = model, Documents(model)
+        self._origin = model.origin
+        self._loaded: Documents | None = Documents(model)
+        reloading.share(self._loaded)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_loaded": None}
+
+    @property
+    def _documents(self) -> Documents:
+        # Loaded on first use: an error in unpickling would end a pool's worker, and leave its caller waiting.
+        if self._loaded is None:
+            self._loaded = reloading.find_or_load(self._origin)
+        return self._loaded
+
+    @property
+    def _model(self) -> Model:
+        return self._documents.model
 
     @classmethod
     def load(
