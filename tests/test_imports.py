@@ -16,6 +16,7 @@ LEVELS = [
     {"storage"},
     {"engine", "text"},
     {"modules"},
+    {"mixers"},
     {"workers", "caching", "cgroups", "files", "errors", "_registration"},
 ]
 LEVEL = {part: number for number, parts in enumerate(LEVELS) for part in parts}

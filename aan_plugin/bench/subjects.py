@@ -11,6 +11,7 @@ from aan_plugin.engine.spec import EOS, UNK, ModelSpec
 from aan_plugin.errors import InputError
 from aan_plugin.fairseq_compat.describe import describe
 from aan_plugin.fairseq_compat.loading import build_model
+from aan_plugin.mixers import STOCK, mixer_kind
 from aan_plugin.storage.folder import SHORTLIST, WEIGHTS, ModelFolder
 from aan_plugin.storage.tensors import StoredWeights
 from aan_plugin.text.lines import read_lines
@@ -109,7 +110,7 @@ def _options(spec: ModelSpec) -> argparse.Namespace:
     """The fairseq options that build a model of this spec."""
     encoder, decoder = spec.encoder, spec.decoder
     options: dict[str, Any] = {
-        "arch": "transformer" if spec.mixer == "attention" else "transformer_aan",
+        "arch": "transformer" if spec.mixer == STOCK else "transformer_aan",
         "activation_fn": spec.activation,
         "max_source_positions": encoder.max_positions,
         "max_target_positions": decoder.max_positions,
@@ -126,8 +127,8 @@ def _options(spec: ModelSpec) -> argparse.Namespace:
             "learned_pos": stack.positions == "learned",
         }
         options |= {f"{side}_{name}": value for name, value in (sizes | form).items()}
-    if spec.mixer != "attention":
+    if spec.mixer != STOCK:
         options["aan_mixer"] = spec.mixer
-    if spec.mixer in ("average", "decay"):
+    if "aan_gate" in mixer_kind(spec.mixer).options:
         options |= {"aan_gate": spec.gate, "aan_ffn": bool(spec.mixer_ffn_dim)}
     return argparse.Namespace(**options)

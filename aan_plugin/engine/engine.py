@@ -1,173 +1,162 @@
-"""The engine's front: checks requests, sizes the workspace, and backs off when memory runs out."""
+"""The engine's front: checks requests, groups them by length, and backs off when memory runs out."""
 
 import logging
-import threading
-from collections.abc import Callable, Mapping, Sequence
+import os
+import weakref
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from aan_plugin.engine.batch import Job, Lane
 from aan_plugin.engine.kernels import choose_kernels
-from aan_plugin.engine.kernels.reference import TorchKernels
+from aan_plugin.engine.kernels.contract import Kernels
+from aan_plugin.engine.scheduler import BatchTooLarge, Load, Scheduler
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions, require_count
 from aan_plugin.engine.search_state import Shape
 from aan_plugin.engine.spec import ModelSpec
 from aan_plugin.engine.weights import Weights
-from aan_plugin.engine.workspace import Workspace
-from aan_plugin.errors import InputError
+from aan_plugin.engine.workspace import ScoringWorkspace, SearchWorkspace, Sentence, Workspace
+from aan_plugin.errors import InputError, OptionError
 
 logger = logging.getLogger(__name__)
 
 _SMALLEST_ROOM = 64  # room grows by doubling from here, so that few workspaces serve all lengths
 _TYPICAL_SOURCE = 256  # longer sentences get fewer slots
 
+_engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()
+
 
 class Engine:
-    """Beam search and scoring with one model. Calls from several threads take turns.
+    """Beam search and scoring with one model. The sentences of concurrent calls share batches.
 
     Args:
         spec: the model's sizes and options.
-        weights: its tensors, by fairseq's names. Build a new engine after changing them.
-        device: "cpu", "cuda" or "cuda:N".
+        weights: its numpy arrays or torch tensors, by fairseq's names. Build a new engine after changing them.
+        device: "cpu", "cuda", "cuda:N" or a torch device.
         precision: "fp32", "fp16", "bf16", "int8" (CPU only), or "auto" for the fastest on the device.
-        threads: how many CPU threads to use; by default, as many as torch does.
+        threads: how many CPU threads to use; by default, one for each core that the process may use.
         kernels: overrides the three before it.
     """
 
     def __init__(
         self,
         spec: ModelSpec,
-        weights: Mapping[str, Tensor],
-        device: str | torch.device = "cpu",
+        weights: Mapping[str, Any],
+        device: Any = "cpu",
         precision: str = "auto",
         threads: int | None = None,
-        kernels: TorchKernels | None = None,
+        kernels: Kernels | None = None,
     ) -> None:
         self.spec = spec
         self.kernels = kernels or choose_kernels(device, precision, threads)
         self.description = self.kernels.describe()
         with self.kernels.session():
             self._weights = Weights(spec, weights, self.kernels)
-        self._workspace: Workspace | None = None
+        self._scheduler = Scheduler(self.kernels, self._weights)
         self._reported_batches: set[int] = set()
-        self._lock = threading.Lock()
+        _engines.add(self)
 
     def search(
         self, requests: Sequence[Request], options: SearchOptions, batch_size: int | None = None
     ) -> list[list[Hypothesis]]:
-        """Return each request's best hypotheses, best first. ``batch_size`` sentences are in flight at a time."""
-        beam = min(options.beam, self.spec.decoder.vocabulary - 1)
-        options = replace(options, beam=beam, nbest=min(options.nbest, beam))
-        longest = self.spec.decoder.max_positions - 1
-        requests = [request._replace(max_len=min(request.max_len, longest)) for request in requests]
-        self._check(requests, options)
-        results: dict[int, list[Hypothesis]] = {}
-
-        def work(workspace: Workspace, group: list[int], slots: int) -> None:
-            workspace.decode([requests[i] for i in group], slots, lambda n, found: results.update({group[n]: found}))
-
-        self._in_groups(requests, options, batch_size, work, results)
-        return [results[i] for i in range(len(requests))]
+        """Return each request's best hypotheses, best first. ``batch_size`` of them are in flight at a time."""
+        beam, longest = min(options.beam, self.spec.decoder.vocabulary - 1), self.spec.decoder.max_positions - 1
+        sentences = [
+            Sentence(request.source, min(request.max_len, longest), request.shortlist, options.nbest)
+            for request in requests
+        ]
+        results = self._run(SearchWorkspace, sentences, replace(options, beam=beam, nbest=1), batch_size)
+        if not all(results):
+            raise InputError("the model gave no hypothesis a finite score; if it runs in fp16, try bf16 or fp32")
+        return results
 
     def score(
         self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]], batch_size: int | None = None
     ) -> list[np.ndarray]:
         """Return the log-probability of each token of each target. Sources and targets end with EOS."""
-        options = SearchOptions(beam=1, min_len=0)
-        requests = [Request(source, len(target) - 1) for source, target in zip(sources, targets, strict=True)]
-        self._check(requests, options)
         _check_ids("target", targets, self.spec.decoder.vocabulary, self.spec.decoder.max_positions)
-        results: dict[int, np.ndarray] = {}
+        pairs = zip(sources, targets, strict=True)
+        sentences = [Sentence(source, len(target) - 1, target=target) for source, target in pairs]
+        return self._run(ScoringWorkspace, sentences, SearchOptions(beam=1, min_len=0), batch_size)
 
-        def work(workspace: Workspace, group: list[int], slots: int) -> None:
-            group = sorted(group, key=lambda i: -len(targets[i]))
-            for batch in (group[start : start + slots] for start in range(0, len(group), slots)):
-                found = workspace.score([requests[i] for i in batch], [np.asarray(targets[i]) for i in batch])
-                results.update(zip(batch, found, strict=True))
-
-        self._in_groups(requests, options, batch_size, work, results)
-        return [results[i] for i in range(len(requests))]
+    def load(self) -> Load:
+        """How many sentences, of all calls, are waiting and in flight."""
+        return self._scheduler.load()
 
     def state_bytes(self, beam: int, length: int) -> int:
         """The memory that decoder self-attention needs for one sentence of ``length`` output tokens."""
-        decoder = self.spec.decoder
-        per_channel = 2 * length * self.kernels.memory_dtype.itemsize if self.spec.mixer == "attention" else 2 * 4
-        return decoder.layers * beam * decoder.dim * per_channel
+        return beam * sum(layer.mixer.state_bytes(self.kernels, length) for layer in self._weights.decoder_layers)
 
-    def _check(self, requests: Sequence[Request], options: SearchOptions) -> None:
-        encoder, vocabulary = self.spec.encoder, self.spec.decoder.vocabulary
-        _check_ids("source", [request.source for request in requests], encoder.vocabulary, encoder.max_positions)
-        if any(request.max_len < options.min_len for request in requests):
-            raise InputError("the length limit is below --min-len; raise --max-len-b")
-        if any(request.shortlist is not None for request in requests):
-            if len({np.shape(request.shortlist) for request in requests}) > 1:  # type: ignore[arg-type]
-                raise InputError("all the shortlists of one search must have one size")
-            lists = np.array([request.shortlist for request in requests])
-            if (
-                lists[0, :4].size < 4
-                or (lists[:, :4] != range(4)).any()
-                or lists.min() < 0
-                or lists.max() >= vocabulary
-            ):
-                raise InputError("a shortlist must start 0, 1, 2, 3 and hold ids of the target vocabulary")
-
-    def _in_groups(
-        self,
-        requests: Sequence[Request],
-        options: SearchOptions,
-        batch_size: int | None,
-        work: Callable[[Workspace, list[int], int], None],
-        results: Mapping[int, object],
-    ) -> None:
-        """Call ``work`` until every request has a result. The longest go first, so that the batch empties together."""
+    def _run(
+        self, workspace: type[Workspace], sentences: list[Sentence], options: SearchOptions, batch_size: int | None
+    ) -> list[Any]:
+        """The longest sentences go first, so that the batch empties together."""
         if batch_size is None:
             batch_size = max(1, self.kernels.batch_rows // options.beam)
-        require_count("--batch-size", batch_size, 1)
-        pending = sorted(range(len(requests)), key=lambda i: -len(requests[i].source))
-        most_slots = batch_size  # lower only for a group that has run out of memory: the next may need less
-        with self._lock, self.kernels.session():
-            while pending:
-                room, group = _room(len(requests[pending[0]].source)), pending
-                slots = most_slots
-                if room > _TYPICAL_SOURCE:
-                    slots = min(slots, max(1, batch_size * _TYPICAL_SOURCE // room))
-                    group = [i for i in pending if _room(len(requests[i].source)) == room]
-                slots = min(slots, len(group))
-                shortlist = requests[0].shortlist
-                positions = _room(max(requests[i].max_len for i in group) + 1)
-                shape = Shape(slots, room, positions, 0 if shortlist is None else len(shortlist))
-                try:
-                    work(self._workspace_for(shape, options, most_slots), group, slots)
-                    most_slots = batch_size
-                except (MemoryError, RuntimeError) as error:
-                    self._workspace = None
-                    if not _out_of_memory(error):
-                        raise
-                    if slots == 1:
-                        raise InputError("out of memory on one sentence; lower --beam or the length limit") from None
-                    most_slots = slots // 2
-                    if most_slots not in self._reported_batches:
-                        self._reported_batches.add(most_slots)
-                        logger.warning("out of memory at %d sentences a batch; going on with %d", slots, most_slots)
-                pending = [i for i in pending if i not in results]
+        require_count("batch_size", batch_size, 1)
+        self._check(sentences, options)
+        shortlist = 0 if not sentences or sentences[0].shortlist is None else len(sentences[0].shortlist)
+        longest_first = sorted(range(len(sentences)), key=lambda i: -len(sentences[i].source))
+        results: dict[int, Any] = {}
+        for long_source, group in groupby(longest_first, key=lambda i: _unusual_room(len(sentences[i].source))):
+            slots = max(1, batch_size * _TYPICAL_SOURCE // long_source) if long_source else batch_size
+            lane = Lane(workspace, options, shortlist, long_source, None)
+            results |= self._run_group(lane, {i: sentences[i] for i in group}, slots)
+        return [results[i] for i in range(len(sentences))]
 
-    def _workspace_for(self, need: Shape, options: SearchOptions, most_slots: int) -> Workspace:
-        old = self._workspace
-        if old is not None and old.options == options and old.shape.shortlist == need.shortlist:
-            if all(have >= wanted for have, wanted in zip(old.shape, need, strict=True)):
-                return old
-            if max(old.shape.source, need.source) <= _TYPICAL_SOURCE:
-                need = Shape(*map(max, old.shape, need))
-        slots = max(need.slots, min(1 << (need.slots - 1).bit_length(), most_slots))
-        self._workspace = old = None  # its memory is free before the new one asks for any
-        self._workspace = Workspace(self.kernels, self._weights, need._replace(slots=slots), options)
-        return self._workspace
+    def _run_group(self, lane: Lane, pending: dict[int, Sentence], batch_size: int) -> dict[int, Any]:
+        """Halves the batch until memory suffices. That holds for this group alone: the next may need less."""
+        results: dict[int, Any] = {}
+        while pending:
+            numbers, sentences = list(pending), list(pending.values())
+            source, positions = len(sentences[0].source), max(sentence.max_len for sentence in sentences) + 1
+            need = Shape(min(batch_size, len(sentences)), _room(source), _room(positions), lane.shortlist)
+            job = Job(lane, sentences, need, batch_size)
+            self._scheduler.run(job)
+            for index, result in job.results.items():
+                results[numbers[index]] = result
+                del pending[numbers[index]]
+            if isinstance(job.error, BatchTooLarge):
+                lane = lane._replace(most_slots=self._halved(job.error.slots))
+            elif job.error is not None:
+                raise job.error
+        return results
+
+    def _halved(self, slots: int) -> int:
+        if slots == 1:
+            raise OptionError("out of memory on one sentence; lower `beam` or the length limit")
+        if slots not in self._reported_batches:
+            self._reported_batches.add(slots)
+            logger.warning("out of memory at %d sentences a batch; going on with %d", slots, slots // 2)
+        return slots // 2
+
+    def _check(self, sentences: Sequence[Sentence], options: SearchOptions) -> None:
+        encoder = self.spec.encoder
+        _check_ids("source", [sentence.source for sentence in sentences], encoder.vocabulary, encoder.max_positions)
+        if any(sentence.max_len < options.min_len for sentence in sentences):
+            raise OptionError("the length limit is below `min_len`; raise `max_len_b`")
+        if any(sentence.shortlist is not None for sentence in sentences):
+            _check_shortlists([sentence.shortlist for sentence in sentences], self.spec.decoder.vocabulary)
+
+
+def _forget_other_threads() -> None:
+    """A forked child has only the thread that forked. The others' jobs, locks and half-taken steps must go."""
+    for engine in _engines:
+        engine._scheduler = Scheduler(engine.kernels, engine._weights)
+
+
+os.register_at_fork(after_in_child=_forget_other_threads)
 
 
 def _room(length: int) -> int:
     return max(_SMALLEST_ROOM, 1 << (length - 1).bit_length())
+
+
+def _unusual_room(length: int) -> int:
+    return _room(length) if length > _TYPICAL_SOURCE else 0
 
 
 def _check_ids(side: str, sentences: Sequence[Sequence[int] | np.ndarray], vocabulary: int, positions: int) -> None:
@@ -179,6 +168,10 @@ def _check_ids(side: str, sentences: Sequence[Sequence[int] | np.ndarray], vocab
         raise InputError(f"a {side} id is outside the model's vocabulary of {vocabulary}")
 
 
-def _out_of_memory(error: Exception) -> bool:
-    words = ("out of memory", "can't allocate memory", "ALLOC_FAILED")
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(word in str(error) for word in words)
+def _check_shortlists(shortlists: list[Any], vocabulary: int) -> None:
+    if len({np.shape(ids) for ids in shortlists}) > 1:
+        raise InputError("all the shortlists of one search must have one size")
+    lists = np.array(shortlists)
+    starts_with_specials = lists.shape[1] >= 4 and (lists[:, :4] == range(4)).all()
+    if not starts_with_specials or lists.min() < 0 or lists.max() >= vocabulary:
+        raise InputError("a shortlist must start 0, 1, 2, 3 and hold ids of the target vocabulary")

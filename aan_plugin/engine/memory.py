@@ -1,15 +1,17 @@
-"""Large zeroed buffers on the CPU, straight from the system: a page costs nothing until it is written."""
+"""Zeroed buffers on the CPU. Large ones come straight from the system: a page costs nothing until it is written."""
 
 import contextlib
+import math
 import mmap
 
-import torch
-from torch import Tensor
+import numpy as np
+from numpy.typing import DTypeLike
 
 HUGE_PAGE = 2 << 20
+_CACHE_LINE = 64
 
 
-def mapped_zeros(size: int, huge_pages: bool = False) -> Tensor:
+def mapped_zeros(size: int, huge_pages: bool = False) -> np.ndarray:
     """That many bytes. Huge pages suit what every step streams through, where the system has them."""
     try:
         memory = mmap.mmap(-1, size + HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
@@ -17,5 +19,16 @@ def mapped_zeros(size: int, huge_pages: bool = False) -> Tensor:
         raise MemoryError from None
     with contextlib.suppress(AttributeError, OSError):
         memory.madvise(mmap.MADV_HUGEPAGE if huge_pages else mmap.MADV_NOHUGEPAGE)
-    block = torch.frombuffer(memory, dtype=torch.uint8)
-    return block[-block.data_ptr() % HUGE_PAGE :][:size]
+    return _aligned(np.frombuffer(memory, np.uint8), HUGE_PAGE)[:size]
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """They start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size >= HUGE_PAGE:
+        return mapped_zeros(size).view(dtype).reshape(shape)
+    return _aligned(np.zeros(size + _CACHE_LINE, np.uint8), _CACHE_LINE)[:size].view(dtype).reshape(shape)
+
+
+def _aligned(block: np.ndarray, boundary: int) -> np.ndarray:
+    return block[-block.ctypes.data % boundary :]

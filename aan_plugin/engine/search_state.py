@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from aan_plugin.engine.kernels.contract import Array, Holds, Kernels
 from aan_plugin.engine.search import SearchOptions
 from aan_plugin.engine.spec import EOS
 
-STEP, LIMIT, SOURCE_LENGTH, KEPT, DONE = range(5)  # the columns of SearchState.status
+STATUS_COLUMNS = 5
+STEP, LIMIT, SOURCE_LENGTH, KEPT, DONE = range(STATUS_COLUMNS)
 
 
 class Shape(NamedTuple):
@@ -27,14 +28,14 @@ class RowIndex(NamedTuple):
     (``read``; -1 at the first step) and writes its own in the other (``write``), so reordering beams moves nothing.
     """
 
-    token: Tensor
-    position: Tensor
-    read: Tensor
-    write: Tensor
+    token: Array
+    position: Array
+    read: Array
+    write: Array
 
 
 class SearchState:
-    """The tensors are int32 or fp32. There is one slot more than asked for: the idle one, which pads a batch.
+    """The buffers are int32 or fp32. There is one slot more than asked for: the idle one, which pads a batch.
 
     Attributes:
         status: slot x 5; see the column names above.
@@ -47,21 +48,23 @@ class SearchState:
         active: the slots that a step works on.
     """
 
-    def __init__(self, shape: Shape, options: SearchOptions, looks_back: bool, device: torch.device) -> None:
-        def ints(*size: int) -> Tensor:
-            return torch.zeros(size, dtype=torch.int32, device=device)
-
+    def __init__(self, kernels: Kernels, shape: Shape, options: SearchOptions, looks_back: bool) -> None:
         slots, beam = shape.slots + 1, options.beam
         self.shape, self.options, self.beam, self.idle = shape, options, beam, shape.slots
-        self.status = ints(slots, 5)
+        self.cells, self.state_rows = slots * shape.positions * beam, slots * 2 * beam
+
+        self.status = kernels.zeros(Holds.INT32, slots, STATUS_COLUMNS)
         self.status[:, SOURCE_LENGTH] = self.status[:, DONE] = 1
-        self.tokens = ints(slots, shape.positions, beam).fill_(EOS)
-        self.parents = ints(slots, shape.positions, beam)
-        self.scores = ints(slots, shape.positions, beam).float()
-        self.scores[:, 0, 1:] = -torch.inf
-        self.state_rows = slots * 2 * beam
-        self.lineage = ints(self.state_rows, shape.positions) if looks_back or options.no_repeat_ngram_size else None
-        self.kept_at = ints(slots, beam, 2)
-        self.kept_scores = ints(slots, beam, 2).float()
-        self.penalties = torch.from_numpy(options.penalties(shape.positions)).to(device, torch.float32)
-        self.active = ints(shape.slots).fill_(self.idle)
+        self.tokens = kernels.zeros(Holds.INT32, slots, shape.positions, beam)
+        self.parents = kernels.zeros(Holds.INT32, slots, shape.positions, beam)
+        self.scores = kernels.zeros(Holds.FP32, slots, shape.positions, beam)
+        # Position 0 is never written again: every sentence starts from EOS, with one live beam.
+        self.tokens[:, 0] = EOS
+        self.scores[:, 0, 1:] = -np.inf
+
+        needs_lineage = looks_back or options.no_repeat_ngram_size
+        self.lineage = kernels.zeros(Holds.INT32, self.state_rows, shape.positions) if needs_lineage else None
+        self.kept_at = kernels.zeros(Holds.INT32, slots, beam, 2)
+        self.kept_scores = kernels.zeros(Holds.FP32, slots, beam, 2)
+        self.penalties = kernels.upload(options.penalties(shape.positions).astype(np.float32))
+        self.active = kernels.upload(np.full(shape.slots, self.idle, np.int32))

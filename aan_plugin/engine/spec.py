@@ -4,14 +4,14 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from aan_plugin.errors import InputError
+from aan_plugin.mixers import mixer_kind
 
 BOS, PAD, EOS, UNK = range(4)
 FIRST_POSITION = 2  # fairseq numbers positions from its padding id plus one
 
 ACTIVATIONS = ("linear", "relu", "relu_squared", "gelu", "gelu_accurate", "tanh")
-MIXERS = ("average", "decay", "ssru", "attention")
 POSITIONS = ("sinusoidal", "learned", "none")
-_CHOICES = {"activation": ACTIVATIONS, "mixer": MIXERS, "positions": POSITIONS}
+_CHOICES = {"activation": ACTIVATIONS, "positions": POSITIONS}
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -57,7 +57,8 @@ class ModelSpec:
 
     def __post_init__(self) -> None:
         _check_fields(self)
-        if self.mixer in ("ssru", "attention") and (self.gate or self.mixer_ffn_dim):
+        options = mixer_kind(self.mixer).options
+        if (self.gate and "aan_gate" not in options) or (self.mixer_ffn_dim and "aan_ffn" not in options):
             raise ValueError(f"the mixer {self.mixer} has no gate or FFN")
 
     def to_dict(self) -> dict[str, Any]:
@@ -77,38 +78,34 @@ class ModelSpec:
             if stack.positions == "learned":
                 shapes[f"{side}.embed_positions.weight"] = (stack.max_positions + FIRST_POSITION, d)
             if stack.embed_norm:
-                shapes |= _affine(f"{side}.layernorm_embedding", d)
+                shapes |= affine_shapes(f"{side}.layernorm_embedding", d)
             if stack.final_norm:
-                shapes |= _affine(f"{side}.layer_norm", d)
-            layer = _affine("fc1", stack.ffn_dim, d) | _affine("fc2", d, stack.ffn_dim)
-            layer |= _affine("self_attn_layer_norm", d) | _affine("final_layer_norm", d)
+                shapes |= affine_shapes(f"{side}.layer_norm", d)
+            layer = affine_shapes("fc1", stack.ffn_dim, d) | affine_shapes("fc2", d, stack.ffn_dim)
+            layer |= affine_shapes("self_attn_layer_norm", d) | affine_shapes("final_layer_norm", d)
             if side == "encoder":
-                layer |= _attention("self_attn", d, d)
+                layer |= _under("self_attn", attention_shapes(d, d))
             else:
-                layer |= self._mixer_shapes()
-                layer |= _attention("encoder_attn", d, self.encoder.dim) | _affine("encoder_attn_layer_norm", d)
-            shapes |= {f"{side}.layers.{i}.{name}": size for i in range(stack.layers) for name, size in layer.items()}
+                layer |= _under("self_attn", mixer_kind(self.mixer).engine_class().shapes(self))
+                layer |= _under("encoder_attn", attention_shapes(d, self.encoder.dim))
+                layer |= affine_shapes("encoder_attn_layer_norm", d)
+            for i in range(stack.layers):
+                shapes |= _under(f"{side}.layers.{i}", layer)
         return shapes
 
-    def _mixer_shapes(self) -> Shapes:
-        d, inner = self.decoder.dim, self.mixer_ffn_dim
-        if self.mixer == "attention":
-            return _attention("self_attn", d, d)
-        if self.mixer == "ssru":
-            return _affine("self_attn.forget", d, d) | {"self_attn.value.weight": (d, d)}
-        shapes: Shapes = {"self_attn.decay": (d,)} if self.mixer == "decay" else {}
-        if inner:
-            shapes |= _affine("self_attn.fc1", inner, d) | _affine("self_attn.fc2", d, inner)
-        return shapes | (_affine("self_attn.gate", 2 * d, 2 * d) if self.gate else {})
 
-
-def _affine(name: str, *shape: int) -> Shapes:
+def affine_shapes(name: str, *shape: int) -> Shapes:
+    """Of a linear layer (outputs, inputs) or a norm (width)."""
     return {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
 
 
-def _attention(name: str, dim: int, memory_dim: int) -> Shapes:
-    inputs = {"q": dim, "k": memory_dim, "v": memory_dim, "out": dim}
-    return {key: size for part, n in inputs.items() for key, size in _affine(f"{name}.{part}_proj", dim, n).items()}
+def attention_shapes(dim: int, memory_dim: int) -> Shapes:
+    inputs = {"q_proj": dim, "k_proj": memory_dim, "v_proj": memory_dim, "out_proj": dim}
+    return {key: size for name, width in inputs.items() for key, size in affine_shapes(name, dim, width).items()}
+
+
+def _under(prefix: str, shapes: Shapes) -> Shapes:
+    return {f"{prefix}.{name}": shape for name, shape in shapes.items()}
 
 
 def _check_fields(spec: Any) -> None:

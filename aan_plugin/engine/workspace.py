@@ -1,155 +1,183 @@
-"""Continuous batching: sentences enter free slots, step together whatever their positions, and leave as they end."""
+"""The buffers and recorded passes for some slots: sentences enter, step together whatever their positions, and end."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from aan_plugin.engine.kernels.reference import TorchKernels
+from aan_plugin.engine.kernels.contract import Holds, Kernels
 from aan_plugin.engine.network import Decoder, Encoder
-from aan_plugin.engine.search import Hypothesis, Request, SearchOptions
-from aan_plugin.engine.search_state import DONE, KEPT, LIMIT, SOURCE_LENGTH, STEP, SearchState, Shape
-from aan_plugin.engine.spec import PAD
+from aan_plugin.engine.search import Hypothesis, SearchOptions
+from aan_plugin.engine.search_state import DONE, KEPT, LIMIT, SOURCE_LENGTH, STATUS_COLUMNS, STEP, SearchState, Shape
 from aan_plugin.engine.weights import Weights
-from aan_plugin.errors import InputError
 
 # An encoder pass up to this size costs little beside its launches, so it is recorded too.
 _RECORDED_TOKENS, _RECORDED_SENTENCES = 256, 4
+# Newcomers and Ctrl-C are seen only between calls to the kernels, so a wide batch takes fewer steps in one.
+_NARROW_BATCH, _NARROW_STEPS, _WIDE_STEPS = 8, 16, 4
 
 
-class Workspace:
-    """A search, the buffers of both passes, and their recordings. Reused from call to call."""
+class Sentence(NamedTuple):
+    """A slot's work: the ``nbest`` translations of ``source``, or the scores of ``target``."""
 
-    def __init__(self, kernels: TorchKernels, weights: Weights, shape: Shape, options: SearchOptions) -> None:
-        self.kernels, self.shape, self.options = kernels, shape, options
-        self.search = SearchState(shape, options, weights.spec.mixer == "attention", kernels.device)
-        self.encoder = Encoder(kernels, weights, self.search)
+    source: Sequence[int] | np.ndarray
+    max_len: int
+    shortlist: np.ndarray | None = None
+    nbest: int = 1
+    target: Sequence[int] | np.ndarray = ()
+
+
+class Workspace(ABC):
+    """Reused from call to call. A slot is emptied by leaving it out of ``step``."""
+
+    def __init__(self, kernels: Kernels, weights: Weights, shape: Shape, options: SearchOptions) -> None:
+        self.kernels, self.weights, self.shape = kernels, weights, shape
+        looks_back = any(layer.mixer.looks_back for layer in weights.decoder_layers)
+        self.search = SearchState(kernels, shape, options, looks_back)
+        self.encoder = Encoder(kernels, weights, shape)
         self.decoder = Decoder(kernels, weights, self.search, self.encoder.memory)
+        self.sentences: dict[int, Sentence] = {}  # by slot
+        # Recordings never refer to self: a cycle would keep the buffers after the workspace is dropped.
         self._steps: dict[int, Callable[[], None]] = {}
         self._encodings: dict[tuple[int, int], Callable[[], None]] = {}
 
-    def decode(self, requests: Sequence[Request], slots: int, deliver: Callable[[int, list[Hypothesis]], None]) -> None:
-        """Decode in the given order, at most ``slots`` at once, and deliver each result with its request's index."""
-        owner = np.full(slots, -1)
-        admitted = 0
-        refill = max(1, slots // 8)  # the encoder is wasteful on fewer
-        while True:
-            free = np.flatnonzero(owner < 0)[: len(requests) - admitted]
-            if len(free) and len(free) >= min(refill, len(requests) - admitted):
-                owner[free] = np.arange(admitted, admitted + len(free))
-                self._admit(requests[admitted : admitted + len(free)], free)
-                admitted += len(free)
-            active = np.flatnonzero(owner >= 0)
-            if not len(active):
-                return
-            step = self._activate(active)
-            ended = active[:0]
-            while not len(ended):
-                step()
-                status = self.search.status.cpu().numpy()
-                ended = active[status[active, DONE] > 0]
-            for index, found in zip(owner[ended].tolist(), self._collect(ended, status[ended]), strict=True):
-                deliver(index, found)
-            owner[ended] = -1
+    @abstractmethod
+    def step(self, slots: np.ndarray) -> dict[int, Any]:
+        """Take these slots one or more positions on. Returns the result of each that has ended."""
 
-    def score(self, sources: Sequence[Request], targets: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """The log-probability of each token of each target. Needs a beam of 1, and the longest target first."""
-        search, count = self.search, len(targets)
-        lengths = np.array([len(target) for target in targets])
-        padded = np.full((count, lengths[0]), PAD, np.int32)
-        padded[np.arange(lengths[0]) < lengths[:, None]] = np.concatenate(targets)
-        forced = self._upload(padded)
-        self._admit(sources, np.arange(count))
-        search.active[:count] = torch.arange(count)
-        search.tokens[:count, 1 : lengths[0], 0] = forced[:, :-1]
-        scores = torch.zeros_like(forced, dtype=torch.float32)
-        logits = self.decoder.zeros(count, self.decoder.output.outputs)
-        for position in range(lengths[0]):
-            n = int((lengths > position).sum())
-            search.status[:n, STEP] = position
-            self.kernels.linear(logits[:n], self.decoder.features(n), self.decoder.output, "linear")
-            lprobs = logits[:n].log_softmax(1, dtype=torch.float32)
-            scores[:n, position] = lprobs.gather(1, forced[:n, position, None].long())[:, 0]
-        return [row[:length] for row, length in zip(scores.cpu().numpy(), lengths, strict=True)]
+    @abstractmethod
+    def _record_step(self, width: int) -> Callable[[], None]: ...
 
-    def _upload(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.kernels.device)
-
-    def _admit(self, requests: Sequence[Request], slots: np.ndarray) -> None:
-        lengths = np.array([len(request.source) for request in requests])
-        status = np.zeros((len(slots), 5), np.int32)
-        status[:, LIMIT], status[:, SOURCE_LENGTH] = [request.max_len for request in requests], lengths
-        self.search.status[self._upload(slots)] = self._upload(status)
+    def admit(self, sentences: Sequence[Sentence], slots: np.ndarray) -> None:
+        """Put each sentence in its slot, and encode them. ``slots`` is int32."""
+        kernels = self.kernels
+        self.sentences.update(zip(slots.tolist(), sentences, strict=True))
+        lengths = np.array([len(sentence.source) for sentence in sentences])
+        status = np.zeros((len(slots), STATUS_COLUMNS), np.int32)
+        status[:, LIMIT], status[:, SOURCE_LENGTH] = [sentence.max_len for sentence in sentences], lengths
+        self.search.status[kernels.upload(slots)] = kernels.upload(status)
         if self.decoder.shortlists is not None:
-            ids = np.array([request.shortlist for request in requests], np.int32)
-            self.kernels.select(self.decoder.shortlists, self._upload(slots.astype(np.int32)), self._upload(ids))
+            ids = np.array([sentence.shortlist for sentence in sentences], np.int32)
+            kernels.select(self.decoder.shortlists, self.weights.output, kernels.upload(slots), kernels.upload(ids))
+
         ends, start = lengths.cumsum(), 0
-        while start < len(requests):
-            stop = int(np.searchsorted(ends, ends[start] - lengths[start] + self.encoder.capacity, "right"))
-            self._encode(requests[start:stop], slots[start:stop], lengths[start:stop])
+        while start < len(sentences):
+            tokens_before = ends[start] - lengths[start]
+            stop = int(np.searchsorted(ends, tokens_before + self.encoder.capacity, "right"))
+            self._encode(sentences[start:stop], slots[start:stop], lengths[start:stop])
             start = stop
 
-    def _encode(self, requests: Sequence[Request], slots: np.ndarray, lengths: np.ndarray) -> None:
+    def _encode(self, sentences: Sequence[Sentence], slots: np.ndarray, lengths: np.ndarray) -> None:
+        kernels, encoder = self.kernels, self.encoder
         total, starts = int(lengths.sum()), lengths.cumsum() - lengths
-        size = tokens, sentences = self.kernels.bucket(total), self.kernels.bucket(len(slots))
-        recorded = tokens <= _RECORDED_TOKENS and sentences <= _RECORDED_SENTENCES
-        if not recorded:
-            tokens, sentences = total, len(slots)
-        inputs = np.zeros((3, tokens), np.int32)
-        inputs[0, :total] = np.concatenate([request.source for request in requests])
-        inputs[1, :total] = np.arange(total) - starts.repeat(lengths)
-        inputs[2, :total] = inputs[1, :total] + slots.repeat(lengths) * self.shape.source
-        inputs[2, total:] = self.search.idle * self.shape.source
-        segments = np.zeros((sentences, 4), np.int32)
-        segments[: len(slots)] = np.stack([starts, lengths, starts, lengths], 1)
-        self.encoder.inputs[:, :tokens] = torch.from_numpy(inputs)
-        self.encoder.segments[:sentences] = torch.from_numpy(segments)
-        if not recorded:
-            self.kernels.run(lambda: self.encoder.encode(tokens, sentences))
-            return
-        if size not in self._encodings:
-            encoder = self.encoder  # not self: a cycle would keep the buffers after the workspace is dropped
-            self._encodings[size] = self.kernels.record(lambda: encoder.encode(*size))
-        self._encodings[size]()
+        tokens, count = kernels.bucket(total), kernels.bucket(len(slots))
+        is_recorded = tokens <= _RECORDED_TOKENS and count <= _RECORDED_SENTENCES
+        if not is_recorded:
+            tokens, count = total, len(slots)
 
-    def _activate(self, slots: np.ndarray) -> Callable[[], None]:
-        """Make these the active slots, and return what takes them one or more steps on."""
+        ids, positions, destinations = inputs = np.zeros((3, tokens), np.int32)
+        ids[:total] = np.concatenate([sentence.source for sentence in sentences])
+        positions[:total] = np.arange(total) - starts.repeat(lengths)
+        destinations[:total] = slots.repeat(lengths).astype(np.int64) * self.shape.source + positions[:total]
+        destinations[total:] = self.search.idle * self.shape.source
+        segments = np.zeros((count, 4), np.int32)
+        segments[: len(slots)] = np.array([starts, lengths, starts, lengths]).T
+        encoder.inputs[:, :tokens] = kernels.upload(inputs)
+        encoder.segments[:count] = kernels.upload(segments)
+
+        work = partial(encoder.encode, tokens, count)
+        if not is_recorded:
+            kernels.run(work)
+            return
+        if (tokens, count) not in self._encodings:
+            self._encodings[tokens, count] = kernels.record(work)
+        self._encodings[tokens, count]()
+
+    def _run_decoder(self, slots: np.ndarray) -> None:
+        """Make these the active slots, and replay the step that was recorded for as many."""
+        search = self.search
         width = min(self.kernels.bucket(len(slots)), self.shape.slots)
         if width not in self._steps:
-            self.search.active.fill_(self.search.idle)  # recording may take a trial step
-            decoder = self.decoder
-            self._steps[width] = self.kernels.record(lambda: decoder.step(width), repeat=True)
-        padded = np.full(width, self.search.idle, np.int32)
+            search.active[:] = search.idle  # recording may take a trial step
+            self._steps[width] = self._record_step(width)
+        padded = np.full(width, search.idle, np.int32)
         padded[: len(slots)] = slots
-        self.search.active[:width] = torch.from_numpy(padded)
-        return self._steps[width]
+        search.active[:width] = self.kernels.upload(padded)
+        self._steps[width]()
 
-    def _collect(self, slots: np.ndarray, status: np.ndarray) -> list[list[Hypothesis]]:
-        search, kept = self.search, status[:, KEPT]
-        if not kept.all():
-            raise InputError("the model gave no hypothesis a finite score; if it runs in fp16, try bf16 or fp32")
-        size = (len(slots), search.beam, int(status[:, STEP].max()) + 1)
-        tokens, sums = self.decoder.zeros(*size, dtype=torch.int32), self.decoder.zeros(*size, dtype=torch.float32)
-        on_device = self._upload(slots.astype(np.int32))
-        self.kernels.backtrack(tokens, sums, search, on_device)
-        ids, steps = tokens.cpu().numpy(), np.diff(sums.cpu().numpy(), prepend=np.float32(0))
-        scores = search.kept_scores[on_device, :, 1].cpu().numpy()
-        ends = search.kept_at[on_device, :, 0].cpu().numpy()
-        ranks = np.where(np.arange(search.beam) < kept[:, None], -scores, np.inf).argsort(1, kind="stable")
-        return [
-            [
-                Hypothesis(ids[i, j, : end[j] + 1], score[j], steps[i, j, : end[j] + 1], end[j] == limit)
-                for j in best[:n]
-            ]
-            for i, (best, n, end, score, limit) in enumerate(
-                zip(
-                    ranks[:, : self.options.nbest].tolist(),
-                    kept.tolist(),
-                    ends.tolist(),
-                    scores.tolist(),
-                    status[:, LIMIT].tolist(),
-                    strict=True,
+
+class SearchWorkspace(Workspace):
+    def step(self, slots: np.ndarray) -> dict[int, list[Hypothesis]]:
+        """A result is empty if no hypothesis had a finite score."""
+        self._run_decoder(slots)
+        status = self.kernels.download(self.search.status)
+        ended = slots[status[slots, DONE] > 0]
+        return self._collect(ended, status[ended]) if len(ended) else {}
+
+    def _record_step(self, width: int) -> Callable[[], None]:
+        most_steps = _NARROW_STEPS if width <= _NARROW_BATCH else _WIDE_STEPS
+        return self.kernels.record(partial(self.decoder.extend, width), most_steps)
+
+    def _collect(self, slots: np.ndarray, status: np.ndarray) -> dict[int, list[Hypothesis]]:
+        kernels, search = self.kernels, self.search
+        size = len(slots), search.beam, int(status[:, STEP].max()) + 1
+        tokens, sums, on_device = (
+            kernels.zeros(Holds.INT32, *size),
+            kernels.zeros(Holds.FP32, *size),
+            kernels.upload(slots),
+        )
+        kernels.backtrack(tokens, sums, search, on_device)
+
+        # All four are slot x finished hypothesis, and the first two then x position.
+        tokens, sums = kernels.download(tokens), kernels.download(sums)
+        scores = kernels.download(search.kept_scores[on_device, :, 1]).tolist()
+        last_steps = kernels.download(search.kept_at[on_device, :, 0]).tolist()
+        token_scores = sums.copy()
+        token_scores[:, :, 1:] -= sums[:, :, :-1]
+
+        results: dict[int, list[Hypothesis]] = {}
+        for i, (slot, kept) in enumerate(zip(slots.tolist(), status[:, KEPT].tolist(), strict=True)):
+            sentence, results[slot] = self.sentences.pop(slot), []
+            best_first = sorted(range(kept), key=scores[i].__getitem__, reverse=True)
+            for j in best_first[: sentence.nbest]:
+                length, is_cut = last_steps[i][j] + 1, last_steps[i][j] == sentence.max_len
+                results[slot].append(
+                    Hypothesis(tokens[i, j, :length], scores[i][j], token_scores[i, j, :length], is_cut)
                 )
-            )
-        ]
+        return results
+
+
+class ScoringWorkspace(Workspace):
+    """Feeds each slot its target, and notes each token's log-probability. The beam is 1."""
+
+    def __init__(self, kernels: Kernels, weights: Weights, shape: Shape, options: SearchOptions) -> None:
+        super().__init__(kernels, weights, shape, options)
+        self._logits = kernels.zeros(Holds.ACTIVATIONS, shape.slots, weights.output.outputs)
+        self._step_scores = kernels.zeros(Holds.FP32, shape.slots)
+        # These stay on the host, by slot.
+        self._positions, self._lengths = np.zeros((2, shape.slots), np.int32)
+        self._targets = np.zeros((shape.slots, shape.positions), np.int32)
+        self._scores = np.zeros((shape.slots, shape.positions), np.float32)
+
+    def admit(self, sentences: Sequence[Sentence], slots: np.ndarray) -> None:
+        super().admit(sentences, slots)
+        for slot, sentence in zip(slots, sentences, strict=True):
+            self._positions[slot], self._lengths[slot] = 0, len(sentence.target)
+            self._targets[slot, : len(sentence.target)] = sentence.target
+        self.search.tokens[self.kernels.upload(slots), 1:, 0] = self.kernels.upload(self._targets[slots, :-1])
+
+    def step(self, slots: np.ndarray) -> dict[int, np.ndarray]:
+        kernels, positions = self.kernels, self._positions[slots]
+        self.search.status[kernels.upload(slots), STEP] = kernels.upload(positions)
+        self._run_decoder(slots)
+        scores, logits = self._step_scores[: len(slots)], self._logits[: len(slots)]
+        kernels.log_probabilities(scores, logits, kernels.upload(self._targets[slots, positions]))
+        self._scores[slots, positions] = kernels.download(scores)
+        self._positions[slots] += 1
+        ended = slots[positions + 1 == self._lengths[slots]]
+        return {slot: self._scores[slot, : self._lengths[slot]].copy() for slot in ended.tolist()}
+
+    def _record_step(self, width: int) -> Callable[[], None]:
+        return self.kernels.record(partial(self.decoder.predict, self._logits, width))

@@ -7,7 +7,8 @@ from fairseq.models import transformer
 from fairseq.modules import LearnedPositionalEmbedding, SinusoidalPositionalEmbedding, transformer_layer
 from torch import Tensor, nn
 
-from aan_plugin.engine.kernels.reference import ACTIVATE, NORM_EPSILON
+from aan_plugin.engine.kernels.contract import NORM_EPSILON
+from aan_plugin.engine.kernels.torch_common import ACTIVATE
 from aan_plugin.engine.spec import BOS, EOS, FIRST_POSITION, PAD, UNK, ModelSpec, StackSpec, Unsupported
 from aan_plugin.models.transformer import AANDecoder, AANDecoderLayer
 

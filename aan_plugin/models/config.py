@@ -8,10 +8,10 @@ from fairseq.models.transformer import TransformerConfig
 from omegaconf import DictConfig, OmegaConf
 
 from aan_plugin.errors import InputError
+from aan_plugin.mixers import AAN_MIXERS, mixer_kind
 
-MIXERS = ("average", "decay", "ssru")
 AVERAGE_FORMS = ("cumsum", "mask")
-OPTIONS = ("aan_mixer", "aan_ffn", "aan_gate", "aan_average")
+OPTIONS: tuple[str, ...] = ("aan_mixer", "aan_ffn", "aan_gate", "aan_average")
 _GROUPS = ("encoder", "decoder", "quant_noise")
 
 
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     def add(flag: str, **settings: Any) -> None:
         parser.add_argument(flag, default=argparse.SUPPRESS, **settings)
 
-    add("--aan-mixer", choices=MIXERS, help="what replaces decoder self-attention (default: average, the paper's)")
+    add("--aan-mixer", choices=AAN_MIXERS, help="what replaces decoder self-attention (default: average, the paper's)")
     add("--aan-ffn", action="store_true", help="pass the mean through a feed-forward network, as in the paper")
     add("--no-aan-ffn", action="store_false", dest="aan_ffn", help="leave that network out, as the authors now advise")
     add("--no-aan-gate", action="store_false", dest="aan_gate", help="leave the input and forget gates out")
@@ -63,28 +63,29 @@ def resolve(args: argparse.Namespace, ffn: bool) -> None:
     problems = _problems(args)
     if problems:
         raise InputError("; ".join(problems))
-    if args.aan_mixer != "ssru":
-        args.aan_ffn = ffn if args.aan_ffn is None else args.aan_ffn
-        args.aan_gate = True if args.aan_gate is None else args.aan_gate
-    if args.aan_mixer == "average":
-        args.aan_average = args.aan_average or "cumsum"
+    defaults = {"aan_ffn": ffn, "aan_gate": True, "aan_average": "cumsum"}
+    for name in mixer_kind(args.aan_mixer).options:
+        if getattr(args, name) is None:
+            setattr(args, name, defaults[name])
 
 
 def _problems(args: argparse.Namespace) -> list[str]:
-    problems = []
-    if args.aan_mixer not in MIXERS:
-        problems.append(f"--aan-mixer must be one of {', '.join(MIXERS)}, not {args.aan_mixer!r}")
+    problems, applicable = [], OPTIONS
+    if args.aan_mixer in AAN_MIXERS:
+        applicable = mixer_kind(args.aan_mixer).options
+    else:
+        problems.append(f"--aan-mixer must be one of {', '.join(AAN_MIXERS)}, not {args.aan_mixer!r}")
     if args.aan_average not in (None, *AVERAGE_FORMS):
         problems.append(f"--aan-average must be one of {', '.join(AVERAGE_FORMS)}, not {args.aan_average!r}")
-    elif args.aan_average and args.aan_mixer != "average":
+    elif args.aan_average and "aan_average" not in applicable:
         problems.append(f"--aan-average does not apply to --aan-mixer {args.aan_mixer}")
     for name, part in (("aan_ffn", "FFN"), ("aan_gate", "gate")):
         value = getattr(args, name)
         if value is not None and not isinstance(value, bool):
             problems.append(f"{name} must be true or false, not {value!r}")
-        elif value is not None and args.aan_mixer == "ssru":
+        elif value is not None and name not in applicable:
             flag = ("--" if value else "--no-") + name.replace("_", "-")
-            problems.append(f"{flag} does not apply to --aan-mixer ssru, which has no {part} to switch")
+            problems.append(f"{flag} does not apply to --aan-mixer {args.aan_mixer}, which has no {part} to switch")
     for name in ("cross_self_attention", "decoder_xformers_att_config", "scale_heads"):
         if getattr(args, name, None):
             problems.append(f"--{name.replace('_', '-')} needs decoder self-attention, which an AAN model replaces")

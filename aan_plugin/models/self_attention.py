@@ -7,7 +7,8 @@ from fairseq.modules.quant_noise import quant_noise
 from torch import Tensor, nn
 
 from aan_plugin.errors import InputError
-from aan_plugin.modules import SSRU, AverageAttention, DecayAttention, Mixer, State
+from aan_plugin.mixers import AAN_MIXERS, mixer_kind
+from aan_plugin.modules.mixer import Mixer, MixerOptions, State
 
 IncrementalState = dict[str, State]
 
@@ -48,29 +49,25 @@ class SelfAttentionSlot(FairseqIncrementalState):
             self.set_incremental_state(incremental_state, "mixer", state)
 
 
-class AverageSelfAttention(SelfAttentionSlot, AverageAttention):  # type: ignore[misc]
-    pass
+def _in_slot(name: str) -> Any:
+    """The mixer's class with the slot's mixed in: AverageSelfAttention, say. Pickle finds it here by that name."""
+    mixer = mixer_kind(name).model_class()
+    class_name = f"{mixer.__name__.removesuffix('Attention')}SelfAttention"
+    globals()[class_name] = type(class_name, (SelfAttentionSlot, mixer), {"__module__": __name__})
+    return globals()[class_name]
 
 
-class DecaySelfAttention(SelfAttentionSlot, DecayAttention):  # type: ignore[misc]
-    pass
-
-
-class SSRUSelfAttention(SelfAttentionSlot, SSRU):  # type: ignore[misc]
-    pass
+_CLASSES = {name: _in_slot(name) for name in AAN_MIXERS}
 
 
 def build_mixer(dim: int, cfg: Any) -> Mixer:
     """Build the mixer that a model's configuration asks for."""
+    if cfg.aan_mixer not in _CLASSES:
+        raise InputError(f"--aan-mixer must be one of {', '.join(_CLASSES)}, not {cfg.aan_mixer!r}")
     ffn_dim = cfg.decoder.ffn_embed_dim if cfg.aan_ffn else None
     dropout = float(cfg.activation_dropout or cfg.relu_dropout or 0)
-    mixer: AverageSelfAttention | DecaySelfAttention | SSRUSelfAttention
-    if cfg.aan_mixer == "ssru":
-        mixer = SSRUSelfAttention(dim)
-    elif cfg.aan_mixer == "decay":
-        mixer = DecaySelfAttention(dim, ffn_dim, cfg.aan_gate, dropout)
-    else:
-        mixer = AverageSelfAttention(dim, ffn_dim, cfg.aan_gate, cfg.aan_average == "mask", dropout)
+    options = MixerOptions(dim, ffn_dim, dropout, gate=cfg.aan_gate, mask=cfg.aan_average == "mask")
+    mixer = _CLASSES[cfg.aan_mixer].from_options(options)
     # A mixer has no heads, but the decoder layer reads these.
     mixer.num_heads = cfg.decoder.attention_heads
     mixer.head_dim = dim // mixer.num_heads

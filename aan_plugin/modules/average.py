@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from aan_plugin.modules.mixer import Mixer, State, linear, real_positions, widen
+from aan_plugin.modules.mixer import Mixer, MixerOptions, State, linear, real_positions, widen
 
 
 class AverageAttention(Mixer):
@@ -35,6 +35,18 @@ class AverageAttention(Mixer):
         self.ffn_dropout = nn.Dropout(ffn_dropout)
         self.gate = linear(2 * dim, 2 * dim) if gate else None
         self.register_parameter("decay", None)
+
+    @classmethod
+    def from_options(cls, options: MixerOptions) -> Mixer:
+        return cls(options.dim, options.ffn_dim, options.gate, options.mask, options.ffn_dropout)
+
+    def imitate(self, value: nn.Linear, out: nn.Linear) -> None:
+        """An FFN of twice the width can be linear, since x = ReLU(x) - ReLU(-x)."""
+        width = 2 * value.out_features
+        if self.fc1 is not None and self.fc2 is not None and self.fc1.out_features >= width:
+            self.fc1.weight[:width] = torch.cat([value.weight, -value.weight])
+            self.fc2.weight.zero_()[:, :width] = torch.cat([out.weight, -out.weight], 1)
+            self.fc2.bias.copy_(out(value.bias))
 
     def forward(self, y: Tensor, padding: Tensor | None = None, state: State | None = None) -> tuple[Tensor, State]:
         real = real_positions(y, padding)

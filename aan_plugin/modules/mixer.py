@@ -1,10 +1,22 @@
 """The contract of every replacement for decoder self-attention."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
 State = dict[str, Tensor]
 """All that a mixer remembers of the past. Each tensor is batch first, and its size does not depend on the length."""
+
+
+class MixerOptions(NamedTuple):
+    """A model's choices. aan_plugin/mixers.py says which of them apply to each mixer."""
+
+    dim: int
+    ffn_dim: int | None
+    ffn_dropout: float
+    gate: bool
+    mask: bool
 
 
 class Mixer(nn.Module):
@@ -16,6 +28,13 @@ class Mixer(nn.Module):
 
     mixer: str
     """The name that ``--aan-mixer`` gives it."""
+
+    @classmethod
+    def from_options(cls, options: MixerOptions) -> "Mixer":
+        return cls(options.dim)
+
+    def imitate(self, value: nn.Linear, out: nn.Linear) -> None:
+        """Start as an attention with these layers would, spread evenly, as far as this mixer can. Call in no_grad."""
 
     def forward(self, y: Tensor, padding: Tensor | None = None, state: State | None = None) -> tuple[Tensor, State]:
         """Return the output (T x B x C) and the state after the last position.

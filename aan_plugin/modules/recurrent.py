@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from aan_plugin.modules.average import AverageAttention
-from aan_plugin.modules.mixer import Mixer, State, linear, real_positions, widen
+from aan_plugin.modules.mixer import Mixer, MixerOptions, State, linear, real_positions, widen
 from aan_plugin.modules.scan import scan
 
 
@@ -20,6 +20,10 @@ class DecayAttention(AverageAttention):
     def __init__(self, dim: int, ffn_dim: int | None = None, gate: bool = True, ffn_dropout: float = 0.0) -> None:
         super().__init__(dim, ffn_dim, gate, ffn_dropout=ffn_dropout)
         self.decay = nn.Parameter(torch.linspace(-1, 4, dim))  # memories of 1.4 to 56 positions
+
+    @classmethod
+    def from_options(cls, options: MixerOptions) -> Mixer:
+        return cls(options.dim, options.ffn_dim, options.gate, options.ffn_dropout)
 
     def accumulate(self, values: Tensor, real: Tensor, state: State | None) -> tuple[Tensor, Tensor]:
         assert self.decay is not None
@@ -47,6 +51,9 @@ class SSRU(Mixer):
             self.forget.weight.mul_(0.5)
             self.value.weight.mul_(0.5)
             self.forget.bias.copy_(torch.linspace(-1, 2, dim))  # memories of 1.4 to 8 positions
+
+    def imitate(self, value: nn.Linear, out: nn.Linear) -> None:
+        self.value.weight.copy_(out.weight @ value.weight)
 
     def forward(self, y: Tensor, padding: Tensor | None = None, state: State | None = None) -> tuple[Tensor, State]:
         keep = widen(self.forget(y)).sigmoid()

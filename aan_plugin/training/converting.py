@@ -47,7 +47,9 @@ def convert(state: Checkpoint, name: str, mixer: dict[str, Any], layers: int | N
         new: Any = build_model(options, len(old.encoder.dictionary), len(old.decoder.dictionary))
     weights = {key: value for key, value in old.state_dict().items() if not key.startswith("decoder.layers.")}
     for i, (layer, source) in enumerate(zip(new.decoder.layers.children(), kept, strict=True)):
-        _imitate(layer.self_attn, old_layers[source].self_attn)
+        attention = old_layers[source].self_attn
+        with torch.no_grad():
+            layer.self_attn.imitate(attention.v_proj, attention.out_proj)
         own = {key: value for key, value in old_layers[source].state_dict().items() if not key.startswith("self_attn.")}
         own |= layer.self_attn.state_dict(prefix="self_attn.")
         weights |= {f"decoder.layers.{i}.{key}": value for key, value in own.items()}
@@ -58,19 +60,6 @@ def convert(state: Checkpoint, name: str, mixer: dict[str, Any], layers: int | N
     else:
         converted["args"] = options
     return converted, _flags(options)
-
-
-@torch.no_grad()
-def _imitate(mixer: Any, attention: Any) -> None:
-    """Attention spread evenly is the mean times W_out W_v. A mixer that can express that product starts from it."""
-    weight = attention.out_proj.weight @ attention.v_proj.weight
-    dim = len(weight)
-    if mixer.mixer == "ssru":
-        mixer.value.weight.copy_(weight)
-    elif mixer.fc1 is not None and mixer.fc1.out_features >= 2 * dim:  # x = ReLU(x) - ReLU(-x)
-        mixer.fc1.weight[: 2 * dim] = torch.cat([attention.v_proj.weight, -attention.v_proj.weight])
-        mixer.fc2.weight.zero_()[:, : 2 * dim] = torch.cat([attention.out_proj.weight, -attention.out_proj.weight], 1)
-        mixer.fc2.bias.copy_(attention.out_proj(attention.v_proj.bias))
 
 
 def _flags(options: argparse.Namespace) -> list[str]:

@@ -11,7 +11,9 @@ import torch
 
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.kernels import int8
-from aan_plugin.engine.kernels.reference import ACTIVATE, TorchKernels
+from aan_plugin.engine.kernels.contract import Embedding, Holds, Kernels, Norm, Shortlists
+from aan_plugin.engine.kernels.reference import TorchKernels
+from aan_plugin.engine.kernels.torch_common import ACTIVATE, TorchMatrix
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.engine.search_state import RowIndex, SearchState
 from aan_plugin.engine.spec import ACTIVATIONS, EOS, ModelSpec, StackSpec
@@ -55,50 +57,102 @@ def build_case(number, sentences=5, layers=2, longest=40, max_len=9):
     return spec, random_weights(spec, number), requests, SearchOptions(beam, beam, **options)
 
 
-class Shadowed:
-    """Mixed into a set of kernels: repeats each call with the reference on copies, and compares all the tensors."""
+class Shadowed(Kernels):
+    """Mixed into a set of kernels: repeats each call with the reference on copies, and compares all the buffers."""
 
     tolerance = 2e-4
+    reference = TorchKernels(CPU, "fp32")
     seen: set
+    twins: dict  # the reference's own packed matrices and shortlists, by the id of ours
 
-    def record(self, work, repeat=False):
+    def record(self, work, most_repeats=1):
         return work
+
+    def run(self, work):
+        work()
+
+    def pack(self, weight, bias):
+        packed = super().pack(weight, bias)
+        self.twins[id(packed)] = self.reference.pack(weight, bias)
+        return packed
+
+    def shortlists(self, output, slots, size):
+        lists = super().shortlists(output, slots, size)
+        self.twins[id(lists)] = self.reference.shortlists(self.twins[id(output)], slots, size)
+        return lists
+
+    def for_reference(self, argument):
+        if id(argument) in self.twins:
+            return self.twins[id(argument)]
+        if isinstance(argument, np.ndarray | torch.Tensor):
+            return torch.as_tensor(argument).clone()
+        if isinstance(argument, RowIndex | Norm | Embedding):
+            return type(argument)(*map(self.for_reference, argument))
+        if isinstance(argument, SearchState):
+            argument = copy.copy(argument)
+            vars(argument).update({name: self.for_reference(value) for name, value in vars(argument).items()})
+        return argument
+
+
+def _buffers(argument):
+    if isinstance(argument, SearchState):
+        return [argument.status, argument.kept_at, argument.kept_scores]
+    if isinstance(argument, Shortlists):
+        return [argument.ids]
+    if isinstance(argument, RowIndex):
+        return list(argument)
+    return [argument] if isinstance(argument, np.ndarray | torch.Tensor) else []
 
 
 def _shadow(name):
     def method(self, *arguments):
-        twins = _copies(arguments, {})
-        getattr(TorchKernels, name)(self, *twins)
+        twins = [self.for_reference(argument) for argument in arguments]
+        getattr(self.reference, name)(*twins)
         getattr(super(Shadowed, self), name)(*arguments)
         self.seen.add(name)
+        if name == "add_norm" and twins[3] is not None:  # y is the left half of the gated pair, but not in the copies
+            twins[3][:, : twins[0].shape[1]] = twins[0]
+        if name == "candidates":  # one that cannot be chosen may name any token, and near-ties may swap
+            scores, tokens = twins[:2]
+            near = torch.isclose(scores[:, :, None], scores[:, None], atol=self.tolerance).sum(2) > 1
+            tokens.copy_(torch.where(near | scores.isinf(), torch.as_tensor(arguments[1]), tokens))
         for ours, theirs in zip(arguments, twins, strict=True):
-            if isinstance(ours, SearchState):
-                ours, theirs = ([search.status, search.kept_at, search.kept_scores] for search in (ours, theirs))
-            if isinstance(ours, torch.Tensor | RowIndex | list):
-                torch.testing.assert_close(
-                    ours, theirs, atol=self.tolerance, rtol=self.tolerance, msg=lambda m: name + m
-                )
+            if not isinstance(theirs, TorchMatrix):
+                found = [torch.as_tensor(buffer) for buffer in _buffers(ours)]
+                close = {"atol": self.tolerance, "rtol": self.tolerance, "msg": lambda message: f"{name}: {message}"}
+                torch.testing.assert_close(found, _buffers(theirs), **close)
 
     return method
 
 
-def _copies(arguments, memo):
-    return [copy.deepcopy(argument, memo) for argument in arguments]
-
-
-SHADOWED = {"embed", "add_norm", "recur", "attend", "attend_cache", "store", "locate", "advance", "backtrack"}
+_NOT_KERNELS = {"describe", "record", "run", "zeros", "upload", "download", "pack", "pack_embedding", "shortlists"}
+SHADOWED = Kernels.__abstractmethods__ - _NOT_KERNELS
 for _name in SHADOWED:
     setattr(Shadowed, _name, _shadow(_name))
-Shadowed.run = lambda self, work: work()
 
 
 def check_case(kernels, number, seen=None, **sizes):
     """With `seen`, each call is compared too, and the kernels' names are added to it."""
     spec, weights, requests, options = build_case(number, **sizes)
-    expected = Engine(spec, weights, kernels=TorchKernels(CPU, "fp32")).search(requests, options)
+    exact = Engine(spec, weights, kernels=TorchKernels(CPU, "fp32"))
+    expected = exact.search(requests, options)
     if seen is not None:
-        kernels.__class__ = type("Checked", (Shadowed, type(kernels)), {"seen": seen})
-    assert_same_hypotheses(Engine(spec, weights, kernels=kernels).search(requests, options, batch_size=3), expected)
+        kernels.__class__ = type("Checked", (Shadowed, type(kernels)), {"seen": seen, "twins": {}})
+    engine = Engine(spec, weights, kernels=kernels)
+    assert_same_hypotheses(engine.search(requests, options, batch_size=3), expected)
+    pair = [requests[0].source], [[7, EOS]]
+    np.testing.assert_allclose(engine.score(*pair), exact.score(*pair), atol=1e-3)
+
+
+def product(kernels, x, weight, bias=None, activation="linear"):
+    """Takes and returns torch tensors. Both operands are column slices, and nothing beside the result may change."""
+    wide_x = kernels.upload(torch.cat([x, torch.ones(len(x), 3)], 1).numpy())
+    wide_out = kernels.zeros(Holds.FP32, len(x), len(weight) + 2)
+    wide_out[:] = 7
+    matrix = kernels.pack(weight.numpy(), None if bias is None else bias.numpy())
+    kernels.linear(wide_out[:, :-2], wide_x[:, :-3], matrix, activation)
+    assert (wide_out[:, -2:] == 7).all()
+    return torch.from_numpy(kernels.download(wide_out)[:, :-2])
 
 
 def check_rounded(kernels, number, tolerance, **sizes):
@@ -116,25 +170,23 @@ def check_products(kernels):
     torch.manual_seed(0)
     sizes = [(1, 1, 1), (3, 5, 17), (7, 33, 31), (8, 64, 32), (13, 100, 49), (150, 2100, 20), (6, 515, 9), (2, 9, 70)]
     for number, (rows, inputs, outputs) in enumerate(sizes):
-        x, weight, bias = torch.randn(rows, inputs + 3)[:, :inputs], torch.randn(outputs, inputs), torch.randn(outputs)
+        x, weight, bias = torch.randn(rows, inputs), torch.randn(outputs, inputs), torch.randn(outputs)
         x[0], x[0, 0], weight[0], weight[-1] = 3, -3, 1, -1
-        activation, out = ACTIVATIONS[number % len(ACTIVATIONS)], torch.full((rows, outputs + 2), 7.0)
-        kernels.linear(out[:, :outputs], x, kernels.pack(weight, bias), activation)
+        activation = ACTIVATIONS[number % len(ACTIVATIONS)]
+        out = product(kernels, x, weight, bias, activation)
         plain = x @ weight.T + bias
-        error = (0.15 * inputs**0.5 + 0.03 * plain.abs() if kernels.precision == "int8" else 1e-5 * (inputs + 9)) * (
-            2 * plain.abs() + inputs**0.5 if activation == "relu_squared" else 1
-        )
-        assert ((out[:, :outputs] - ACTIVATE[activation](plain)).abs() <= error).all(), (rows, inputs, outputs)
-        assert (out[:, outputs:] == 7).all()
+        typical = x.norm(dim=1)[:, None] * weight.norm(dim=1) / inputs**0.5  # the size of a product of such rows
+        error = 0.1 * typical + 0.03 * plain.abs() if kernels.precision == "int8" else 1e-5 * (inputs + 9)
+        if activation == "relu_squared":
+            error = error * (2 * plain.abs() + error)
+        assert ((out - ACTIVATE[activation](plain)).abs() <= error).all(), (rows, inputs, outputs)
 
 
 def check_fullest_sums(kernels):
     """The worst case for 16-bit sums: in the basis of the product, every weight and activation is at its extreme."""
     weight = torch.cat([torch.eye(64), -torch.eye(64)]).repeat(1, 2)  # a unit row is rotated into a row of H
     x = weight / torch.from_numpy(int8.channel_factors(weight.numpy())[0])
-    out = torch.zeros(128, 128)
-    kernels.linear(out, x, kernels.pack(weight, None), "linear")
-    torch.testing.assert_close(out, x @ weight.T, atol=0.1, rtol=0)
+    torch.testing.assert_close(product(kernels, x, weight), x @ weight.T, atol=0.1, rtol=0)
 
 
 def check_native(core, instruction_set):
@@ -172,15 +224,17 @@ def compile_for_hopper():
     from aan_plugin.engine.kernels.cuda import TritonKernels, bookkeeping, candidates, layers
     from aan_plugin.engine.search_state import Shape
     from aan_plugin.engine.weights import Weights
-    from aan_plugin.engine.workspace import Workspace
+    from aan_plugin.engine.workspace import SearchWorkspace
 
     names = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "int32": "i32", "int8": "i8"}
     compiled = {}
 
     class Compiling(TritonKernels):
-        def launch(self, kernel, grid, *arguments):
+        def launch(self, kernel, grid, /, **arguments):
+            assert arguments.keys() == {parameter.name for parameter in kernel.params}
             signature, constants = {}, {}
-            for parameter, value in zip(kernel.params, arguments, strict=True):
+            for parameter in kernel.params:
+                value = arguments[parameter.name]
                 if parameter.is_constexpr or value is None:
                     signature[parameter.name], constants[parameter.name] = "constexpr", value
                 elif isinstance(value, torch.Tensor):
@@ -193,9 +247,9 @@ def compile_for_hopper():
     for number, precision in ((0, "fp16"), (1, "fp32"), (2, "bf16"), (3, "fp16")):
         spec, weights, _, options = build_case(number, layers=1)
         kernels = Compiling(CPU, precision)
-        space = Workspace(kernels, Weights(spec, weights, kernels), Shape(2, 64, 64, CASES[number][-1]), options)
+        space = SearchWorkspace(kernels, Weights(spec, weights, kernels), Shape(2, 64, 64, CASES[number][-1]), options)
         space.encoder.encode(64, 2)
-        space.decoder.step(2)
+        space.decoder.extend(2)
         kernels.backtrack(space.search.tokens, space.search.scores, space.search, space.search.active)
     defined = {
         k for m in (layers, candidates, bookkeeping) for n, k in vars(m).items() if n[0] != "_" and hasattr(k, "params")

@@ -50,20 +50,20 @@ def test_a_shortlist_restricts_the_output_and_a_full_one_changes_nothing(name):
 def test_the_batch_is_halved_while_memory_is_short(monkeypatch, caplog):
     spec, weights, requests, options = build_case(0, sentences=12)
     expected = Engine(spec, weights).search(requests, options)
-    admit, room = engine_module.Workspace._admit, [3]
+    admit, room = engine_module.Workspace.admit, [3]
 
     def scarce(workspace, *arguments):
         if workspace.shape.slots > room[0]:
             raise MemoryError
         admit(workspace, *arguments)
 
-    monkeypatch.setattr(engine_module.Workspace, "_admit", scarce)
+    monkeypatch.setattr(engine_module.Workspace, "admit", scarce)
     engine = Engine(spec, weights)
     assert_same_hypotheses(engine.search(requests, options, 12), expected)
     assert "going on with 3" in caplog.text
     room[0] = 12
     assert_same_hypotheses(engine.search(requests, options, 12), expected)
-    assert engine._workspace.shape.slots == 12
+    assert engine._scheduler.batches[-1].workspace.shape.slots == 12
     room[0] = 0
     with pytest.raises(InputError, match="out of memory on one sentence"):
         Engine(spec, weights).search(requests, options)
@@ -76,7 +76,7 @@ def test_only_a_transformers_state_grows_with_the_output(case, growth):
     for length in (64, 1024):
         ((best,),) = engine.search([Request([5, EOS], length - 1)], SearchOptions(1, min_len=length - 1))
         assert len(best.tokens) == length
-        sizes.append(sum(state.nbytes for state in engine._workspace.decoder.state.values()))
+        sizes.append(sum(state.past.nbytes for state in engine._scheduler.batches[-1].workspace.decoder.states))
         assert sizes[-1] == 2 * engine.state_bytes(1, length)  # the idle slot has as much
     assert sizes[1] == growth * sizes[0]
 
@@ -87,7 +87,7 @@ def test_only_a_transformers_state_grows_with_the_output(case, growth):
         (Request([], 5), "source 1 has 0 tokens"),
         (Request([5] * 1025, 5), "1025 tokens"),
         (Request([5000, EOS], 5), "outside the model's vocabulary"),
-        (Request([EOS], 0), "--min-len"),
+        (Request([EOS], 0), "min_len"),
         (Request([EOS], 5, np.array([0, 1, 2, 3, 5000])), "shortlist"),
     ],
 )

@@ -8,14 +8,13 @@ import torch
 from aan_plugin import Translator
 from aan_plugin.engine.engine import Engine
 from aan_plugin.storage.tensors import StoredWeights, save_weights
-from tests.engine.checks import build_case
+from tests.engine.checks import build_case, product
 from tests.helpers import aan, kernel_names, make_kernels
 
 
 def relative_error(kernels, x, weight):
-    out, exact = torch.zeros(len(x), len(weight)), x @ weight.T
-    kernels.linear(out, x, kernels.pack(weight, None), "linear")
-    return float((out - exact).norm() / exact.norm())
+    exact = x @ weight.T
+    return float((product(kernels, x, weight) - exact).norm() / exact.norm())
 
 
 def rescale_channels(weights, factor):
@@ -59,10 +58,11 @@ def test_small_activations_beside_a_huge_one_do_not_round_one_way(name):
 
 @pytest.mark.parametrize("name", kernel_names())
 def test_unused_channels_and_zero_rows_stay_exact(name):
-    x, weight, out = torch.randn(3, 70), torch.randn(5, 70), torch.ones(3, 5)
+    torch.manual_seed(0)
+    x, weight = torch.randn(3, 70), torch.randn(5, 70)
     x[0], x[1:, 3], weight[:, 3], weight[0] = 0, 1e6, 0, 0
     kernels = make_kernels(name, "int8")
-    kernels.linear(out, x, kernels.pack(weight, None), "linear")
+    out = product(kernels, x, weight)
     assert not out[0].any() and not out[:, 0].any()
     assert relative_error(kernels, x, weight) < 0.03
 

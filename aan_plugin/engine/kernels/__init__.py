@@ -1,45 +1,59 @@
-"""One small set of operations, three times: in torch (the reference), in C++ for the CPU, and in Triton for CUDA."""
+"""One small set of operations, three times: in torch (the reference), in C++ for the CPU, and in Triton for CUDA.
 
+Only the sets that need torch import it, and only once they are chosen.
+"""
+
+import ctypes
 import importlib.util
+import os
+import sys
+from typing import TYPE_CHECKING, Any
 
-import torch
-
-from aan_plugin.engine.kernels.reference import TorchKernels, has_int8_products
+from aan_plugin.engine.kernels.contract import Kernels
 from aan_plugin.engine.search import require_count
-from aan_plugin.errors import InputError
+from aan_plugin.errors import OptionError
+from aan_plugin.workers import default_threads
+
+if TYPE_CHECKING:
+    import torch
 
 PRECISIONS = ("auto", "fp32", "fp16", "bf16", "int8")
 
 
-def choose_kernels(device: str | torch.device, precision: str, threads: int | None) -> TorchKernels:
-    """The fastest kernels that this installation has for the device and precision."""
-    if precision not in PRECISIONS:
-        raise InputError(f"--precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
-    if threads is not None:
-        require_count("--threads", threads, 1, 1024)
-    place = parse_device(device)
-    if place.type == "cuda":
-        if precision == "int8":
-            raise InputError("int8 runs on the CPU only; on a GPU use fp16 or bf16")
-        precision = "fp16" if precision == "auto" else precision
-        if importlib.util.find_spec("triton") is None:
-            return TorchKernels(place, precision, threads)
-        from aan_plugin.engine.kernels.cuda import TritonKernels
-
-        return TritonKernels(place, precision, threads)
-
+def choose_kernels(device: Any, precision: str, threads: int | None) -> Kernels:
+    """The fastest kernels that this installation has for the device (a name, or a torch device) and precision."""
     from aan_plugin.engine.kernels.native import NativeKernels, loader
 
+    if precision not in PRECISIONS:
+        raise OptionError(f"`precision` must be one of {', '.join(PRECISIONS)}, not {precision!r}")
+    if threads is not None:
+        require_count("threads", threads, 1, 1024)
+    threads = threads or default_threads()
+    device = "cpu" if device == "auto" and not _may_have_gpu() else device
+
+    if str(device) != "cpu":
+        _require_torch(f"`device` {device}")
+        if (place := parse_device(device)).type == "cuda":
+            return _gpu_kernels(place, precision, threads)
     core = loader.installed()
-    if core is not None and core.instruction_sets and precision in ("auto", "int8", "fp32"):
+    if precision in ("fp16", "bf16"):
+        _require_torch(f"`precision` {precision}")
+    elif core is not None and core.instruction_sets:
         return NativeKernels("int8" if precision == "auto" else precision, threads, core)
+    else:
+        _require_torch("the native core is not built, or this processor cannot run it, so translating")
+
+    from aan_plugin.engine.kernels.reference import TorchKernels, has_int8_products
+
     if precision == "auto":
         precision = "int8" if has_int8_products() else "fp32"
-    return TorchKernels(place, precision, threads)
+    return TorchKernels(parse_device("cpu"), precision, threads)
 
 
-def parse_device(device: str | torch.device) -> torch.device:
+def parse_device(device: Any) -> "torch.device":
     """Resolve "auto", and refuse a device that is not there."""
+    import torch
+
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     try:
@@ -47,9 +61,44 @@ def parse_device(device: str | torch.device) -> torch.device:
     except (RuntimeError, TypeError):
         place = None
     if place is None or place.type not in ("cpu", "cuda"):
-        raise InputError(f"--device must be auto, cpu, cuda or cuda:N, not {str(device)!r}")
+        raise OptionError(f"`device` must be auto, cpu, cuda or cuda:N, not {str(device)!r}")
     if place.type == "cpu":
         return torch.device("cpu")
     if (place.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"--device {device}: torch sees {torch.cuda.device_count()} GPUs here; try --device cpu")
+        raise OptionError(f"`device` {device}: torch sees {torch.cuda.device_count()} GPUs here; try `device` cpu")
     return torch.device("cuda", torch.cuda.current_device() if place.index is None else place.index)
+
+
+def _gpu_kernels(device: "torch.device", precision: str, threads: int) -> Kernels:
+    if precision == "int8":
+        raise OptionError("`precision` int8 runs on the CPU only; on a GPU use fp16 or bf16")
+    precision = "fp16" if precision == "auto" else precision
+    if importlib.util.find_spec("triton") is None:
+        from aan_plugin.engine.kernels.reference import TorchKernels
+
+        return TorchKernels(device, precision, threads)
+    from aan_plugin.engine.kernels.cuda import TritonKernels
+
+    return TritonKernels(device, precision, threads)
+
+
+def _has_torch() -> bool:
+    return sys.modules.get("torch") is not None or importlib.util.find_spec("torch") is not None
+
+
+def _require_torch(what: str) -> None:
+    if not _has_torch():
+        raise OptionError(f"{what} needs torch, which this installation lacks; install it with: pip install torch")
+
+
+def _may_have_gpu() -> bool:
+    """Whether torch is worth asking. Importing it takes a second, and without a driver it would find nothing."""
+    if not _has_torch():
+        return False
+    if "torch" in sys.modules or os.path.exists("/dev/kfd"):  # AMD's driver
+        return True
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True

@@ -89,10 +89,10 @@ class Kernels(ABC, Generic[Matrix]):
         return size
 
     @abstractmethod
-    def record(self, work: Callable[[], None], repeat: bool = False) -> Callable[[], None]:
+    def record(self, work: Callable[[], None], most_repeats: int = 1) -> Callable[[], None]:
         """Return what redoes the kernel calls of ``work``, which may be tried once now.
 
-        With ``repeat``, one call may redo them several times.
+        One call redoes them at least once, and at most ``most_repeats`` times.
         """
 
     @abstractmethod

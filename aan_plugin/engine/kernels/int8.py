@@ -36,9 +36,28 @@ def hadamard() -> np.ndarray:
 def channel_factors(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """What the inputs, and what the weight's columns, are multiplied by before ``hadamard``. Both are padded."""
     sizes = np.zeros(padded_width(weight.shape[1]), np.float32)
-    for start in range(0, len(weight), _ROWS_AT_ONCE):
-        sizes[: weight.shape[1]] += np.abs(weight[start : start + _ROWS_AT_ONCE]).sum(0) / len(weight)
+    sizes[: weight.shape[1]] = _column_sizes(weight)
     sizes = np.maximum(sizes / max(sizes.max(), 1e-30), 1e-12)
     noise = np.frombuffer(hashlib.shake_128(b"signs").digest(len(sizes)), np.uint8)
     factors = np.where(noise % 2, sizes, -sizes)
     return factors, 1 / (BLOCK * factors)
+
+
+def quantise_table(table: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For an embedding, which is looked up and not multiplied: int8 levels, and scales for its rows and its columns."""
+    column_scales = np.maximum(_column_sizes(table), np.float32(1e-30))
+    levels, row_scales = np.empty(table.shape, np.int8), np.empty(len(table), np.float32)
+    for start in range(0, len(table), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        even = table[rows] / column_scales
+        row_scales[rows] = np.maximum(np.abs(even).max(1), np.float32(1e-30)) / 127
+        levels[rows] = np.rint(even / row_scales[rows, None])
+    return levels, row_scales, column_scales
+
+
+def _column_sizes(weight: np.ndarray) -> np.ndarray:
+    """Each column's mean magnitude."""
+    sizes = np.zeros(weight.shape[1], np.float32)
+    for start in range(0, len(weight), _ROWS_AT_ONCE):
+        sizes += np.abs(weight[start : start + _ROWS_AT_ONCE]).sum(0) / len(weight)
+    return sizes

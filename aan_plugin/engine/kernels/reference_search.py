@@ -1,4 +1,9 @@
-"""The beam search's kernels in plain torch. ``TorchKernels`` says what each is for."""
+"""The beam search's kernels in plain torch. They are its specification: the C++ and Triton ones must equal them.
+
+In shapes, S is the number of active slots, K the beam, and W the window (``SearchOptions.window``).
+"""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -6,41 +11,55 @@ from torch import Tensor
 from aan_plugin.engine.search_state import DONE, KEPT, LIMIT, SOURCE_LENGTH, STEP, RowIndex, SearchState
 from aan_plugin.engine.spec import EOS, PAD, UNK
 
+_EOS_COLUMN, _UNK_COLUMN = -2, -1  # of a row's W + 2 candidates
+
 
 def locate(rows: RowIndex, segments: Tensor, search: SearchState) -> None:
-    slot, beam = search.active[: len(segments)], search.beam
-    step, k = search.status[slot, STEP], torch.arange(beam, device=slot.device)
-    half = (2 * slot + step % 2)[:, None]
+    beam, slot = search.beam, search.active[: len(segments)]  # S
+    step = search.status[slot, STEP]  # S
+    beams = torch.arange(beam, device=slot.device)  # K
+
+    # A slot writes the half of its state that matches its step's parity, and reads its parents in the other.
+    own_half = (2 * slot + step % 2)[:, None]
+    parent_rows = (own_half ^ 1) * beam + search.parents[slot, step]  # S x K
     rows.token.copy_(search.tokens[slot, step].flatten())
     rows.position.copy_(step.repeat_interleave(beam))
-    rows.read.copy_(torch.where(step[:, None] > 0, (half ^ 1) * beam + search.parents[slot, step], -1).flatten())
-    rows.write.copy_((half * beam + k).flatten())
+    rows.read.copy_(torch.where(step[:, None] > 0, parent_rows, -1).flatten())
+    rows.write.copy_((own_half * beam + beams).flatten())
+
+    # A slot's K rows attend together to its source.
     segments[:, 0], segments[:, 1] = torch.arange(len(slot), device=slot.device) * beam, beam
     segments[:, 2], segments[:, 3] = slot * search.shape.source, search.status[slot, SOURCE_LENGTH]
-    if search.lineage is not None:
+
+    if search.lineage is not None:  # a row's cells are its parent's, and then its own
+        own_cells = (slot * search.shape.positions + step)[:, None] * beam + beams
         search.lineage[rows.write] = search.lineage[rows.read]
-        cells = (slot * search.shape.positions + step)[:, None] * beam + k
-        search.lineage[rows.write, rows.position] = cells.flatten().int()
+        search.lineage[rows.write, rows.position] = own_cells.flatten().int()
 
 
 def candidates(
     scores: Tensor, tokens: Tensor, logits: Tensor, ids: Tensor | None, search: SearchState, rows: RowIndex
 ) -> None:
-    """``ids`` (active slots x columns) names the columns of the logits where they are a shortlist."""
-    temperature = search.options.temperature
-    lprobs = (logits if temperature == 1 else logits.float() / temperature).log_softmax(1, dtype=torch.float32)
+    """``ids`` (S x columns) names the columns of the logits where they are a shortlist."""
+    options = search.options
+    tempered = logits if options.temperature == 1 else logits.float() / options.temperature
+    lprobs = tempered.log_softmax(1, dtype=torch.float32)  # bans come after this, and nothing is normalised again
     ids = None if ids is None else ids.repeat_interleave(search.beam, 0)
-    if search.options.no_repeat_ngram_size:
-        row, token = _repeats(search, rows)
-        if ids is not None:
-            which, token = (ids[row] == token[:, None]).nonzero(as_tuple=True)
-            row = row[which]
-        lprobs[row, token] = -torch.inf
+
+    if options.no_repeat_ngram_size:
+        row, column = _repeats(search, rows)
+        if ids is not None:  # from tokens to columns; one that is not on the list needs no ban
+            listed, column = (ids[row] == column[:, None]).nonzero(as_tuple=True)
+            row = row[listed]
+        lprobs[row, column] = -torch.inf
+
+    # EOS and UNK have rules of their own, so they always come along, and do not compete for the W places.
     scores.fill_(-torch.inf)
     tokens.fill_(PAD)
-    scores[:, -2:], tokens[:, -2], tokens[:, -1] = lprobs[:, EOS : UNK + 1], EOS, UNK
-    lprobs[:, PAD : UNK + 1] = -torch.inf
-    count = min(search.options.window, lprobs.shape[1])
+    scores[:, _EOS_COLUMN], tokens[:, _EOS_COLUMN] = lprobs[:, EOS], EOS
+    scores[:, _UNK_COLUMN], tokens[:, _UNK_COLUMN] = lprobs[:, UNK], UNK
+    lprobs[:, [PAD, EOS, UNK]] = -torch.inf
+    count = min(options.window, lprobs.shape[1])
     scores[:, :count], columns = lprobs.topk(count)
     tokens[:, :count] = columns if ids is None else ids.gather(1, columns)
 
@@ -48,62 +67,106 @@ def candidates(
 def _repeats(search: SearchState, rows: RowIndex) -> tuple[Tensor, Tensor]:
     """The rows and tokens that would complete an n-gram for the second time."""
     assert search.lineage is not None
-    history, step = search.tokens.flatten()[search.lineage[rows.write]], rows.position[:, None].long()
-    n = search.options.no_repeat_ngram_size
-    at = torch.arange(history.shape[1], device=history.device)
-    match = (at >= max(n - 1, 1)) & (at <= step)
+    n, step = search.options.no_repeat_ngram_size, rows.position[:, None].long()
+    history = search.tokens.flatten()[search.lineage[rows.write]]  # rows x positions; position 0 is the starting EOS
+    position = torch.arange(history.shape[1], device=history.device)
+    # A past token is banned if the n - 1 tokens before it are the row's last n - 1.
+    is_banned = (position >= max(n - 1, 1)) & (position <= step)
     for back in range(1, min(n, history.shape[1])):
-        match &= history.roll(back, 1) == history.gather(1, (step + 1 - back).clamp(min=0))
-    return match.nonzero()[:, 0], history[match]
+        recent = history.gather(1, (step + 1 - back).clamp(min=0))
+        is_banned &= history.roll(back, 1) == recent
+    return is_banned.nonzero()[:, 0], history[is_banned]
+
+
+class _Ranking(NamedTuple):
+    """Each slot's K (W + 2) continuations, best first. Ties go to the earlier beam, and then the earlier candidate."""
+
+    total: Tensor
+    parent: Tensor
+    token: Tensor
+    ends: Tensor
 
 
 def advance(search: SearchState, scores: Tensor, tokens: Tensor) -> None:
-    options, beam, per_beam = search.options, search.beam, scores.shape[1]
+    beam = search.beam
     slot = search.active[: len(scores) // beam]
-    live = search.status[slot, DONE] == 0
-    slot, tokens = slot[live], tokens.view(len(live), -1)[live]
-    step, limit, kept = (search.status[slot, column] for column in (STEP, LIMIT, KEPT))
+    is_live = search.status[slot, DONE] == 0
+    slot = slot[is_live]
+    step, limit = search.status[slot, STEP], search.status[slot, LIMIT]
+    scores, tokens = (x.view(len(is_live), beam, -1)[is_live] for x in (scores, tokens))  # S x K x (W + 2)
 
-    lprobs = scores.view(len(live), beam, per_beam)[live]
-    lprobs[:, :, -1] -= options.unkpen
-    ends = lprobs[:, :, -2].masked_fill((step < options.min_len)[:, None], -torch.inf)
-    lprobs[step >= limit] = -torch.inf
-    lprobs[:, :, -2] = ends
-    totals = (lprobs + search.scores[slot, step][:, :, None]).flatten(1)
-    best, index = totals.masked_fill(totals.isnan(), -torch.inf).sort(dim=1, descending=True, stable=True)
-    parent, is_end = (index // per_beam).int(), index % per_beam == per_beam - 2
+    ranking = _rank(search, slot, scores, tokens)
+    kept = _keep_finished(search, slot, ranking)
 
-    ending = (is_end & (best > -torch.inf))[:, : options.window]
-    for rank in ending.any(0).nonzero()[:, 0].tolist():
-        normalised = best[:, rank] / search.penalties[step]
-        worst, worst_place = search.kept_scores[slot, :, 1].min(1)
-        has_room = kept < beam
-        keep = ending[:, rank] & (has_room | (normalised > worst) if options.rule == "paper" else has_room)
-        where = slot[keep], torch.where(has_room, kept, worst_place)[keep]
-        search.kept_at[where] = torch.stack([step, parent[:, rank]], 1)[keep]
-        search.kept_scores[where] = torch.stack([best[:, rank], normalised], 1)[keep]
-        kept = kept + (keep & has_room)
+    # The best K that do not end are the next step's beams.
+    survivors = ranking.ends.byte().argsort(dim=1, stable=True)[:, :beam]
+    totals, parents, next_tokens = (x.gather(1, survivors) for x in (ranking.total, ranking.parent, ranking.token))
 
-    going_on = is_end.byte().argsort(dim=1, stable=True)[:, :beam]
-    sums = best.gather(1, going_on)
     done = kept == beam
-    if options.rule == "paper":
-        bounds = (sums[:, 0] / search.penalties[at] for at in (limit, torch.minimum(step + 1, limit)))
-        done &= search.kept_scores[slot, :, 1].amin(1) >= torch.maximum(*bounds)
+    if search.options.rule == "paper":
+        # A sum can only fall, so the best live one is bounded by its value under the first or the last penalty.
+        soonest, latest = (totals[:, 0] / search.penalties[at] for at in (torch.minimum(step + 1, limit), limit))
+        done &= search.kept_scores[slot, :, 1].amin(1) >= torch.maximum(soonest, latest)
     done |= step >= limit
-    where = slot[~done], step[~done] + 1
-    search.tokens[where] = tokens.gather(1, index.gather(1, going_on))[~done]
-    search.parents[where], search.scores[where] = parent.gather(1, going_on)[~done], sums[~done]
-    search.status[slot, STEP], search.status[slot, KEPT], search.status[slot, DONE] = step + ~done, kept, done.int()
+
+    goes_on = ~done
+    next_cells = slot[goes_on], step[goes_on] + 1
+    search.tokens[next_cells] = next_tokens[goes_on]
+    search.parents[next_cells] = parents[goes_on]
+    search.scores[next_cells] = totals[goes_on]
+    search.status[slot, STEP] = step + goes_on.int()
+    search.status[slot, KEPT] = kept
+    search.status[slot, DONE] = done.int()
+
+
+def _rank(search: SearchState, slot: Tensor, lprobs: Tensor, tokens: Tensor) -> _Ranking:
+    """Apply the rules of length and the penalty on UNK, add each beam's sum, and sort. ``lprobs`` is changed."""
+    step, limit, per_beam = search.status[slot, STEP], search.status[slot, LIMIT], lprobs.shape[2]
+    lprobs[:, :, _UNK_COLUMN] -= search.options.unkpen
+    too_short = step < search.options.min_len
+    ending = lprobs[:, :, _EOS_COLUMN].masked_fill(too_short[:, None], -torch.inf)
+    lprobs[step >= limit] = -torch.inf  # at the limit only EOS is left, at its real score
+    lprobs[:, :, _EOS_COLUMN] = ending
+
+    totals = (lprobs + search.scores[slot, step][:, :, None]).flatten(1)  # S x K (W + 2)
+    totals, order = totals.masked_fill(totals.isnan(), -torch.inf).sort(dim=1, descending=True, stable=True)
+    parent, column = (order // per_beam).int(), order % per_beam
+    return _Ranking(totals, parent, tokens.flatten(1).gather(1, order), column == per_beam + _EOS_COLUMN)
+
+
+def _keep_finished(search: SearchState, slot: Tensor, ranking: _Ranking) -> Tensor:
+    """An EOS among a slot's best W ends a hypothesis. Returns how many each slot then holds.
+
+    fairseq keeps the first K. The paper's rule keeps the best K, so a later one may take the place of the worst.
+    """
+    step, kept = search.status[slot, STEP], search.status[slot, KEPT]
+    finishes = (ranking.ends & (ranking.total > -torch.inf))[:, : search.options.window]  # S x W
+    for rank in finishes.any(0).nonzero()[:, 0].tolist():
+        total = ranking.total[:, rank]
+        normalised = total / search.penalties[step]
+        worst, worst_place = search.kept_scores[slot, :, 1].min(1)
+        has_room = kept < search.beam
+        is_welcome = has_room | (normalised > worst) if search.options.rule == "paper" else has_room
+        keep = finishes[:, rank] & is_welcome
+        places = slot[keep], torch.where(has_room, kept, worst_place)[keep]
+        search.kept_at[places] = torch.stack([step, ranking.parent[:, rank]], 1)[keep]
+        search.kept_scores[places] = torch.stack([total, normalised], 1)[keep]
+        kept = kept + (keep & has_room).int()
+    return kept
 
 
 def backtrack(tokens: Tensor, sums: Tensor, search: SearchState, slots: Tensor) -> None:
-    real = torch.arange(search.beam, device=slots.device) < search.status[slots, KEPT, None]
-    end, beam = search.kept_at[slots].unbind(2)
-    slot = slots[:, None]
-    for at in reversed(range(tokens.shape[2])):
-        last, before = real & (end == at), real & (end > at)
-        cell = slot, min(at + 1, search.shape.positions - 1), beam
-        tokens[:, :, at] = torch.where(last, EOS, torch.where(before, search.tokens[cell], 0))
-        sums[:, :, at] = torch.where(last, search.kept_scores[slots, :, 0], torch.where(before, search.scores[cell], 0))
-        beam = torch.where(before, search.parents[cell], beam)
+    """Follows every finished hypothesis at once, from its EOS back along its parents."""
+    is_kept = torch.arange(search.beam, device=slots.device) < search.status[slots, KEPT, None]  # S x K
+    last_step, beam = search.kept_at[slots].unbind(2)
+    final_sums = search.kept_scores[slots, :, 0]
+    for step in reversed(range(tokens.shape[2])):
+        ends_here, ends_later = is_kept & (last_step == step), is_kept & (last_step > step)
+        cell = (
+            slots[:, None],
+            min(step + 1, search.shape.positions - 1),
+            beam,
+        )  # a step's choice is the next one's input
+        tokens[:, :, step] = torch.where(ends_here, EOS, torch.where(ends_later, search.tokens[cell], 0))
+        sums[:, :, step] = torch.where(ends_here, final_sums, torch.where(ends_later, search.scores[cell], 0))
+        beam = torch.where(ends_later, search.parents[cell], beam)

@@ -3,20 +3,23 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from triton import cdiv, next_power_of_2
 
+from aan_plugin.engine.kernels.contract import NORM_EPSILON, Embedding, Norm, Shortlists
 from aan_plugin.engine.kernels.cuda import bookkeeping, candidates, layers
-from aan_plugin.engine.kernels.reference import NORM_EPSILON, Norm, Shortlists, TorchKernels
+from aan_plugin.engine.kernels.torch_common import ACTIVATE, TorchBuffers, TorchMatrix, float_product, pick_log_softmax
 from aan_plugin.engine.search_state import RowIndex, SearchState
 
 _STEPS_PER_SYNC = 4  # the host looks for finished sentences this often; until then they idle in their slots
 _CHUNK, _CHUNKS_TOGETHER = 128, 16
 _SMALLEST_DOT = 16
+_KEYS = 32  # attention takes this many at a time
 
 
-class TritonKernels(TorchKernels):
+class TritonKernels(TorchBuffers):
     """On a CPU device, which only Triton's interpreter accepts, everything but the graphs runs the same."""
 
     _stream: Any = None
@@ -29,11 +32,11 @@ class TritonKernels(TorchKernels):
         power = next_power_of_2(size)
         return power * 3 // 4 if power > 64 and size <= power * 3 // 4 else power
 
-    def record(self, work: Callable[[], None], repeat: bool = False) -> Callable[[], None]:
+    def record(self, work: Callable[[], None], most_repeats: int = 1) -> Callable[[], None]:
         once = self._capture(work)
 
         def replay() -> None:
-            for _ in range(_STEPS_PER_SYNC if repeat else 1):
+            for _ in range(min(most_repeats, _STEPS_PER_SYNC)):
                 once()
 
         return replay
@@ -56,107 +59,170 @@ class TritonKernels(TorchKernels):
         torch.cuda.current_stream().wait_stream(stream)
         return graph.replay
 
-    def launch(self, kernel: Any, grid: tuple[int, ...], *arguments: Any) -> None:
-        kernel[grid](*arguments)
+    def launch(self, kernel: Any, grid: tuple[int, ...], /, **arguments: Any) -> None:
+        kernel[grid](**arguments)
 
-    def linear(self, out: Tensor, x: Tensor, matrix: Any, activation: str) -> None:
-        if activation == "relu":
+    def pack(self, weight: np.ndarray, bias: np.ndarray | None) -> TorchMatrix:
+        return self.float_matrix(weight, bias)
+
+    def pack_embedding(self, table: np.ndarray) -> Embedding:
+        return Embedding(self.upload(table).to(self.dtype))
+
+    def shortlists(self, output: TorchMatrix, slots: int, size: int) -> Shortlists:
+        """Rows are gathered as they are used: the whole matrix fits in the cache, and a copy per slot does not."""
+        return Shortlists(torch.zeros(slots, size, dtype=torch.int32, device=self.device), None)
+
+    def embed(
+        self, x: Tensor, embedding: Embedding, scale: float, offsets: Tensor, tokens: Tensor, positions: Tensor
+    ) -> None:
+        self.launch(
+            layers.embed, (len(x),),
+            x=x, table=embedding.table, offsets=offsets, tokens=tokens, positions=positions, scale=float(scale),
+            **_row_sizes(x),
+        )  # fmt: skip
+
+    def linear(self, out: Tensor, x: Tensor, matrix: TorchMatrix, activation: str) -> None:
+        if activation == "relu" and matrix.bias is not None:
             torch._addmm_activation(matrix.bias, x, matrix.weight.T, out=out)
         else:
-            super().linear(out, x, matrix, activation)
-
-    def embed(self, x: Tensor, table: Tensor, scale: float, offsets: Tensor, tokens: Tensor, positions: Tensor) -> None:
-        self.launch(layers.embed, (len(x),), x, table, offsets, tokens, positions, float(scale), *_padded(x.shape[1]))
+            float_product(out, x, matrix)
+            ACTIVATE[activation](out)
 
     def add_norm(
         self, y: Tensor, x: Tensor, h: Tensor | None, gated: Tensor | None, norm: Norm | None, post: bool
     ) -> None:
-        tensors = y, y.stride(0), x, h, 0 if h is None else h.stride(0), gated, *(norm or (None, None))
-        self.launch(layers.add_norm, (len(x),), *tensors, post, NORM_EPSILON, *_padded(x.shape[1]))
+        weight, bias = norm or (None, None)
+        self.launch(
+            layers.add_norm, (len(x),),
+            y=y, y_stride=y.stride(0), x=x, h=h, h_stride=0 if h is None else h.stride(0), gated=gated,
+            weight=weight, bias=bias, POST=post, EPSILON=NORM_EPSILON, **_row_sizes(x),
+        )  # fmt: skip
 
     def recur(
         self, out: Tensor, value: Tensor, forget: Tensor | None, rates: Tensor | None, state: Tensor, rows: RowIndex
     ) -> None:
-        tensors = out, out.stride(0), value, forget, value.stride(0), rates, state, rows.position, rows.read, rows.write
-        self.launch(layers.recur, (len(out),), *tensors, *_padded(out.shape[1]))
+        self.launch(
+            layers.recur, (len(out),),
+            out=out, out_stride=out.stride(0), value=value, forget=forget, stride=value.stride(0), rates=rates,
+            state=state, positions=rows.position, reads=rows.read, writes=rows.write, **_row_sizes(out),
+        )  # fmt: skip
 
     def attend(self, out: Tensor, queries: Tensor, memory: Tensor, segments: Tensor, heads: int, longest: int) -> None:
-        dim, block = out.shape[1], _SMALLEST_DOT if longest <= 2 * _SMALLEST_DOT else 2 * _SMALLEST_DOT
-        tensors = out, queries, queries.stride(0), memory, memory.stride(0), segments
-        sizes = dim, *_padded(dim // heads, _SMALLEST_DOT), block, 32
-        self.launch(layers.attend, (len(segments), heads, cdiv(longest, block)), *tensors, *sizes)
+        dim, together = out.shape[1], _SMALLEST_DOT if longest <= 2 * _SMALLEST_DOT else 2 * _SMALLEST_DOT
+        self.launch(
+            layers.attend, (len(segments), heads, cdiv(longest, together)),
+            out=out, queries=queries, query_stride=queries.stride(0), memory=memory, memory_stride=memory.stride(0),
+            segments=segments,
+            DIM=dim, WIDTH=dim // heads, CHANNELS=_block(dim // heads, _SMALLEST_DOT), QUERIES=together, KEYS=_KEYS,
+        )  # fmt: skip
 
     def attend_cache(
         self, out: Tensor, qkv: Tensor, cache: Tensor, lineage: Tensor, rows: RowIndex, heads: int
     ) -> None:
-        tensors, dim = (out, qkv, cache, lineage, lineage.stride(0), rows.position, rows.write), out.shape[1]
-        self.launch(layers.attend_cache, (len(out), heads), *tensors, dim, *_padded(dim // heads), 32)
+        dim = out.shape[1]
+        self.launch(
+            layers.attend_cache, (len(out), heads),
+            out=out, qkv=qkv, cache=cache, lineage=lineage, lineage_stride=lineage.stride(0),
+            positions=rows.position, writes=rows.write,
+            DIM=dim, WIDTH=dim // heads, CHANNELS=_block(dim // heads), KEYS=_KEYS,
+        )  # fmt: skip
 
     def store(self, memory: Tensor, destinations: Tensor, values: Tensor) -> None:
-        self.launch(layers.store, (len(values),), memory, destinations, values, *_padded(values.shape[1]))
+        grid = (len(values),)
+        self.launch(layers.store, grid, memory=memory, destinations=destinations, values=values, **_row_sizes(values))
 
-    def shortlists(self, matrix: Any, slots: int, size: int) -> Shortlists:
-        """RowIndex are gathered as they are used: the whole matrix fits in the cache, and a copy per slot does not."""
-        return Shortlists(matrix, torch.zeros(slots, size, dtype=torch.int32, device=self.device), matrix.weight)
+    def log_probabilities(self, scores: Tensor, logits: Tensor, tokens: Tensor) -> None:
+        scores.copy_(pick_log_softmax(logits, tokens))
 
-    def select(self, lists: Shortlists, slots: Tensor, ids: Tensor) -> None:
+    def select(self, lists: Shortlists, output: TorchMatrix, slots: Tensor, ids: Tensor) -> None:
         lists.ids[slots] = ids
 
-    def logits(self, y: Tensor, output: Any, lists: Shortlists | None, search: SearchState) -> Tensor:
-        if lists is None:
-            return super().logits(y, output, None, search)
-        columns = lists.ids.shape[1]
-        logits, grid = y.new_empty(len(y), columns), (len(y) // search.beam, cdiv(columns, 64))
-        tensors = logits, y, y.stride(0), output.weight, lists.ids, search.active
-        sizes = columns, *_padded(search.beam, _SMALLEST_DOT), y.shape[1], 64
-        self.launch(candidates.shortlist_logits, grid, *tensors, *sizes)
-        return logits
+    def locate(self, rows: RowIndex, segments: Tensor, search: SearchState) -> None:
+        self.launch(
+            bookkeeping.locate, (len(segments),),
+            row_tokens=rows.token, row_positions=rows.position, reads=rows.read, writes=rows.write, segments=segments,
+            active=search.active, status=search.status, tokens=search.tokens, parents=search.parents,
+            lineage=search.lineage, source=search.shape.source, positions=search.shape.positions,
+            BEAM=search.beam, BEAMS=_block(search.beam), BLOCK=64,
+        )  # fmt: skip
 
     def candidates(
         self,
         scores: Tensor,
         tokens: Tensor,
         y: Tensor,
-        output: Any,
+        output: TorchMatrix,
         lists: Shortlists | None,
         search: SearchState,
         rows: RowIndex,
     ) -> None:
-        logits, options, banned = self.logits(y, output, lists, search), search.options, None
-        if options.no_repeat_ngram_size:
-            banned = y.new_zeros(len(y), output.outputs, dtype=torch.int8)
-            history = search.tokens, search.lineage, search.shape.positions, rows.position, rows.write
-            n = min(options.no_repeat_ngram_size, search.shape.positions + 1)
-            self.launch(candidates.ban_repeats, (len(y),), banned, *history, output.outputs, n, 128)
+        logits = self._logits(y, output, lists, search)
         chunks = cdiv(logits.shape[1], _CHUNK)
-        summary = scores.new_empty(len(y), 3, chunks)
-        tensors = summary, logits, banned, None if lists is None else lists.ids, search.active
-        common = *tensors, 1 / options.temperature, logits.shape[1], output.outputs, search.beam, _CHUNK, chunks
-        self.launch(candidates.summarise, (len(y), cdiv(chunks, _CHUNKS_TOGETHER)), *common, _CHUNKS_TOGETHER)
-        self.launch(candidates.pick, (len(y),), scores, tokens, *common, _padded(chunks)[1], options.window)
-
-    def locate(self, rows: RowIndex, segments: Tensor, search: SearchState) -> None:
-        tensors = *rows, segments, search.active, search.status, search.tokens, search.parents, search.lineage
-        sizes = search.shape.source, search.shape.positions, *_padded(search.beam), 64
-        self.launch(bookkeeping.locate, (len(segments),), *tensors, *sizes)
+        common = dict(  # noqa: C408
+            summary=scores.new_empty(len(y), 3, chunks), logits=logits, banned=self._banned(output, search, rows),
+            ids=None if lists is None else lists.ids, active=search.active, sharpness=1 / search.options.temperature,
+            COLUMNS=logits.shape[1], VOCABULARY=output.outputs, BEAM=search.beam, CHUNK=_CHUNK, CHUNKS=chunks,
+        )  # fmt: skip
+        self.launch(candidates.summarise, (len(y), cdiv(chunks, _CHUNKS_TOGETHER)), **common, TOGETHER=_CHUNKS_TOGETHER)
+        self.launch(
+            candidates.pick, (len(y),),
+            scores=scores, tokens=tokens, **common, BLOCK=_block(chunks), WINDOW=search.options.window,
+        )  # fmt: skip
 
     def advance(self, search: SearchState, scores: Tensor, tokens: Tensor) -> None:
         options = search.options
-        rules = options.min_len, float(options.unkpen), options.rule == "paper"
-        sizes = *_padded(search.beam), options.window, next_power_of_2(search.beam * (options.window + 2))
-        tensors = scores, tokens, search.active, *_history(search), search.penalties
         self.launch(
-            bookkeeping.advance, (len(scores) // search.beam,), *tensors, search.shape.positions, *rules, *sizes
-        )
+            bookkeeping.advance, (len(scores) // search.beam,),
+            candidate_scores=scores, candidate_tokens=tokens, active=search.active, penalties=search.penalties,
+            min_len=options.min_len, unkpen=float(options.unkpen), PAPER=options.rule == "paper",
+            WINDOW=options.window, BLOCK=_block(search.beam * (options.window + 2)), **_history(search),
+        )  # fmt: skip
 
     def backtrack(self, tokens: Tensor, sums: Tensor, search: SearchState, slots: Tensor) -> None:
-        sizes = search.shape.positions, tokens.shape[2], *_padded(search.beam)
-        self.launch(bookkeeping.backtrack, (len(slots),), tokens, sums, slots, *_history(search), *sizes)
+        self.launch(
+            bookkeeping.backtrack, (len(slots),),
+            out_tokens=tokens, out_sums=sums, slots=slots, length=tokens.shape[2], **_history(search),
+        )  # fmt: skip
+
+    def _logits(self, y: Tensor, output: TorchMatrix, lists: Shortlists | None, search: SearchState) -> Tensor:
+        columns = output.outputs if lists is None else lists.ids.shape[1]
+        logits = y.new_empty(len(y), columns)
+        if lists is None:
+            float_product(logits, y, output)
+            return logits
+        self.launch(
+            candidates.shortlist_logits, (len(y) // search.beam, cdiv(columns, 64)),
+            logits=logits, y=y, y_stride=y.stride(0), weight=output.weight, ids=lists.ids, active=search.active,
+            COLUMNS=columns, BEAM=search.beam, BEAMS=_block(search.beam, _SMALLEST_DOT), DIM=y.shape[1], BLOCK=64,
+        )  # fmt: skip
+        return logits
+
+    def _banned(self, output: TorchMatrix, search: SearchState, rows: RowIndex) -> Tensor | None:
+        """Rows x vocabulary, with a 1 at each token that would repeat an n-gram."""
+        if not search.options.no_repeat_ngram_size:
+            return None
+        n = min(search.options.no_repeat_ngram_size, search.shape.positions + 1)
+        banned = torch.zeros(len(rows.position), output.outputs, dtype=torch.int8, device=self.device)
+        self.launch(
+            candidates.ban_repeats, (len(banned),),
+            banned=banned, tokens=search.tokens, lineage=search.lineage, lineage_stride=search.shape.positions,
+            positions=rows.position, writes=rows.write,
+            VOCABULARY=output.outputs, N=n, BLOCK=128,
+        )  # fmt: skip
+        return banned
 
 
-def _padded(size: int, least: int = 2) -> tuple[int, int]:
-    return size, max(least, next_power_of_2(size))
+def _block(size: int, least: int = 2) -> int:
+    """Triton's blocks are powers of two."""
+    return max(least, next_power_of_2(size))
 
 
-def _history(search: SearchState) -> tuple[Tensor, ...]:
-    return search.status, search.tokens, search.parents, search.scores, search.kept_at, search.kept_scores
+def _row_sizes(x: Tensor) -> dict[str, int]:
+    return {"DIM": x.shape[1], "BLOCK": _block(x.shape[1])}
+
+
+def _history(search: SearchState) -> dict[str, Any]:
+    buffers = {
+        name: getattr(search, name) for name in ("status", "tokens", "parents", "scores", "kept_at", "kept_scores")
+    }
+    return {**buffers, "positions": search.shape.positions, "BEAM": search.beam, "BEAMS": _block(search.beam)}

@@ -5,7 +5,7 @@ import triton.language as tl
 
 from aan_plugin.engine import search_state, spec
 
-EOS, FIELDS = tl.constexpr(spec.EOS), tl.constexpr(search_state.DONE + 1)
+EOS, FIELDS = tl.constexpr(spec.EOS), tl.constexpr(search_state.STATUS_COLUMNS)
 STEP, LIMIT, SOURCE_LENGTH = (
     tl.constexpr(search_state.STEP),
     tl.constexpr(search_state.LIMIT),

@@ -9,11 +9,11 @@ import weakref
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
-from torch import Tensor
+from numpy import ndarray
 
 logger = logging.getLogger(__name__)
 
-Argument = Tensor | int | float | None
+Argument = ndarray | int | float | None
 _CALL_FIELDS = 48
 
 
@@ -53,14 +53,14 @@ class Machine:
         self._owner = self._context = 0
 
     def encode(self, name: str, arguments: tuple[Argument, ...]) -> bytes:
-        """A tensor stands for its address, and None for a null pointer."""
+        """An array stands for its address, and None for a null pointer."""
         if name not in self._kernels:
             kernel = self._dll.aan_find(self._wide, name.encode(), 8 * len(arguments))
             if not kernel:
                 raise RuntimeError(f"the native core is from another version (at {name}); reinstall aan-plugin")
             self._kernels[name] = kernel
         layout = "".join(["d" if type(value) is float else "q" for value in arguments])
-        values = [value.data_ptr() if isinstance(value, Tensor) else value or 0 for value in arguments]
+        values = [value.ctypes.data if isinstance(value, ndarray) else value or 0 for value in arguments]
         return struct.pack(f"=q{layout}", self._kernels[name], *values).ljust(8 * _CALL_FIELDS, b"\0")
 
     def run(self, calls: bytes, repeats: int = 1) -> None:

@@ -1,0 +1,101 @@
+"""One caller's sentences, and the batch whose slots they share with those of other callers."""
+
+import heapq
+import threading
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from aan_plugin.engine.cancelling import current_signal
+from aan_plugin.engine.search import SearchOptions
+from aan_plugin.engine.search_state import Shape
+from aan_plugin.engine.workspace import Sentence, Workspace
+
+
+class Lane(NamedTuple):
+    """What jobs must agree on to share a batch.
+
+    Attributes:
+        long_source: the room for each source if they are unusually long, so that other batches stay small; or 0.
+        most_slots: set for jobs that have run out of memory.
+    """
+
+    workspace: type[Workspace]
+    options: SearchOptions
+    shortlist: int
+    long_source: int
+    most_slots: int | None
+
+
+class Job:
+    """Sentences that enter a batch in the given order. At most ``need.slots`` of them are in flight at once.
+
+    Attributes:
+        batch_size: the caller's limit on that number.
+        results: by the sentence's index.
+        wake: tells its thread that it is over, or that the thread must now drive the batches.
+    """
+
+    def __init__(self, lane: Lane, sentences: Sequence[Sentence], need: Shape, batch_size: int) -> None:
+        self.lane, self.sentences, self.need, self.batch_size = lane, sentences, need, batch_size
+        self.results: dict[int, Any] = {}
+        self.error: Exception | None = None
+        self.is_over = False
+        self.wake, self.cancelled = threading.Event(), current_signal.get()
+        self.restart()
+
+    def restart(self) -> None:
+        """Queue every sentence that has no result."""
+        self.waiting = deque(i for i in range(len(self.sentences)) if i not in self.results)
+        self.in_flight = 0
+
+    @property
+    def wanted_slots(self) -> int:
+        """How many more it could fill now."""
+        return min(len(self.waiting), self.need.slots - self.in_flight)
+
+
+class Batch:
+    """A workspace, and who has each of its slots."""
+
+    def __init__(self, lane: Lane, workspace: Workspace) -> None:
+        self.lane, self.workspace = lane, workspace
+        self.owners: dict[int, tuple[Job, int]] = {}  # by slot: the job, and the sentence's index in it
+
+    def fill(self, jobs: Sequence[Job]) -> None:
+        """Give each free slot to the job with the fewest sentences in flight; of equals, to the one that came first."""
+        jobs = [job for job in jobs if job.wanted_slots]
+        count = min(self.workspace.shape.slots - len(self.owners), sum(job.wanted_slots for job in jobs))
+        if not count or not self._worth_encoding(count, jobs):
+            return
+        slots = [slot for slot in range(self.workspace.shape.slots) if slot not in self.owners][:count]
+        queue = sorted((job.in_flight, arrival) for arrival, job in enumerate(jobs))
+        sentences = []
+        for slot in slots:
+            _, arrival = heapq.heappop(queue)
+            job = jobs[arrival]
+            index = job.waiting.popleft()
+            self.owners[slot] = job, index
+            sentences.append(job.sentences[index])
+            job.in_flight += 1
+            if job.wanted_slots:
+                heapq.heappush(queue, (job.in_flight, arrival))
+        self.workspace.admit(sentences, np.array(slots, np.int32))
+
+    def step(self) -> None:
+        """Take every sentence on, and hand the results of those that end to their jobs."""
+        for slot, result in self.workspace.step(np.array(sorted(self.owners), np.int32)).items():
+            job, index = self.owners.pop(slot)
+            job.results[index] = result
+            job.in_flight -= 1
+
+    def evict(self) -> None:
+        """Free the slots of jobs that were given up."""
+        self.owners = {slot: owner for slot, owner in self.owners.items() if not owner[0].is_over}
+
+    @staticmethod
+    def _worth_encoding(count: int, jobs: Sequence[Job]) -> bool:
+        """The encoder is wasteful on few sentences, so a job that is under way waits for an eighth of its slots."""
+        return any(not job.in_flight or count >= min(job.need.slots // 8, len(job.waiting)) for job in jobs)

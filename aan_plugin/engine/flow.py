@@ -1,0 +1,69 @@
+"""The activations of one pass through the encoder or the decoder."""
+
+from dataclasses import dataclass
+
+from aan_plugin.engine.kernels.contract import Array, Holds, Kernels, Norm, PackedMatrix
+from aan_plugin.engine.spec import ModelSpec, StackSpec
+
+
+@dataclass(frozen=True)
+class Flow:
+    """Buffers for some rows. All sublayers share the three scratch ones, which therefore stay in the cache.
+
+    Attributes:
+        x: the residual stream, rows x d, in fp32.
+        pair: rows x 2d. Its left half is ``y``, and a mixer may put the rest of its gate's input beside that.
+    """
+
+    kernels: Kernels
+    stack: StackSpec
+    x: Array
+    pair: Array
+    _inner: Array
+    _context: Array
+    _result: Array
+
+    @classmethod
+    def allocate(cls, kernels: Kernels, spec: ModelSpec, stack: StackSpec, rows: int) -> "Flow":
+        dim = stack.dim
+        widest = max(stack.ffn_dim, spec.mixer_ffn_dim, 3 * dim, 2 * spec.decoder.dim)
+        x, pair = kernels.zeros(Holds.FP32, rows, dim), kernels.zeros(Holds.ACTIVATIONS, rows, 2 * dim)
+        scratch = (kernels.zeros(Holds.ACTIVATIONS, rows * width) for width in (widest, dim, 2 * dim))
+        return cls(kernels, stack, x, pair, *scratch)
+
+    def first(self, rows: int) -> "Flow":
+        """The same memory, for a pass over fewer rows."""
+        return Flow(self.kernels, self.stack, self.x[:rows], self.pair[:rows], self._inner, self._context, self._result)
+
+    @property
+    def y(self) -> Array:
+        """What the next sublayer reads: the stream, normalised."""
+        return self.pair[:, : self.stack.dim]
+
+    def context(self) -> Array:
+        """Room for what attention gathers."""
+        return self._rows_of(self._context, self.stack.dim)
+
+    def result(self, width: int) -> Array:
+        """Room for a sublayer's output, up to 2d wide."""
+        return self._rows_of(self._result, width)
+
+    def project_inner(self, x: Array, matrix: PackedMatrix, activation: str = "linear") -> Array:
+        """A product inside a sublayer. The next one overwrites it."""
+        out = self._rows_of(self._inner, matrix.outputs)
+        self.kernels.linear(out, x, matrix, activation)
+        return out
+
+    def project_result(self, x: Array, matrix: PackedMatrix) -> Array:
+        """A sublayer's last product."""
+        out = self.result(matrix.outputs)
+        self.kernels.linear(out, x, matrix, "linear")
+        return out
+
+    def add(self, output: Array, norm: Norm | None, gated: bool = False) -> None:
+        """Add a sublayer's output to the stream, and make ``y``. With ``gated``, it holds ``pair``'s gates."""
+        self.kernels.add_norm(self.y, self.x, output, self.pair if gated else None, norm, not self.stack.pre_norm)
+
+    def _rows_of(self, scratch: Array, width: int) -> Array:
+        rows = len(self.x)
+        return scratch[: rows * width].reshape(rows, width)

@@ -1,0 +1,48 @@
+"""Each mixer's decoding step. aan_plugin/mixers.py lists them, and aan_plugin/modules has their equations."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from aan_plugin.engine.flow import Flow
+from aan_plugin.engine.kernels.contract import Array, Holds, Kernels
+from aan_plugin.engine.reading import WeightReader
+from aan_plugin.engine.search_state import RowIndex, SearchState
+from aan_plugin.engine.spec import ModelSpec, Shapes
+
+
+class MixerState(NamedTuple):
+    """One layer's buffers in one workspace: what it remembers, and a table that it looks things up in."""
+
+    past: Array
+    table: Array | None = None
+
+
+class StepMixer(ABC):
+    """One layer's packed weights. The defaults are for a state of one fp32 vector for each hypothesis.
+
+    Attributes:
+        looks_back: whether it needs ``SearchState.lineage``.
+        gated: whether ``step`` returns the logits of gates for ``Flow.pair``, and not the output itself.
+    """
+
+    looks_back = False
+    gated = False
+
+    def __init__(self, reader: WeightReader, prefix: str) -> None:
+        self.dim = reader.spec.decoder.dim
+
+    @classmethod
+    @abstractmethod
+    def shapes(cls, spec: ModelSpec) -> Shapes:
+        """Its weights, by their names under a layer's ``self_attn``."""
+
+    @abstractmethod
+    def step(self, flow: Flow, state: MixerState, rows: RowIndex) -> Array:
+        """Mix each row of ``flow.y`` with its past, by kernel calls alone."""
+
+    def new_state(self, kernels: Kernels, search: SearchState) -> MixerState:
+        return MixerState(kernels.zeros(Holds.FP32, search.state_rows, self.dim))
+
+    def state_bytes(self, kernels: Kernels, length: int) -> int:
+        """For one hypothesis of ``length`` tokens."""
+        return 2 * self.dim * 4  # it is double-buffered

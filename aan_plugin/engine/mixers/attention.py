@@ -1,0 +1,32 @@
+"""The stock Transformer's self-attention, whose state is a key and a value for every position."""
+
+from aan_plugin.engine.flow import Flow
+from aan_plugin.engine.kernels.contract import Array, Holds, Kernels
+from aan_plugin.engine.mixers import MixerState, StepMixer
+from aan_plugin.engine.reading import WeightReader
+from aan_plugin.engine.search_state import RowIndex, SearchState
+from aan_plugin.engine.spec import ModelSpec, Shapes, attention_shapes
+
+
+class CachedAttention(StepMixer):
+    looks_back = True
+
+    def __init__(self, reader: WeightReader, prefix: str) -> None:
+        super().__init__(reader, prefix)
+        self.qkv = reader.queries(prefix, reader.spec.decoder, "k_proj", "v_proj")
+        self.out = reader.linear(prefix, "out_proj")
+
+    @classmethod
+    def shapes(cls, spec: ModelSpec) -> Shapes:
+        return attention_shapes(spec.decoder.dim, spec.decoder.dim)
+
+    def new_state(self, kernels: Kernels, search: SearchState) -> MixerState:
+        return MixerState(kernels.zeros(Holds.KEYS_AND_VALUES, search.cells, 2 * self.dim), search.lineage)
+
+    def state_bytes(self, kernels: Kernels, length: int) -> int:
+        return length * kernels.zeros(Holds.KEYS_AND_VALUES, 2 * self.dim).nbytes
+
+    def step(self, flow: Flow, state: MixerState, rows: RowIndex) -> Array:
+        qkv, context = flow.project_inner(flow.y, self.qkv), flow.context()
+        flow.kernels.attend_cache(context, qkv, state.past, state.table, rows, flow.stack.heads)
+        return flow.project_result(context, self.out)

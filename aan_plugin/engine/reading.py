@@ -1,0 +1,66 @@
+"""Fetches a model's weights by fairseq's names, checks them, and hands them to the kernels."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from aan_plugin.engine.kernels.contract import Array, Kernels, Norm, PackedMatrix
+from aan_plugin.engine.spec import ModelSpec, StackSpec
+from aan_plugin.errors import InputError
+
+
+class WeightReader:
+    """``tensors`` holds numpy arrays or torch tensors. Each is fetched once, so the mapping may make them on demand."""
+
+    def __init__(self, spec: ModelSpec, tensors: Mapping[str, Any], kernels: Kernels) -> None:
+        self.spec, self.kernels = spec, kernels
+        self._tensors, self._shapes = tensors, spec.shapes()
+
+    def has(self, name: str) -> bool:
+        """Whether a model of this spec has that weight."""
+        return name in self._shapes
+
+    def fetch(self, name: str) -> Any:
+        """The mapping's own object, which tied weights share."""
+        if name not in self._tensors:
+            raise InputError(f"the weight {name} is missing")
+        return self._tensors[name]
+
+    def array(self, name: str, fetched: Any = None) -> np.ndarray:
+        """In fp32, on the CPU."""
+        value = self.fetch(name) if fetched is None else fetched
+        if not isinstance(value, np.ndarray):
+            value = value.detach().float().cpu().numpy()
+        value = np.ascontiguousarray(value, np.float32)
+        if value.shape != self._shapes[name]:
+            raise InputError(f"the weight {name} has the shape {value.shape}, not {self._shapes[name]}")
+        with np.errstate(all="ignore"):
+            if not np.isfinite(value.sum()):
+                raise InputError(f"the weight {name} holds NaN or infinity; the training run has diverged")
+        return value
+
+    def buffer(self, name: str) -> Array:
+        return self.kernels.upload(self.array(name))
+
+    def norm(self, name: str) -> Norm | None:
+        """None if the model has no such norm."""
+        return Norm(self.buffer(f"{name}.weight"), self.buffer(f"{name}.bias")) if self.has(f"{name}.weight") else None
+
+    def linear(self, prefix: str, *names: str) -> PackedMatrix:
+        """Pack one or more layers that share an input as one matrix."""
+        return self._pack([self._layer(f"{prefix}.{name}") for name in names])
+
+    def queries(self, prefix: str, stack: StackSpec, *others: str) -> PackedMatrix:
+        """Pack the query layer, with attention's scale folded into it, and any others that share its input."""
+        weight, bias = self._layer(f"{prefix}.q_proj")
+        scale = np.float32((stack.dim // stack.heads) ** -0.5)
+        return self._pack([(weight * scale, bias * scale), *(self._layer(f"{prefix}.{name}") for name in others)])
+
+    def _layer(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        weight = self.array(f"{name}.weight")
+        return weight, self.array(f"{name}.bias") if self.has(f"{name}.bias") else np.zeros(len(weight), np.float32)
+
+    def _pack(self, layers: list[tuple[np.ndarray, np.ndarray]]) -> PackedMatrix:
+        weights, biases = zip(*layers, strict=True)
+        return self.kernels.pack(np.concatenate(weights) if len(layers) > 1 else weights[0], np.concatenate(biases))

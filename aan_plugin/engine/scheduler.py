@@ -1,0 +1,159 @@
+"""Lets the calls of many threads share batches.
+
+There is no thread of its own. One of the waiting callers, the *driver*, steps every batch until its own job is over,
+and then wakes another to go on. A lone caller pays for no hand-over, and Ctrl-C and forks find no hidden thread.
+"""
+
+import threading
+from collections import defaultdict
+from typing import NamedTuple
+
+from aan_plugin.engine.batch import Batch, Job, Lane
+from aan_plugin.engine.cancelling import Cancelled
+from aan_plugin.engine.kernels.contract import Kernels
+from aan_plugin.engine.search_state import Shape
+from aan_plugin.engine.weights import Weights
+
+_IDLE_BATCHES = 2  # kept for the next calls: searching and scoring often alternate
+_SHARED_GROWTH = 2  # times the largest batch size, so that a job that fills its share leaves room for others
+
+
+class Load(NamedTuple):
+    """Counts of sentences."""
+
+    waiting: int
+    in_flight: int
+
+
+class BatchTooLarge(Exception):
+    """Memory ran out in a batch of ``slots`` sentences."""
+
+    def __init__(self, slots: int) -> None:
+        super().__init__(slots)
+        self.slots = slots
+
+
+class Scheduler:
+    def __init__(self, kernels: Kernels, weights: Weights) -> None:
+        self._kernels, self._weights = kernels, weights
+        self._lock = threading.Lock()  # guards the next two; all else is the driver's alone
+        self._jobs: list[Job] = []
+        self._driver: Job | None = None
+        self.batches: list[Batch] = []  # the most recently used last; only a lane's last takes new sentences
+
+    def run(self, job: Job) -> None:
+        """Return when the job is over: it has all its results, or an ``error``."""
+        try:
+            with self._lock:
+                self._jobs.append(job)
+                self._driver = self._driver or job
+            if self._driver is not job:
+                job.wake.wait()
+            if not job.is_over:
+                self._drive(job)
+        finally:
+            with self._lock:
+                self._remove(job)
+                if self._driver is job:
+                    self._driver = self._jobs[-1] if self._jobs else None  # the newest will stay the longest
+                    if self._driver is not None:
+                        self._driver.wake.set()
+
+    def load(self) -> Load:
+        with self._lock:
+            return Load(sum(len(job.waiting) for job in self._jobs), sum(job.in_flight for job in self._jobs))
+
+    def _drive(self, own: Job) -> None:
+        try:
+            with self._kernels.session():
+                while not own.is_over:
+                    self._take_turn()
+        except BaseException:
+            # Ctrl-C may have struck anywhere, so the others' sentences start again.
+            self.batches = []
+            with self._lock:
+                for job in self._jobs:
+                    job.restart()
+            raise
+
+    def _take_turn(self) -> None:
+        """Every lane fills its free slots, and takes a few steps."""
+        lanes = self._jobs_by_lane()
+        for lane, jobs in lanes.items():
+            error = self._serve(lane, jobs)
+            for job in jobs:
+                if error is not None or len(job.results) == len(job.sentences):
+                    self._finish(job, error)
+        self._drop_idle_batches(lanes_in_use=set(lanes))
+
+    def _jobs_by_lane(self) -> dict[Lane, list[Job]]:
+        """Those that were given up are left out, and lose their slots."""
+        with self._lock:
+            jobs = list(self._jobs)
+        lanes = defaultdict(list)
+        for job in jobs:
+            if job.cancelled is not None and job.cancelled.is_set():
+                self._finish(job, Cancelled())
+            else:
+                lanes[job.lane].append(job)
+        for batch in self.batches:
+            batch.evict()
+        return lanes
+
+    def _serve(self, lane: Lane, jobs: list[Job]) -> Exception | None:
+        """Returns an error that all of the lane's jobs must share."""
+        shape = self._shape_for(lane, jobs)
+        try:
+            self._open_batch(lane, shape).fill(jobs)
+            for batch in self.batches:
+                if batch.owners and batch.lane == lane:
+                    batch.step()
+        except Exception as error:
+            self.batches = [batch for batch in self.batches if batch.owners and batch.lane != lane]
+            return BatchTooLarge(shape.slots) if self._kernels.is_out_of_memory(error) else error
+        return None
+
+    def _newest(self, lane: Lane) -> Batch | None:
+        return next((batch for batch in reversed(self.batches) if batch.lane == lane), None)
+
+    def _shape_for(self, lane: Lane, jobs: list[Job]) -> Shape:
+        """Room only grows, and by doubling, so that few workspaces are ever made."""
+        demand = sum(job.in_flight + job.wanted_slots for job in jobs)
+        most_slots = max(job.batch_size for job in jobs) * (_SHARED_GROWTH if len(jobs) > 1 else 1)
+        slots = min(1 << (demand - 1).bit_length(), lane.most_slots or most_slots)
+        shapes = [job.need._replace(slots=slots) for job in jobs]
+        if (newest := self._newest(lane)) is not None:
+            shapes.append(newest.workspace.shape)
+        return Shape(*map(max, zip(*shapes, strict=True)))
+
+    def _open_batch(self, lane: Lane, shape: Shape) -> Batch:
+        """The one that takes the lane's new sentences. One that it outgrows finishes those that it has."""
+        batch = self._newest(lane)
+        if batch is not None and batch.workspace.shape == shape:
+            self.batches.remove(batch)
+        else:
+            batch = None  # the memory of what is idle and outgrown is free before the new one asks for any
+            self.batches = [other for other in self.batches if other.owners or other.lane != lane]
+            batch = Batch(lane, lane.workspace(self._kernels, self._weights, shape, lane.options))
+        self.batches.append(batch)
+        return batch
+
+    def _drop_idle_batches(self, lanes_in_use: set[Lane]) -> None:
+        """Keep those that are at work, and the newest of the last few lanes."""
+        idle = [batch for batch in self.batches if not batch.owners]
+        outgrown = [batch for batch in idle if batch is not self._newest(batch.lane)]
+        unused = [batch for batch in idle if batch.lane not in lanes_in_use and batch not in outgrown]
+        spare_places = max(0, _IDLE_BATCHES - len(lanes_in_use))
+        for batch in outgrown + unused[: max(0, len(unused) - spare_places)]:
+            self.batches.remove(batch)
+
+    def _finish(self, job: Job, error: Exception | None) -> None:
+        job.error = error
+        with self._lock:
+            self._remove(job)
+            job.wake.set()
+
+    def _remove(self, job: Job) -> None:
+        job.is_over = True
+        if job in self._jobs:
+            self._jobs.remove(job)

@@ -1,0 +1,40 @@
+"""The sublayers that every model has: their packed weights, and their kernel calls. Each returns its output."""
+
+from aan_plugin.engine.flow import Flow
+from aan_plugin.engine.kernels.contract import Array
+from aan_plugin.engine.reading import WeightReader
+
+
+class FeedForward:
+    def __init__(self, reader: WeightReader, prefix: str, activation: str) -> None:
+        self.fc1, self.fc2, self.activation = reader.linear(prefix, "fc1"), reader.linear(prefix, "fc2"), activation
+
+    def __call__(self, flow: Flow) -> Array:
+        return flow.project_result(flow.project_inner(flow.y, self.fc1, self.activation), self.fc2)
+
+
+class EncoderAttention:
+    def __init__(self, reader: WeightReader, prefix: str) -> None:
+        self.qkv = reader.queries(prefix, reader.spec.encoder, "k_proj", "v_proj")
+        self.out = reader.linear(prefix, "out_proj")
+
+    def __call__(self, flow: Flow, segments: Array, longest: int) -> Array:
+        qkv, context, dim = flow.project_inner(flow.y, self.qkv), flow.context(), flow.stack.dim
+        flow.kernels.attend(context, qkv[:, :dim], qkv[:, dim:], segments, flow.stack.heads, longest)
+        return flow.project_result(context, self.out)
+
+
+class CrossAttention:
+    def __init__(self, reader: WeightReader, prefix: str) -> None:
+        self.q = reader.queries(prefix, reader.spec.decoder)
+        self.kv = reader.linear(prefix, "k_proj", "v_proj")
+        self.out = reader.linear(prefix, "out_proj")
+
+    def remember(self, encoded: Flow, memory: Array, destinations: Array) -> None:
+        """Store the source's keys and values, once for all beams and steps."""
+        encoded.kernels.store(memory, destinations, encoded.project_inner(encoded.y, self.kv))
+
+    def __call__(self, flow: Flow, memory: Array, segments: Array, beam: int) -> Array:
+        queries, context = flow.project_inner(flow.y, self.q), flow.context()
+        flow.kernels.attend(context, queries, memory, segments, flow.stack.heads, beam)
+        return flow.project_result(context, self.out)
