@@ -1,19 +1,24 @@
 """Measure decoding speed and memory side by side with fairseq and CTranslate2, or with --training, training speed.
 
 Without MODEL it uses seeded random base-size models, whose output is as long as the padded source.
+With --serving MODEL -i FILE, it measures aan serve against aan translate.
 """
 
 import argparse
 import json
+import shlex
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
 from aan_plugin.bench import catalogue, report
 from aan_plugin.cli import options
+from aan_plugin.cli.serve import require_extra
 from aan_plugin.errors import InputError
 from aan_plugin.files import atomic_file
 from aan_plugin.storage.folder import SHORTLIST, ModelFolder
 from aan_plugin.text.bleu import make_bleu
+from aan_plugin.text.lines import read_lines
 from aan_plugin.translating.settings import SHORTLIST_SIZE
 from aan_plugin.workers import available_cores
 
@@ -43,6 +48,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--training", action="store_true", help="compare stock fairseq-train with our flags instead")
     add("--max-tokens", type=count, metavar="N", help="in a batch (default: 2048, or 16384 on a GPU)")
     add("--updates", type=count, metavar="N", help="default: 12, or 200 on a GPU")
+    add = parser.add_argument_group("serving").add_argument
+    add("--serving", action="store_true", help="compare aan serve with aan translate instead, on one MODEL")
+    add("--clients", type=count, default=32, metavar="N", help="each sends one sentence at a time (default: 32)")
+    add("--sentences", type=count, default=2000, metavar="N", help="of the input, repeated if short (default: 2000)")
+    add("--requests", type=count, metavar="N", help="then send N more, and report the server's memory")
+    add("--flags", type=shlex.split, default=[], help="more flags for both commands, as in --flags='--no-carry'")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -51,7 +62,9 @@ def run(args: argparse.Namespace) -> None:
     from aan_plugin.engine.kernels import parse_device
 
     device, machine = parse_device(args.device), describe_machine()
-    if args.training:
+    if args.serving:
+        rows = _serve(args, *folders.values())
+    elif args.training:
         from aan_plugin.bench import training
 
         tokens, updates = (2048, 12) if device.type == "cpu" else (16384, 200)
@@ -81,6 +94,11 @@ def _check(args: argparse.Namespace) -> dict[bool, ModelFolder]:
         "--plot needs --sweep": args.plot and not args.sweep,
         "--plot must end in .png or .svg": args.plot and not args.plot.endswith((".png", ".svg")),
         "--training takes no MODEL or --sweep": args.training and (folders or args.sweep),
+        "--serving needs one MODEL": args.serving and len(args.models) != 1,
+        "--serving takes no --training, --sweep, --systems or --reference": args.serving
+        and (args.training or args.sweep or args.systems or args.reference),
+        "--serving takes one --batch-size": args.serving and len(args.batch_size or []) > 1,
+        "--requests and --flags need --serving": not args.serving and (args.requests or args.flags),
         "--updates must be at least 4": args.updates and args.updates < 4,
         "--max-tokens must be at least 128": args.max_tokens and args.max_tokens < 128,
     }
@@ -94,6 +112,20 @@ def _check(args: argparse.Namespace) -> dict[bool, ModelFolder]:
 def _possible(name: str, folders: dict[bool, ModelFolder]) -> bool:
     folder = folders.get(catalogue.SYSTEMS[name].is_transformer)
     return not folders or (folder is not None and ("shortlist" not in name or SHORTLIST in folder.files))
+
+
+def _serve(args: argparse.Namespace, folder: ModelFolder) -> list[dict[str, Any]]:
+    from aan_plugin.bench import serving
+
+    require_extra()
+    lines = list(islice(cycle(filter(None, read_lines(args.input))), args.sentences))
+    if not lines:
+        raise InputError(f"{args.input} has no text")
+    flags = [f"--{name}={getattr(args, name)}" for name in ("device", "threads", "precision", "beam")]
+    flags += [f"--batch-size={size}" for size in args.batch_size or []]
+    figures = serving.measure(folder, lines, [*flags, *args.flags], args.clients, args.requests or 0)
+    print(serving.table(figures))
+    return [figures]
 
 
 def _decode(args: argparse.Namespace, folders: dict[bool, ModelFolder], device: Any) -> list[dict[str, Any]]:

@@ -1,0 +1,77 @@
+"""Serve model folders over HTTP, with LibreTranslate's API. The sentences of concurrent requests share a batch.
+
+The server describes its API at /docs. SIGTERM stops it once the accepted requests are answered.
+"""
+
+import argparse
+import logging
+import os
+from importlib.util import find_spec
+from ipaddress import ip_address
+
+from aan_plugin.cli import decoding, options
+from aan_plugin.errors import InputError
+from aan_plugin.files import StrPath
+from aan_plugin.serving.directions import Direction, Directions
+from aan_plugin.translating.model import Model
+
+logger = logging.getLogger(__name__)
+
+KEY_VARIABLE = "AAN_API_KEY"
+_EXTRA = ("fastapi", "prometheus_client", "python_multipart", "uvicorn")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    count = options.positive
+    parser.add_argument("models", nargs="+", metavar="MODEL", help="a folder made by aan export for each direction")
+    add = parser.add_argument_group("server").add_argument
+    add("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in (default: 127.0.0.1)")
+    add("--port", type=_port, default=5000, help="0 takes any free one (default: 5000)")
+    add("--api-key", metavar="KEY", help=f"requests must give it; ${KEY_VARIABLE} keeps it out of the process list")
+    add("--max-body", type=count, default=2**20, metavar="BYTES", help="a larger body gets 413 (default: 1048576)")
+    add("--max-queue", type=count, default=256, metavar="N", help="requests at a time; more get 429 (default: 256)")
+    decoding.add_arguments(parser)
+    add = parser.add_argument_group("speed").add_argument
+    add("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    add("--threads", type=count, metavar="N", help="CPU threads of each model (default: all cores)")
+    add("--batch-size", type=count, metavar="N", help="each model's sentences in flight (default: by device and beam)")
+    options.add_precision(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    require_extra()
+    from aan_plugin.serving.app import make_app
+    from aan_plugin.serving.server import listen, serve
+
+    settings, api_key = decoding.settings(args), _api_key(args)
+
+    def load(path: StrPath) -> Direction:
+        model = Model(path, args.device, args.precision, args.threads, with_shortlist=settings.shortlist is not None)
+        return Direction(model, settings, args.batch_size)
+
+    with listen(args.host, args.port) as listener:
+        app = make_app(Directions(args.models, load), args.max_body, args.max_queue, api_key)
+        if api_key is None and not ip_address(listener.getsockname()[0]).is_loopback:
+            logger.warning("anyone who can reach this machine may translate; $%s sets a key", KEY_VARIABLE)
+        serve(app, listener)
+
+
+def require_extra() -> None:
+    if missing := [name for name in _EXTRA if find_spec(name) is None]:
+        cure = "run pip install '.[serve]' in aan-plugin's folder"
+        raise InputError(f"the server needs the extra `serve` (missing: {', '.join(missing)}); {cure}")
+
+
+def _api_key(args: argparse.Namespace) -> str | None:
+    """An empty key is more often a secret that failed to load than a wish for an open server."""
+    key = os.environ.get(KEY_VARIABLE) if args.api_key is None else args.api_key
+    if key is not None and not (key and key.isascii() and key.isprintable() and key == key.strip()):
+        origin = f"${KEY_VARIABLE}" if args.api_key is None else "--api-key"
+        raise InputError(f"{origin} must be printable ASCII, not empty, and with no space at its ends")
+    return key
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"must be a whole number from 0 to 65535, not {text!r}")
+    return int(text)

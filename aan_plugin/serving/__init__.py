@@ -1,0 +1,1 @@
+"""`aan serve`: model folders behind LibreTranslate's HTTP API."""

@@ -1,0 +1,103 @@
+"""Reads a request's fields from a JSON, urlencoded or multipart body, within limits of size and time."""
+
+import asyncio
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import parse_qsl
+
+from fastapi import HTTPException, Request
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import Field, File, FormParser, parse_options_header
+
+from aan_plugin.errors import InputError
+
+JSON, URLENCODED, MULTIPART = MEDIA_TYPES = (
+    "application/json",
+    "application/x-www-form-urlencoded",
+    "multipart/form-data",
+)
+BODY_SECONDS = 30  # so that a stalled upload cannot hold memory, or a shutdown, for ever
+
+
+async def read_fields(request: Request, max_bytes: int) -> dict[str, Any]:
+    """The fields of the query string and the body. In a form, a repeated field is a list."""
+    try:
+        body = await asyncio.wait_for(_read_body(request, max_bytes), BODY_SECONDS)
+    except asyncio.TimeoutError:
+        raise HTTPException(408, f"the body did not arrive within {BODY_SECONDS} seconds") from None
+    try:
+        return _urlencoded(request.scope["query_string"]) | _parse(body, request.headers.get("content-type", ""))
+    except UnicodeDecodeError as error:
+        raise InputError(f"the request is not UTF-8: {error.reason}") from None
+
+
+async def _read_body(request: Request, max_bytes: int) -> bytes:
+    too_large = f"the body is over the limit of {max_bytes:,} bytes; send the text in parts"
+    if int(request.headers.get("content-length", 0)) > max_bytes:
+        raise HTTPException(413, too_large)
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > max_bytes:
+            raise HTTPException(413, too_large)
+    return bytes(body)
+
+
+def _parse(body: bytes, content_type: str) -> dict[str, Any]:
+    if not body:
+        return {}
+    name, parameters = parse_options_header(content_type)
+    media_type = name.decode("latin-1").lower()
+    if media_type == JSON:
+        return _json(body.decode("utf-8-sig"))
+    if media_type == URLENCODED:
+        # `curl -d` calls any body a form.
+        return _json(body.decode()) if body.startswith(b"{") else _urlencoded(body)
+    if media_type == MULTIPART:
+        return _multipart(body, parameters.get(b"boundary"))
+    raise InputError(f"Content-Type must be one of {', '.join(MEDIA_TYPES)}, not {media_type!r}")
+
+
+def _json(text: str) -> dict[str, Any]:
+    try:
+        fields = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"invalid JSON: {error}") from None
+    if not isinstance(fields, dict):
+        raise InputError("the JSON body must be an object")
+    return fields
+
+
+def _urlencoded(body: bytes) -> dict[str, Any]:
+    return _gathered(parse_qsl(body.decode(), keep_blank_values=True, errors="strict")) if body else {}
+
+
+def _multipart(body: bytes, boundary: bytes | None) -> dict[str, Any]:
+    """Starlette's own reader would take bytes that are not UTF-8 for Latin-1, and a cut body for a whole one."""
+    parts: list[tuple[bytes | None, bytes | None]] = []
+    ended: list[bool] = []
+
+    def on_field(field: Field) -> None:
+        parts.append((field.field_name, field.value))
+
+    def on_file(file: File) -> None:
+        with file.file_object as content:
+            content.seek(0)
+            parts.append((file.field_name, content.read()))
+
+    try:
+        FormParser(MULTIPART, on_field, on_file, lambda: ended.append(True), boundary).write(body)
+    except FormParserError as error:
+        raise InputError(f"invalid multipart body: {error}") from None
+    if not ended:
+        raise InputError("invalid multipart body: it lacks its closing boundary")
+    return _gathered(((name or b"").decode(), (value or b"").decode()) for name, value in parts)
+
+
+def _gathered(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    lists = defaultdict(list)
+    for name, value in pairs:
+        lists[name].append(value)
+    return {name: values[0] if len(values) == 1 else values for name, values in lists.items()}

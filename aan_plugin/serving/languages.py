@@ -1,0 +1,49 @@
+"""The codes and names by which clients know languages."""
+
+import re
+from collections.abc import Collection
+
+from aan_plugin.text.languages import base_language
+
+# `base_language` reads these as `zh`, since they are split alike. To a client they are not the same.
+_KINDS_OF_CHINESE = {"zhs": "zh-Hans", "zht": "zh-Hant"} | {
+    code: code for code in ("yue", "wuu", "lzh", "hak", "nan", "gan")
+}
+_NAMES = {
+    "af": "Afrikaans", "am": "Amharic", "ar": "Arabic", "az": "Azerbaijani", "be": "Belarusian", "bg": "Bulgarian",
+    "bn": "Bengali", "bs": "Bosnian", "ca": "Catalan", "cs": "Czech", "cy": "Welsh", "da": "Danish", "de": "German",
+    "el": "Greek", "en": "English", "eo": "Esperanto", "es": "Spanish", "et": "Estonian", "eu": "Basque",
+    "fa": "Persian", "fi": "Finnish", "fr": "French", "ga": "Irish", "gl": "Galician", "gu": "Gujarati", "ha": "Hausa",
+    "he": "Hebrew", "hi": "Hindi", "hr": "Croatian", "hu": "Hungarian", "hy": "Armenian", "id": "Indonesian",
+    "is": "Icelandic", "it": "Italian", "ja": "Japanese", "ka": "Georgian", "kk": "Kazakh", "km": "Khmer",
+    "ko": "Korean", "ky": "Kyrgyz", "lt": "Lithuanian", "lv": "Latvian", "mk": "Macedonian", "ml": "Malayalam",
+    "mn": "Mongolian", "mr": "Marathi", "ms": "Malay", "mt": "Maltese", "my": "Burmese", "nb": "Norwegian Bokmål",
+    "ne": "Nepali", "nl": "Dutch", "nn": "Norwegian Nynorsk", "no": "Norwegian", "pa": "Punjabi", "pl": "Polish",
+    "ps": "Pashto", "pt": "Portuguese", "ro": "Romanian", "ru": "Russian", "si": "Sinhala", "sk": "Slovak",
+    "sl": "Slovenian", "sq": "Albanian", "sr": "Serbian", "sv": "Swedish", "sw": "Swahili", "ta": "Tamil",
+    "te": "Telugu", "th": "Thai", "tl": "Tagalog", "tr": "Turkish", "uk": "Ukrainian", "ur": "Urdu", "uz": "Uzbek",
+    "vi": "Vietnamese", "xh": "Xhosa", "yue": "Cantonese", "zh": "Chinese", "zu": "Zulu",
+}  # fmt: skip
+
+
+def standard_code(code: str) -> str:
+    """As BCP 47 spells it: `de` for DE or deu, `pt-BR` for pt_br, `zh-Hant` for zho_Hant."""
+    first, *variants = re.split("[-_]", code)
+    language = _KINDS_OF_CHINESE.get(first.lower()) or base_language(first)
+    return "-".join([language, *(variant.title() if len(variant) == 4 else variant.upper() for variant in variants)])
+
+
+def language_name(code: str) -> str:
+    """The English name for a standard code, or failing that the code."""
+    language, _, variant = code.partition("-")
+    if language not in _NAMES:
+        return code
+    return f"{_NAMES[language]} ({variant})" if variant else _NAMES[language]
+
+
+def matching(asked: str, offered: Collection[str]) -> set[str]:
+    """The standard codes that a client may mean. `en-US` finds `en` and `pt` finds `pt-BR`, but `pt-PT` does not."""
+    code = standard_code(asked)
+    if code in offered:
+        return {code}
+    return {other for other in offered if code.startswith(f"{other}-") or other.startswith(f"{code}-")}

@@ -1,0 +1,87 @@
+"""The bodies of LibreTranslate's API, under its names. They check requests and make the OpenAPI document."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError, field_validator
+
+from aan_plugin.errors import InputError
+
+Code = Annotated[str, Field(min_length=1, max_length=35)]
+
+
+class TextRequest(BaseModel):
+    q: str | list[str] = Field(description="A text, or a list of texts", examples=["A dog runs."])
+    api_key: str | None = Field(None, description="If the server has one. `Authorization: Bearer KEY` works too")
+
+    @field_validator("q", mode="before")
+    @classmethod
+    def _check_texts(cls, q: Any) -> Any:
+        for index, text in enumerate(q if isinstance(q, list) else [q]):
+            which = f"item {index} " if isinstance(q, list) else ""
+            if not isinstance(text, str):
+                raise ValueError(f"{which}must be a string" if which else "must be a string or a list of strings")
+            try:
+                text.encode()
+            except UnicodeEncodeError as error:
+                raise ValueError(f"{which}has a lone surrogate at character {error.start}") from None
+        return q
+
+
+class TranslateRequest(TextRequest):
+    source: Code = Field(description="A language code, or `auto` if one model alone gives the target", examples=["en"])
+    target: Code = Field(description="A language code", examples=["de"])
+    format: Literal["text", "html"] = Field("text", description="`html` leaves markup, code and scripts as they are")
+    alternatives: int = Field(0, ge=0, description="At most this many other translations; fewer than the beam")
+
+
+class DetectedLanguage(BaseModel):
+    language: str = Field(description="The only source language that the server could take")
+    confidence: float = Field(description="Always 0: the text is not examined")
+
+
+class TranslateResponse(BaseModel):
+    """Where `q` is a list, each field is a list with an item for each text."""
+
+    translatedText: str | list[str]
+    alternatives: list[str] | list[list[str]] | None = Field(None, description="Present if any were asked for")
+    detectedLanguage: DetectedLanguage | list[DetectedLanguage] | None = Field(None, description="Present with `auto`")
+
+
+class Language(BaseModel):
+    code: str
+    name: str
+    targets: list[str]
+
+
+class FrontendSettings(BaseModel):
+    """The limits and features that clients ask about."""
+
+    charLimit: int = Field(default=-1, description="-1, since the limit is on the body's bytes")
+    frontendTimeout: int = Field(default=500, description="Milliseconds of no typing before an editor translates")
+    apiKeys: bool
+    keyRequired: bool
+    suggestions: bool = False
+    filesTranslation: bool = False
+    supportedFilesFormat: list[str] = []
+    language: dict[Literal["source", "target"], Language] = Field(description="The first model's")
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class Error(BaseModel):
+    error: str = Field(description="The cause")
+
+
+Body = TypeVar("Body", bound=BaseModel)
+
+
+def validated(schema: type[Body], fields: dict[str, Any]) -> Body:
+    """Clients send null or "" for an option that they leave alone."""
+    given = {name: value for name, value in fields.items() if value is not None and (value != "" or name == "q")}
+    try:
+        return schema.model_validate(given)
+    except ValidationError as error:
+        faults = [f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}" for fault in error.errors()]
+        raise InputError("; ".join(faults)) from None

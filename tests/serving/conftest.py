@@ -1,0 +1,42 @@
+import contextlib
+import threading
+
+import httpx
+import pytest
+
+from aan_plugin.serving.app import make_app
+from aan_plugin.serving.directions import Direction, Directions
+from aan_plugin.serving.server import listen, make_server
+from aan_plugin.translating.model import Model
+from aan_plugin.translating.settings import Settings
+
+
+@contextlib.contextmanager
+def running(paths, settings=None, max_body=2**20, max_queue=64, api_key=None):
+    """A client of a real server on a free loopback port, which runs in a thread of this process."""
+    directions = Directions(paths, lambda path: Direction(Model(path, "cpu", "auto", 1), settings or Settings()))
+    server = make_server(make_app(directions, max_body, max_queue, api_key))
+    with listen("127.0.0.1", 0) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
+                client.directions = directions
+                yield client
+        finally:
+            server.should_exit = True
+            thread.join(60)
+
+
+@pytest.fixture(scope="session")
+def client(model):
+    with running([model]) as client:
+        yield client
+
+
+@pytest.fixture
+def start(model):
+    """`start(max_queue=1)` is a client of a server of this test's own."""
+    with contextlib.ExitStack() as stack:
+        yield lambda paths=(model,), **options: stack.enter_context(running(paths, **options))
