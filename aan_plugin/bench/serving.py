@@ -38,11 +38,11 @@ class _Server(NamedTuple):
 def measure(folder: ModelFolder, lines: list[str], flags: Sequence[str], clients: int, requests: int) -> Figures:
     """``flags`` go to both commands. ``requests`` more are sent at the end, to watch the server's memory."""
     arguments = [str(folder.path), *flags]
-    logger.info("translating %d sentences as a file", len(lines))
-    _, start_up = _translate_file(arguments, lines[:1])
-    expected, seconds = _translate_file(arguments, lines)
-    figures = {"File: sentences/s": len(lines) / (seconds - start_up if seconds > 2 * start_up else seconds)}
     with _running_server(arguments, folder.langs, clients) as server:
+        logger.info("translating %d sentences as a file", len(lines))
+        _, start_up = _translate_file(arguments, lines[:1])
+        expected, seconds = _translate_file(arguments, lines)
+        figures = {"File: sentences/s": len(lines) / (seconds - start_up if seconds > 2 * start_up else seconds)}
         logger.info("sending them one at a time from %d clients", clients)
         start = time.perf_counter()
         found, waits = asyncio.run(_one_at_a_time(server, lines, clients))

@@ -13,7 +13,6 @@ from typing import Any
 
 from aan_plugin.bench import catalogue, report
 from aan_plugin.cli import options
-from aan_plugin.cli.serve import require_extra
 from aan_plugin.errors import InputError
 from aan_plugin.files import atomic_file
 from aan_plugin.storage.folder import SHORTLIST, ModelFolder
@@ -117,7 +116,6 @@ def _possible(name: str, folders: dict[bool, ModelFolder]) -> bool:
 def _serve(args: argparse.Namespace, folder: ModelFolder) -> list[dict[str, Any]]:
     from aan_plugin.bench import serving
 
-    require_extra()
     lines = list(islice(cycle(filter(None, read_lines(args.input))), args.sentences))
     if not lines:
         raise InputError(f"{args.input} has no text")

@@ -6,7 +6,6 @@ The server describes its API at /docs. SIGTERM stops it once the accepted reques
 import argparse
 import logging
 import os
-from importlib.util import find_spec
 from ipaddress import ip_address
 
 from aan_plugin.cli import decoding, options
@@ -18,7 +17,6 @@ from aan_plugin.translating.model import Model
 logger = logging.getLogger(__name__)
 
 KEY_VARIABLE = "AAN_API_KEY"
-_EXTRA = ("fastapi", "prometheus_client", "python_multipart", "uvicorn")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    require_extra()
+    # Imported here so that --help works without the extra `serve`.
     from aan_plugin.serving.app import make_app
     from aan_plugin.serving.server import listen, serve
 
@@ -54,12 +52,6 @@ def run(args: argparse.Namespace) -> None:
         if api_key is None and not ip_address(listener.getsockname()[0]).is_loopback:
             logger.warning("anyone who can reach this machine may translate; $%s sets a key", KEY_VARIABLE)
         serve(app, listener)
-
-
-def require_extra() -> None:
-    if missing := [name for name in _EXTRA if find_spec(name) is None]:
-        cure = "run pip install '.[serve]' in aan-plugin's folder"
-        raise InputError(f"the server needs the extra `serve` (missing: {', '.join(missing)}); {cure}")
 
 
 def _api_key(args: argparse.Namespace) -> str | None:

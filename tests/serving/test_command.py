@@ -13,12 +13,12 @@ import pytest
 from tests.helpers import CASES, ROOT, aan
 from tests.serving.helpers import SHEEP, metric, translate, wait_until
 
-WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from aan_plugin.cli.main import main; sys.exit(main())"
+WITHOUT = "import sys; sys.modules[{!r}] = None; from aan_plugin.cli.main import main; sys.exit(main())"
 
 
 def test_the_command_needs_no_torch_obeys_its_flags_and_on_sigterm_answers_what_it_accepted(model):
     flags = ["--port", "0", "--device", "cpu", "--threads", "1", "--max-len-a", "0", "--max-len-b", "5"]
-    command = [sys.executable, "-c", WITHOUT_TORCH, "serve", model, *flags]
+    command = [sys.executable, "-c", WITHOUT.format("torch"), "serve", model, *flags]
     environment = {**os.environ, "AAN_API_KEY": "secret"}
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment, cwd=ROOT) as server:
         try:
@@ -52,10 +52,10 @@ def test_bad_flags_stop_the_start(model, flags, cause, capsys):
     assert cause in capsys.readouterr().err
 
 
-def test_a_missing_extra_is_named(model, monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "fastapi", None)
-    assert aan("serve", model, "--port", 0) == 2
-    assert "pip install '.[serve]'" in capsys.readouterr().err
+def test_a_missing_extra_is_named(model):
+    command = [sys.executable, "-c", WITHOUT.format("fastapi"), "serve", model, "--port", "0"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, timeout=60)
+    assert done.returncode == 2 and ".[serve]" in done.stderr
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only on Linux does the server report its memory")
