@@ -1,6 +1,7 @@
 """Prepare, train, translate and score a small synthetic English-German corpus, offline, showing each command."""
 
 import argparse
+import importlib.util
 from pathlib import Path
 
 from aan_plugin.demo.steps import run_demo
@@ -13,4 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    for package in ("torch", "fairseq"):  # only its later steps import them, in processes of their own
+        if importlib.util.find_spec(package) is None:
+            raise ModuleNotFoundError(name=package)
     run_demo(Path(args.folder))

@@ -1,23 +1,28 @@
-"""The weights file of a model folder: safetensors, with matrices in fp32, fp16 or int8."""
+"""The weights file of a model folder: safetensors, with matrices in fp32, fp16 or int8. Reading needs no torch."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
 
+import numpy as np
 import safetensors
-import safetensors.torch
-import torch
-from torch import Tensor
 
 from aan_plugin.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # These follow an int8 matrix's name: an fp32 factor for each row, and (from format 2) one for each column.
 _SCALES = _ROW_SCALE, _COLUMN_SCALE = ".scale", ".column_scale"
 
 
-def save_weights(path: Path, weights: Mapping[str, Tensor], storage: str) -> dict[str, str]:
+def save_weights(path: Path, weights: Mapping[str, "Tensor"], storage: str) -> dict[str, str]:
     """Store tied weights once. Returns the names that were left out, each with its twin's."""
+    from safetensors.torch import save
+
     stored: dict[str, Tensor] = {}
-    owners: dict[tuple[int, torch.Size], str] = {}
+    owners: dict[tuple[int, tuple[int, ...]], str] = {}
     tied = {}
     for name, value in weights.items():
         if (owner := owners.setdefault((value.data_ptr(), value.shape), name)) != name:
@@ -32,12 +37,14 @@ def save_weights(path: Path, weights: Mapping[str, Tensor], storage: str) -> dic
                 raise InputError(f"the weight {name} is too large for fp16; use --weights fp32")
         else:
             stored |= _in_int8(name, value.float())
-    path.write_bytes(safetensors.torch.save(stored))
+    path.write_bytes(save(stored))
     return tied
 
 
-def _in_int8(name: str, matrix: Tensor) -> dict[str, Tensor]:
+def _in_int8(name: str, matrix: "Tensor") -> dict[str, "Tensor"]:
     """Columns are brought to one size first. A small one may meet a large input, and must not be rounded away."""
+    import torch
+
     columns = matrix.abs().mean(0, keepdim=True).clamp(min=1e-30)
     even = matrix / columns
     rows = even.abs().amax(1, keepdim=True).clamp(min=1e-30) / 127
@@ -45,30 +52,33 @@ def _in_int8(name: str, matrix: Tensor) -> dict[str, Tensor]:
     return {name: levels, name + _ROW_SCALE: rows, name + _COLUMN_SCALE: columns}
 
 
-class StoredWeights(Mapping[str, Tensor]):
-    """Reads each tensor when it is asked for, into memory of its own: a mapped file could change under a model."""
+class StoredWeights(Mapping[str, np.ndarray]):
+    """Reads each tensor when it is asked for, into memory of its own: a mapped file could change under a model.
+
+    int8 matrices come in fp32. Tied names give one array for as long as the caller holds it.
+    """
 
     def __init__(self, path: Path, tied: Mapping[str, str]) -> None:
         try:
-            self._file = safetensors.safe_open(path, "pt", backend="pread")
+            self._file = safetensors.safe_open(path, "np", backend="pread")
         except safetensors.SafetensorError as error:
             raise InputError(f"{path} is damaged ({error})") from None
         self._path, self._stored = path, set(self._file.keys())
         self._names = {name: name for name in self._stored if not name.endswith(_SCALES)} | dict(tied)
-        self._twins: dict[str, Tensor | None] = dict.fromkeys(tied.values())
+        self._held: WeakValueDictionary[str, np.ndarray] = WeakValueDictionary()
 
-    def __getitem__(self, name: str) -> Tensor:
+    def __getitem__(self, name: str) -> np.ndarray:
         name = self._names[name]
-        if (value := self._twins.get(name)) is None:
+        if (value := self._held.get(name)) is None:
             value = self._read(name)
             for scale in _SCALES:
                 if name + scale in self._stored:
-                    value = value.float().mul_(self._read(name + scale))
-            if name in self._twins:
-                self._twins[name] = value
+                    value = value.astype(np.float32, copy=False)
+                    value *= self._read(name + scale)
+            self._held[name] = value
         return value
 
-    def _read(self, name: str) -> Tensor:
+    def _read(self, name: str) -> np.ndarray:
         try:
             return self._file.get_tensor(name)
         except safetensors.SafetensorError as error:

@@ -2,6 +2,7 @@ import io
 import re
 import shutil
 import sys
+from argparse import Namespace
 
 import pytest
 import torch
@@ -9,9 +10,10 @@ from fairseq.models.transformer import TransformerModel
 
 from aan_plugin import InputError
 from aan_plugin.engine.spec import Unsupported
+from aan_plugin.errors import OptionError
 from aan_plugin.fairseq_compat.describe import describe
 from aan_plugin.storage.checkpoints import load_checkpoint, save_checkpoint
-from aan_plugin.tasks.generator import EngineCache
+from aan_plugin.tasks.generator import EngineCache, obstacles
 from tests.helpers import PLUGIN, fairseq, random_model, train
 
 OURS = ("--task", "aan_translation")
@@ -46,6 +48,19 @@ def test_other_searches_fall_back_and_say_why(data, checkpoint, caplog, flags):
     assert_same_output(found, expected, 19)
     assert found.count("\nA-") == expected.count("\nA-")
     assert f"because of: {flags.split()[0]}" in caplog.text
+
+
+def test_the_engines_errors_name_fairseqs_flags(data, checkpoint, monkeypatch):
+    assert obstacles([random_model(0)], Namespace(lenpen=11), {}) == [
+        "--lenpen must be a number from -10 to 10, not 11"
+    ]
+
+    def refuse(*_):
+        raise OptionError("`precision` int8 cannot run; raise `max_len_b`")
+
+    monkeypatch.setattr(EngineCache, "get", refuse)
+    with pytest.raises(InputError, match=r"^--aan-precision int8 cannot run; raise --max-len-b$"):
+        generate(data, checkpoint, *OURS)
 
 
 def test_an_ensemble_falls_back_unless_the_papers_search_is_asked_for(data, checkpoint, transformer_checkpoint, caplog):

@@ -61,3 +61,11 @@ def test_a_late_worker_refuses_another_model(copy):
     assert aan("export", FORMAT_1 / "checkpoint.pt", "--data", FORMAT_1 / "data", "-o", copy) == 0
     with pytest.raises(InputError, match="was replaced by another model"):
         Model(copy, "cpu", "fp32", 1, checksum)
+
+
+@pytest.mark.parametrize("name", folder.ModelFolder.open(FORMAT_1 / "model").files)
+@pytest.mark.parametrize("damage", [b"", b"\xff" * 9999, None], ids=["empty", "noise", "missing"])
+def test_a_damaged_file_is_named_for_its_checksum_whatever_reading_it_raises(copy, name, damage):
+    (copy / name).unlink() if damage is None else (copy / name).write_bytes(damage)
+    with pytest.raises(InputError, match=f"{name} is (missing|damaged or from another model)"):
+        Translator.load(copy)
