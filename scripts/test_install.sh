@@ -1,10 +1,14 @@
 #!/usr/bin/env bash
-# test_install.sh [checkout] [wheel] [git]: installs the last commit in each way (by default all), and tries it out.
+# test_install.sh [checkout] [wheel] [git]: installs the last commit in each way, and tries it out.
+# By default it tries all three, and the translating-only install.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-(($#)) || set -- checkout wheel git
+if ((!$#)); then
+    "$root/scripts/test_translating_install.sh"
+    set -- checkout wheel git
+fi
 
 "${PYTHON:-python3}" -m venv "$scratch/venv"
 "$root/scripts/install_torch.sh" "$scratch/venv/bin/python"
