@@ -8,13 +8,14 @@ import shlex
 
 from aan_plugin.cli import options
 from aan_plugin.files import refuse_overwriting
+from aan_plugin.mixers import AAN_MIXERS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("checkpoint", metavar="CHECKPOINT", help="the Transformer")
     add("-o", "--output", required=True, metavar="FILE", help="the checkpoint to write")
-    add("--aan-mixer", choices=("average", "decay", "ssru"), default="average", help="default: average, the paper's")
+    add("--aan-mixer", choices=AAN_MIXERS, default="average", help="default: average, the paper's")
     add("--aan-ffn", action="store_true", default=None, help="give the mixer the paper's feed-forward network")
     add("--no-aan-gate", action="store_false", default=None, dest="aan_gate", help="leave the gates out")
     add("--decoder-layers", type=options.positive, metavar="N", help="keep only N decoder layers, evenly spaced")
