@@ -6,19 +6,25 @@ from pathlib import Path
 from setuptools import Extension
 
 FOLDER = Path("aan_plugin/engine/kernels/native")
-FLAGS = ["-std=c++17", "-pthread", "-fvisibility=hidden", "-ffp-contract=fast", "-fno-math-errno", "-Wno-psabi"]
+MACHINES = ("x86_64", "amd64", "aarch64", "arm64")
+
+# No flag names a CPU: each instruction set's file turns on its own features, and the core picks one at run time.
+FLAGS = [
+    *("-std=c++17", "-pthread", "-fvisibility=hidden", "-Wno-psabi"),
+    *("-O3", "-g0", "-fno-wrapv", "-ffp-contract=fast", "-fno-math-errno"),
+]
 
 
 def extensions() -> list[Extension]:
     """The core, on the machines that it has kernels for. If it fails to compile, the torch kernels run instead."""
-    if platform.machine().lower() not in ("x86_64", "amd64"):
+    if platform.machine().lower() not in MACHINES:
         return []
     core = Extension(
         ".".join([*FOLDER.parts, "_core"]),
         sorted(map(str, FOLDER.glob("*.cpp"))),
         depends=sorted(map(str, FOLDER.glob("*.h"))),
         language="c++",
-        extra_compile_args=[*FLAGS, "-O3", "-g0", "-fno-wrapv"],
+        extra_compile_args=FLAGS,
         extra_link_args=["-pthread"],
         optional=True,
     )

@@ -266,5 +266,7 @@ if __name__ == "__main__":
     else:
         from aan_plugin.engine.kernels.native.loader import Core
 
-        for name in ("avx2", "avx512"):
-            check_native(Core(sys.argv[1]), name)
+        built = Core(sys.argv[1])
+        assert built.instruction_sets in (["avx2", "avx512"], ["neon"])
+        for name in built.instruction_sets:
+            check_native(built, name)

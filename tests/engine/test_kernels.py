@@ -1,7 +1,6 @@
 import os
 import shutil
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -10,6 +9,7 @@ from aan_plugin.engine.kernels import reference
 from aan_plugin.engine.kernels.native import loader
 from build_support import native
 from tests.engine import checks
+from tests.engine.building import build_core
 from tests.helpers import CPU, ROOT, spawn
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -19,12 +19,12 @@ def in_own_process(argument, **environment):
     spawn(sys.executable, "-m", "tests.engine.checks", argument, cwd=ROOT, env={**os.environ, **environment})
 
 
-@pytest.mark.skipif(not native.extensions(), reason="the native core is for x86-64")
+@pytest.mark.skipif(not native.extensions(), reason="the native core is for x86-64 and 64-bit Arm")
 def test_the_native_core_is_built():
     assert loader.installed() is not None, "run `make test`, or `pip install -e .`"
 
 
-@pytest.mark.parametrize("instruction_set", ["avx2", "avx512"])
+@pytest.mark.parametrize("instruction_set", ["avx2", "avx512", "neon"])
 def test_native_kernels_equal_the_reference(instruction_set):
     core = loader.installed()
     if core is None or instruction_set not in core.instruction_sets:
@@ -32,17 +32,13 @@ def test_native_kernels_equal_the_reference(instruction_set):
     checks.check_native(core, instruction_set)
 
 
-@pytest.mark.skipif(not native.extensions() or not shutil.which("g++"), reason="needs g++ on x86-64")
+@pytest.mark.skipif(not native.extensions() or not shutil.which("g++"), reason="needs g++ and the native core")
 def test_native_kernels_pass_address_sanitizer_with_avx512_emulated(tmp_path):
     runtimes = [spawn("g++", f"-print-file-name={name}").stdout.strip() for name in ("libasan.so", "libstdc++.so")]
     if not all(map(os.path.isabs, runtimes)):
         pytest.skip("needs AddressSanitizer's runtime")
-    flags = [*native.FLAGS, "-O1", "-fPIC", "-fsanitize=address", "-DAAN_EMULATE_AVX512"]
-    sources = sorted((ROOT / native.FOLDER).glob("*.cpp"))
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda source: spawn("g++", *flags, "-c", source, cwd=tmp_path), sources))
-    spawn("g++", *flags, "-shared", *tmp_path.glob("*.o"), "-o", tmp_path / "core.so")
-    in_own_process(tmp_path / "core.so", LD_PRELOAD=" ".join(runtimes), ASAN_OPTIONS="detect_leaks=0")
+    library = build_core(tmp_path, "g++", "-O1", "-fsanitize=address", "-DAAN_EMULATE_AVX512")
+    in_own_process(library, LD_PRELOAD=" ".join(runtimes), ASAN_OPTIONS="detect_leaks=0")
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("int8", 0.12), ("bf16", 0.12), ("fp16", 0.02)])

@@ -1,22 +1,18 @@
-"""The CPU kernels in C++. Each method lays out the arguments of the struct of the same name in the headers here."""
+"""The CPU kernels in C++. Each call fills, by name, the fields of a structure in the headers here."""
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from aan_plugin.engine.kernels import int8
 from aan_plugin.engine.kernels.contract import NORM_EPSILON, Embedding, Holds, Kernels, Norm, Shortlists
-from aan_plugin.engine.kernels.native.loader import Argument, Core, Machine
+from aan_plugin.engine.kernels.native.layout import Arguments, Program
+from aan_plugin.engine.kernels.native.loader import Core, Machine
 from aan_plugin.engine.memory import HUGE_PAGE, aligned_zeros, mapped_zeros
 from aan_plugin.engine.search_state import RowIndex, SearchState
-from aan_plugin.engine.spec import ACTIVATIONS
-
-_ROW_HEADER = 64  # kHeader in packing.h
-
-Call = tuple[str, tuple[Argument, ...]]
 
 
 class Packed(NamedTuple):
@@ -27,31 +23,60 @@ class Packed(NamedTuple):
     input_factors: ndarray | None
 
     @property
-    def fields(self) -> tuple[Argument, ...]:
-        return self.data, self.outputs, self.inputs, self.int8
+    def fields(self) -> Arguments:
+        return {"data": self.data, "outputs": self.outputs, "inputs": self.inputs, "int8": self.int8}
+
+
+class Selected(NamedTuple):
+    """Each slot's matrix, end to end, and the whole output matrix in the layout that they are picked from."""
+
+    lists: Packed
+    unpacked: ndarray
 
 
 class NativeKernels(Kernels[Packed]):
-    """fp32 or int8 products on AVX2 or AVX-512 VNNI. In int8, stored keys and values are bf16."""
+    """fp32 or int8 products on one of the core's instruction sets. In int8, stored keys and values are bf16."""
 
     def __init__(self, precision: str, threads: int, core: Core, instruction_set: str | None = None) -> None:
         self.precision, self.threads, self.batch_rows = precision, threads, 256
         self.instruction_set = instruction_set or core.instruction_sets[-1]
         self.encoder_tokens = 256 * self.threads
         self._machine = Machine(core, self.instruction_set, self.threads)
-        self._panel = 32 if self.instruction_set == "avx512" else 16
-        self._recording: list[Call] | None = None
+        self._activations = core.activations
+        self._recording: Program | None = None
         self._quantised = self._arena = self._unpacked = np.zeros(0, np.uint8)
         self._unpacked_from: Packed | None = None
 
     def describe(self) -> str:
-        name = "AVX-512 VNNI" if self.instruction_set == "avx512" else "AVX2"
-        return f"native kernels ({name}), {self.precision}, {self.threads} thread{'s' * (self.threads > 1)}"
+        threads = "1 thread" if self.threads == 1 else f"{self.threads} threads"
+        return f"native kernels ({self._machine.title}), {self.precision}, {threads}"
+
+    # Running
 
     @contextlib.contextmanager
     def session(self) -> Iterator[None]:
         self._recording = None  # a fork may have left another thread's
         yield
+
+    def record(self, work: Callable[[], None], most_repeats: int = 1) -> Callable[[], None]:
+        machine, program = self._machine, Program()
+        self._recording = program
+        try:
+            work()
+        finally:
+            self._recording = None
+        return lambda: machine.run(program, most_repeats)
+
+    def run(self, work: Callable[[], None]) -> None:
+        self.record(work)()
+
+    def _call(self, kernel: str, /, **arguments: Any) -> None:
+        program = self._recording or Program()
+        self._machine.encode(kernel, arguments, program)
+        if self._recording is None:
+            self._machine.run(program)
+
+    # Buffers and weights
 
     def zeros(self, holds: Holds, *shape: int) -> ndarray:
         if holds is Holds.KEYS_AND_VALUES and self.precision == "int8":
@@ -64,77 +89,94 @@ class NativeKernels(Kernels[Packed]):
     def download(self, buffer: ndarray) -> ndarray:
         return buffer
 
-    def record(self, work: Callable[[], None], most_repeats: int = 1) -> Callable[[], None]:
-        calls: list[Call] = []
-        self._recording = calls
-        try:
-            work()
-        finally:
-            self._recording = None
-        machine, program = self._machine, b"".join([self._machine.encode(*call) for call in calls])
-        # The program holds bare addresses, so the tensors behind them must live as long as it does.
-        alive = {id(owner): owner for _, arguments in calls for owner in map(_owner, arguments)}
-        return lambda _=alive: machine.run(program, most_repeats)  # type: ignore[misc]
-
-    def run(self, work: Callable[[], None]) -> None:
-        self.record(work)()
-
-    def _call(self, name: str, *arguments: Argument) -> None:
-        if self._recording is None:
-            self._machine.run(self._machine.encode(name, arguments))
-        else:
-            self._recording.append((name, arguments))
-
-    def _lines(self, inputs: int) -> int:
-        """The number of 4-byte words that one output takes."""
-        return (int8.padded_width(inputs) // 4 if self.precision == "int8" else inputs) + 3
-
-    def _bytes(self, outputs: int, inputs: int) -> int:
-        return -(-outputs // self._panel) * self._panel * self._lines(inputs) * 4
-
     def pack(self, weight: ndarray, bias: ndarray | None) -> Packed:
-        size = self._bytes(*weight.shape)
-        if size > len(self._arena):
-            self._arena = mapped_zeros(max(size, 8 * HUGE_PAGE), huge_pages=True)
-        data, self._arena = self._arena[:size], self._arena[size:]
         weight, bias = self.upload(weight), None if bias is None else self.upload(bias)
+        (outputs, inputs), is_int8 = weight.shape, self.precision == "int8"
         input_factors = weight_factors = None
-        if self.precision == "int8":
-            input_factors, weight_factors = int8.channel_factors(weight)
-        packed = Packed(data, len(weight), weight.shape[1], self.precision == "int8", input_factors)
-        self._call("pack", *packed.fields, weight, bias, weight_factors)
+        if is_int8:
+            # The factors depend only on the columns' sizes, so one row of those stands for the weight.
+            input_factors, weight_factors = int8.channel_factors(self._column_sizes(weight)[None])
+        data = self._from_arena(self._machine.packed_bytes(outputs, inputs, is_int8))
+        packed = Packed(data, outputs, inputs, is_int8, input_factors)
+        self._call("pack", matrix=packed.fields, weight=weight, bias=bias, factors=weight_factors)
         return packed
 
     def pack_embedding(self, table: ndarray) -> Embedding:
         return Embedding(self.upload(table))
 
-    def _operand(self, x: ndarray, matrix: Packed) -> tuple[ndarray, int]:
-        """The left side of a product, and its stride in bytes."""
-        if self.precision != "int8":
-            return x, x.strides[0]
-        rows, inputs = x.shape
-        stride = (_ROW_HEADER + int8.padded_width(inputs)) | 64  # an odd number of cache lines spreads the rows
-        if rows * stride > len(self._quantised):
-            self._quantised = aligned_zeros((2 * rows * stride,), np.uint8)
-        self._call("quantise", rows, self._quantised, stride, *_rows(x), matrix.input_factors, inputs)
-        return self._quantised, stride
+    def shortlists(self, output: Packed, slots: int, size: int) -> Shortlists:
+        if self._unpacked_from is not output:
+            self._unpacked = aligned_zeros(output.data.shape, np.uint8)
+            self._call("unpack", matrix=output.fields, unpacked=self._unpacked)
+            self._unpacked_from = output
+        data = mapped_zeros(slots * self._machine.packed_bytes(size, output.inputs, output.int8), huge_pages=True)
+        selected = Selected(output._replace(data=data, outputs=size), self._unpacked)
+        return Shortlists(self.zeros(Holds.INT32, slots, size), selected)
 
-    def linear(self, out: ndarray, x: ndarray, matrix: Packed, activation: str) -> None:
-        operand = self._operand(x, matrix)
-        self._call("linear", *_rows(out), *operand, out.shape[0], *matrix.fields, ACTIVATIONS.index(activation))
+    def _column_sizes(self, weight: ndarray) -> ndarray:
+        outputs, inputs = weight.shape
+        sizes = np.zeros(inputs, np.float32)
+        self._call("column_sizes", sizes=sizes, weight=weight, outputs=outputs, inputs=inputs)
+        return sizes
+
+    def _from_arena(self, size: int) -> ndarray:
+        """Zeroed bytes. Matrices lie end to end on huge pages, so that the prefetching of one runs on into the next."""
+        if size > len(self._arena):
+            self._arena = mapped_zeros(max(size, 8 * HUGE_PAGE), huge_pages=True)
+        data, self._arena = self._arena[:size], self._arena[size:]
+        return data
+
+    # The network
 
     def embed(
         self, x: ndarray, embedding: Embedding, scale: float, offsets: ndarray, tokens: ndarray, positions: ndarray
     ) -> None:
+        rows, dim = x.shape
         self._call(
-            "embed", x.shape[0], *_rows(x, embedding.table, offsets), tokens, positions, x.shape[1], float(scale)
+            "embed",
+            rows=rows,
+            x=x,
+            table=embedding.table,
+            offsets=offsets,
+            tokens=tokens,
+            positions=positions,
+            dim=dim,
+            scale=scale,
         )
+
+    def linear(self, out: ndarray, x: ndarray, matrix: Packed, activation: str) -> None:
+        operand, code = self._operand(x, matrix), self._activations[activation]
+        self._call("linear", out=out, x=operand, rows=len(out), matrix=matrix.fields, activation=code)
+
+    def _operand(self, x: ndarray, matrix: Packed) -> ndarray:
+        """The left side of a product. All int8 products share one buffer for it."""
+        if not matrix.int8:
+            return x
+        rows, inputs = x.shape
+        row_bytes = self._machine.quantised_row_bytes(inputs)
+        if rows * row_bytes > len(self._quantised):
+            self._quantised = aligned_zeros((2 * rows * row_bytes,), np.uint8)
+        out = self._quantised[: rows * row_bytes].reshape(rows, row_bytes)
+        self._call("quantise", rows=rows, out=out, x=x, factors=matrix.input_factors, inputs=inputs)
+        return out
 
     def add_norm(
         self, y: ndarray, x: ndarray, h: ndarray | None, gated: ndarray | None, norm: Norm | None, post: bool
     ) -> None:
-        affine = norm or (None, None)
-        self._call("add_norm", x.shape[0], *_rows(y, x, h, gated), *affine, x.shape[1], post, NORM_EPSILON)
+        (rows, dim), (weight, bias) = x.shape, norm or (None, None)
+        self._call(
+            "add_norm",
+            rows=rows,
+            y=y,
+            x=x,
+            h=h,
+            gated=gated,
+            weight=weight,
+            bias=bias,
+            dim=dim,
+            post=post,
+            epsilon=NORM_EPSILON,
+        )
 
     def recur(
         self,
@@ -145,41 +187,64 @@ class NativeKernels(Kernels[Packed]):
         state: ndarray,
         rows: RowIndex,
     ) -> None:
-        self._call("recur", out.shape[0], *_rows(out, value, forget, rates, state), *rows, out.shape[1])
+        self._call(
+            "recur",
+            rows=len(out),
+            out=out,
+            value=value,
+            forget=forget,
+            rates=rates,
+            state=state,
+            row_index=rows._asdict(),
+            dim=out.shape[1],
+        )
 
     def attend(
         self, out: ndarray, queries: ndarray, memory: ndarray, segments: ndarray, heads: int, longest: int
     ) -> None:
-        sizes = segments.shape[0], heads, out.shape[1]
-        self._call(f"attend_{_storage(memory)}", *_rows(out, queries, memory), segments, *sizes)
+        self._call(
+            f"attend_{_storage(memory)}",
+            out=out,
+            queries=queries,
+            memory=memory,
+            segments=segments,
+            count=len(segments),
+            heads=heads,
+            dim=out.shape[1],
+        )
 
     def attend_cache(
         self, out: ndarray, qkv: ndarray, cache: ndarray, lineage: ndarray, rows: RowIndex, heads: int
     ) -> None:
-        sizes = out.shape[0], heads, out.shape[1]
-        self._call(f"attend_cache_{_storage(cache)}", *_rows(out, qkv, cache, lineage), *rows, *sizes)
+        self._call(
+            f"attend_cache_{_storage(cache)}",
+            out=out,
+            qkv=qkv,
+            cache=cache,
+            lineage=lineage,
+            row_index=rows._asdict(),
+            rows=len(out),
+            heads=heads,
+            dim=out.shape[1],
+        )
 
     def store(self, memory: ndarray, destinations: ndarray, values: ndarray) -> None:
-        rows, width = values.shape
-        self._call(f"store_{_storage(memory)}", rows, *_rows(memory), destinations, *_rows(values), width)
+        kernel, (rows, width) = f"store_{_storage(memory)}", values.shape
+        self._call(kernel, rows=rows, memory=memory, destinations=destinations, values=values, width=width)
 
     def log_probabilities(self, scores: ndarray, logits: ndarray, tokens: ndarray) -> None:
-        shifted = logits - logits.max(1, keepdims=True)
-        scores[:] = shifted[np.arange(len(tokens)), tokens] - np.log(np.exp(shifted).sum(1))
+        rows, width = logits.shape
+        self._call("log_probabilities", rows=rows, scores=scores, logits=logits, tokens=tokens, width=width)
 
-    def shortlists(self, output: Packed, slots: int, size: int) -> Shortlists:
-        if self._unpacked_from is not output:
-            self._unpacked = aligned_zeros((output.outputs, self._lines(output.inputs)), np.int32)
-            self._call("unpack", *output.fields, self._unpacked)
-            self._unpacked_from = output
-        data = mapped_zeros(slots * self._bytes(size, output.inputs), huge_pages=True)
-        selected = output._replace(data=data, outputs=size), self._unpacked
-        return Shortlists(self.zeros(Holds.INT32, slots, size), selected)
+    # The search
 
     def select(self, lists: Shortlists, output: Packed, slots: ndarray, ids: ndarray) -> None:
         matrices, unpacked = lists.selected
         lists.ids[slots] = ids
-        self._call("select", *matrices.fields, unpacked, slots, ids, len(slots))
+        self._call("select", lists=matrices.fields, unpacked=unpacked, slots=slots, ids=ids, count=len(slots))
+
+    def locate(self, rows: RowIndex, segments: ndarray, search: SearchState) -> None:
+        self._call("locate", search=_search(search), row_index=rows._asdict(), segments=segments, width=len(segments))
 
     def candidates(
         self,
@@ -191,35 +256,52 @@ class NativeKernels(Kernels[Packed]):
         search: SearchState,
         rows: RowIndex,
     ) -> None:
-        matrix = (*output.fields, None) if lists is None else (*lists.selected[0].fields, lists.ids)
-        self._call("candidates", scores, tokens, *self._operand(y, output), len(y), *matrix, *_search(search), *rows)
-
-    def locate(self, rows: RowIndex, segments: ndarray, search: SearchState) -> None:
-        self._call("locate", *_search(search), *rows, segments, len(segments))
+        matrix, ids = (output, None) if lists is None else (lists.selected.lists, lists.ids)
+        self._call(
+            "candidates",
+            scores=scores,
+            tokens=tokens,
+            x=self._operand(y, output),
+            rows=len(y),
+            matrix=matrix.fields,
+            ids=ids,
+            search=_search(search),
+            row_index=rows._asdict(),
+        )
 
     def advance(self, search: SearchState, scores: ndarray, tokens: ndarray) -> None:
-        self._call("advance", *_search(search), scores, tokens, len(scores) // search.beam)
+        self._call("advance", search=_search(search), scores=scores, tokens=tokens, width=len(scores) // search.beam)
 
     def backtrack(self, tokens: ndarray, sums: ndarray, search: SearchState, slots: ndarray) -> None:
-        self._call("backtrack", *_search(search), tokens, sums, slots, len(slots), tokens.shape[2])
+        count, length = len(slots), tokens.shape[2]
+        self._call(
+            "backtrack", search=_search(search), tokens=tokens, sums=sums, slots=slots, count=count, length=length
+        )
 
 
-def _rows(*tensors: ndarray | None) -> list[Argument]:
-    return [field for x in tensors for field in (x, 0 if x is None else x.strides[0] // x.itemsize)]
+def _storage(keys_and_values: ndarray) -> str:
+    return "bf16" if keys_and_values.dtype == np.uint16 else "fp32"
 
 
-def _storage(tensor: ndarray) -> str:
-    return "bf16" if tensor.dtype == np.uint16 else "fp32"
-
-
-def _owner(argument: Argument) -> object:
-    return argument.base if isinstance(argument, ndarray) and argument.base is not None else argument
-
-
-def _search(b: SearchState) -> list[Argument]:
-    options = b.options
-    return [
-        *(b.status, b.tokens, b.parents, b.scores, b.lineage, b.kept_at, b.kept_scores, b.penalties, b.active),
-        *(b.shape.source, b.shape.positions, b.beam, options.window, options.min_len, options.no_repeat_ngram_size),
-        *(options.rule == "paper", float(options.unkpen), float(options.temperature)),
-    ]
+def _search(search: SearchState) -> Arguments:
+    options = search.options
+    return {
+        "status": search.status,
+        "tokens": search.tokens,
+        "parents": search.parents,
+        "scores": search.scores,
+        "lineage": search.lineage,
+        "kept_at": search.kept_at,
+        "kept_scores": search.kept_scores,
+        "penalties": search.penalties,
+        "active": search.active,
+        "source": search.shape.source,
+        "positions": search.shape.positions,
+        "beam": search.beam,
+        "window": options.window,
+        "min_len": options.min_len,
+        "no_repeat_ngram_size": options.no_repeat_ngram_size,
+        "paper_rule": options.rule == "paper",
+        "unkpen": options.unkpen,
+        "temperature": options.temperature,
+    }

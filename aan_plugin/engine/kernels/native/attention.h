@@ -14,29 +14,32 @@ struct Attend {
   Strided<float> out;
   Strided<const float> queries;
   Strided<const T> memory;
-  const i32* segments;
+  const Segment* segments;
   i64 count, heads, dim;
+  AAN_FIELDS(out, queries, memory, segments, count, heads, dim)
 
   void run(Context& context) const {
     i64 most = 0;
-    for (i64 i = 0; i < count; ++i) most = std::max<i64>(most, segments[4 * i + 3]);
+    for (i64 i = 0; i < count; ++i) most = std::max<i64>(most, segments[i].keys);
     const i64 room = score_floats(most);
-    auto* scores = reinterpret_cast<float*>(context.scratch.reserve(context.pool.threads() * room * sizeof(float)));
+    float* scores = context.scratch.floats(context.pool.threads() * room);
     context.pool.run(count * heads, [&](i64 task, int thread) {
-      const i32* segment = segments + task / heads * 4;
-      for (i64 first = 0; first < segment[1]; first += 4) {
+      const Segment& segment = segments[task / heads];
+      for (i64 first = 0; first < segment.queries; first += 4) {
         if (dim / heads % (2 * kLanes)) block<false>(segment, task % heads, first, scores + thread * room);
         else block<true>(segment, task % heads, first, scores + thread * room);
       }
     });
   }
 
+  // With kWhole, a head is a whole number of pairs of vectors.
   template <bool kWhole>
-  void block(const i32* segment, i64 head, i64 first, float* scores) const {
-    const i64 width = dim / heads, keys = segment[3], stride = memory.stride, used = std::min<i64>(4, segment[1] - first);
-    const T *key = memory[segment[2]] + head * width, *value = key + dim;
+  void block(const Segment& segment, i64 head, i64 first, float* scores) const {
+    const i64 width = dim / heads, keys = segment.keys, stride = memory.stride;
+    const i64 used = std::min<i64>(4, segment.queries - first);
+    const T *key = memory[segment.first_key] + head * width, *value = key + dim;
     const float* q[4];
-    for (i64 i = 0; i < 4; ++i) q[i] = queries[segment[0] + first + std::min(i, used - 1)] + head * width;
+    for (i64 i = 0; i < 4; ++i) q[i] = queries[segment.first_query + first + std::min(i, used - 1)] + head * width;
 
     v4 top = -kInfinity - v4{};
     for (i64 j = 0; j < keys; ++j) {
@@ -48,7 +51,7 @@ struct Attend {
         AAN_UNROLL for (int i = 0; i < 4; ++i) dots[i] += load(q[i] + c, left) * k;
       }
       const v4 score = sums(dots[0], dots[1], dots[2], dots[3]);
-      top = _mm_max_ps(top, score);
+      top = larger4(top, score);
       write(scores + 4 * j, score);
     }
     const v4 inverse = 1 / exponentiate(scores, keys, top);
@@ -67,7 +70,7 @@ struct Attend {
       }
       AAN_UNROLL for (int i = 0; i < 4; ++i) {
         if (i >= used) break;
-        float* to = out[segment[0] + first + i] + head * width + c;
+        float* to = out[segment.first_query + first + i] + head * width + c;
         store(to, mixed[2 * i] * inverse[i], left);
         if (left > kLanes) store(to + kLanes, mixed[2 * i + 1] * inverse[i], left - kLanes);
       }
@@ -98,10 +101,11 @@ struct AttendCache {
   Strided<const i32> lineage;
   RowIndex row_index;
   i64 rows, heads, dim;
+  AAN_FIELDS(out, qkv, cache, lineage, row_index, rows, heads, dim)
 
   void run(Context& context) const {
     const i64 padded = round_up(lineage.stride, 32), room = heads * padded;
-    auto* scores = reinterpret_cast<float*>(context.scratch.reserve(context.pool.threads() * room * sizeof(float)));
+    float* scores = context.scratch.floats(context.pool.threads() * room);
     context.pool.run(rows, [&](i64 row, int thread) { attend(row, {scores + thread * room, padded}); });
   }
 

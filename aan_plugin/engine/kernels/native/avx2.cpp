@@ -1,17 +1,22 @@
 // The kernels for AVX2.
 #include "core.h"
 
-#ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2,fma"))), apply_to = function)
-#else
-#pragma GCC target("avx2,fma")
-#endif
+#ifdef __x86_64__
+#include <immintrin.h>
 
-#define AAN_LANES 8
-namespace aan::avx2 {
+AAN_BEGIN_TARGET("avx2,fma")
+namespace aan {
+namespace {
+#include "avx2.h"
 #include "kernels.h"
-}
-
-#ifdef __clang__
-#pragma clang attribute pop
+}  // namespace
+}  // namespace aan
+AAN_END_TARGET
 #endif
+
+const aan::InstructionSet* aan::detect_avx2() {
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return &kInstructionSet;
+#endif
+  return nullptr;
+}

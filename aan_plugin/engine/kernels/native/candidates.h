@@ -12,8 +12,10 @@ struct Candidates {
   const i32* ids;  // slot x outputs, or null without shortlists
   SearchState search;
   RowIndex row_index;
+  AAN_FIELDS(scores, tokens, x, rows, matrix, ids, search, row_index)
 
   static constexpr i64 kChunkPanels = 512 / kPanel;
+  static constexpr unsigned kSpecialLanes = 1 << kPad | 1 << kEos | 1 << kUnk;  // of the first panel
   static constexpr float kLowest = -1e6f;  // the shift before any logit is seen
 
   struct Entry {
@@ -87,7 +89,7 @@ struct Candidates {
     }
   }
 
-  __attribute__((noinline)) void examine(Tracker& tracker, i64 row, i64 index, vf low, vf high) const {
+  AAN_NOINLINE void examine(Tracker& tracker, i64 row, i64 index, vf low, vf high) const {
     float logits[kPanel];
     store(logits, low);
     store(logits + kLanes, high);
@@ -101,9 +103,11 @@ struct Candidates {
       scores[(row + 1) * (search.window + 2) - 1] = logits[kUnk];
     }
     const vf floor = splat(tracker.floor);
-    unsigned lanes = (at_least(low, floor) | at_least(high, floor) << kLanes) & (index ? ~0u : ~0b1110u);
+    unsigned lanes = at_least(low, floor) | at_least(high, floor) << kLanes;
+    if (!index) lanes &= ~kSpecialLanes;
     for (; lanes; lanes &= lanes - 1) {
-      const Entry entry = {logits[__builtin_ctz(lanes)], static_cast<i32>(index * kPanel + __builtin_ctz(lanes))};
+      const int lane = __builtin_ctz(lanes);
+      const Entry entry = {logits[lane], static_cast<i32>(index * kPanel + lane)};
       if (entry.logit > -kInfinity && entry.beats(tracker.best[search.window - 1]) && !repeats(row, entry.column))
         insert(tracker.best, entry);
     }
@@ -124,12 +128,13 @@ struct Candidates {
 
   // Whether this token would complete an n-gram for the second time.
   bool repeats(i64 row, i32 column) const {
-    if (!search.ngram) return false;
+    const i64 ngram = search.no_repeat_ngram_size;
+    if (!ngram) return false;
     const i32 *cells = search.lineage + row_index.write[row] * search.positions, token = token_of(row, column);
     const i64 step = row_index.position[row];
-    for (i64 at = std::max<i64>(search.ngram - 1, 1); at <= step; ++at) {
+    for (i64 at = std::max<i64>(ngram - 1, 1); at <= step; ++at) {
       bool same = search.tokens[cells[at]] == token;
-      for (i64 back = 1; same && back < search.ngram; ++back)
+      for (i64 back = 1; same && back < ngram; ++back)
         same = search.tokens[cells[at - back]] == search.tokens[cells[step + 1 - back]];
       if (same) return true;
     }

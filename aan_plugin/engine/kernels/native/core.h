@@ -6,18 +6,37 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <cstring>
 #include <limits>
 #include <memory>
 #include <new>
 
+#include "layout.h"
 #include "pool.h"
 
-namespace aan {
+// The table of instruction sets. Where a CPU can run several, the last is used.
+#define AAN_INSTRUCTION_SETS(SET) \
+  SET(avx2)                       \
+  SET(avx512)                     \
+  SET(neon)
 
-using i32 = std::int32_t;
-using u8 = std::uint8_t;
-using u16 = std::uint16_t;
+#define AAN_PRAGMA(text) _Pragma(#text)
+#define AAN_INLINE inline __attribute__((always_inline))
+#define AAN_NOINLINE __attribute__((noinline))
+
+// The functions between AAN_BEGIN_TARGET and AAN_END_TARGET may use these features of the CPU.
+#ifdef __clang__
+#define AAN_BEGIN_TARGET(features) AAN_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
+#define AAN_END_TARGET AAN_PRAGMA(clang attribute pop)
+#define AAN_UNROLL AAN_PRAGMA(unroll)
+#else
+#define AAN_BEGIN_TARGET(features) AAN_PRAGMA(GCC push_options) AAN_PRAGMA(GCC target(features))
+#define AAN_END_TARGET AAN_PRAGMA(GCC pop_options)
+#define AAN_UNROLL AAN_PRAGMA(GCC unroll 16)
+#endif
+
+namespace aan {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr i32 kPad = 1, kEos = 2, kUnk = 3;
@@ -25,16 +44,26 @@ constexpr i32 kPad = 1, kEos = 2, kUnk = 3;
 constexpr i64 ceil_div(i64 n, i64 by) { return (n + by - 1) / by; }
 constexpr i64 round_up(i64 n, i64 to) { return ceil_div(n, to) * to; }
 
-// Arguments are structs of 8-byte fields (pointers, i64 and double), which Python fills in order.
-template <class T>
-struct Strided {
-  T* data;
-  i64 stride;
-  T* operator[](i64 row) const { return data + row * stride; }
+enum Activation : i64 { kLinear, kRelu, kReluSquared, kGelu, kGeluAccurate, kTanh, kActivationCount };
+constexpr const char* kActivationNames[kActivationCount] = {"linear", "relu", "relu_squared", "gelu", "gelu_accurate", "tanh"};
+
+constexpr i64 kRotationBlock = 64;  // int8 products mix their inputs in blocks of this many
+
+// A quantised row is its step, as a float, and kHeader bytes on, a level for each rotated input.
+constexpr i64 kHeader = 64;
+
+// An odd number of cache lines, which spreads the rows over the cache's sets.
+constexpr i64 quantised_row_bytes(i64 inputs) { return (kHeader + round_up(inputs, kRotationBlock)) | 64; }
+
+// Queries that attend to the same keys.
+struct Segment {
+  using Element = i32;
+  i32 first_query, queries, first_key, keys;
 };
 
-// Mirrors engine/search_state.py.
+// engine/search_state.py explains the next three.
 struct Status {
+  using Element = i32;
   i32 step, limit, source_length, kept, done;
 };
 
@@ -46,12 +75,15 @@ struct SearchState {
   float* kept_scores;
   const float* penalties;
   const i32* active;
-  i64 source, positions, beam, window, min_len, ngram, paper_rule;
+  i64 source, positions, beam, window, min_len, no_repeat_ngram_size, paper_rule;
   double unkpen, temperature;
+  AAN_FIELDS(status, tokens, parents, scores, lineage, kept_at, kept_scores, penalties, active, source, positions, beam,
+             window, min_len, no_repeat_ngram_size, paper_rule, unkpen, temperature)
 };
 
 struct RowIndex {
   i32 *token, *position, *read, *write;
+  AAN_FIELDS(token, position, read, write)
 };
 
 // Memory for one kernel at a time, aligned to a cache line. Its contents do not survive growth.
@@ -66,6 +98,8 @@ class Scratch {
     return reinterpret_cast<char*>(lines_.get());
   }
 
+  float* floats(i64 count) { return reinterpret_cast<float*>(reserve(count * sizeof(float))); }
+
  private:
   struct alignas(64) Line {
     char bytes[64];
@@ -75,17 +109,17 @@ class Scratch {
 };
 
 struct Context {
-  explicit Context(int threads) : pool(threads) {}
+  Context(int threads, void (*relax)()) : pool(threads, relax) {}
   Pool pool;
   Scratch scratch;
   bool sentence_ended = false;
 };
 
 // A kernel has `whole`, or else `row`, which reads and writes one row only. A run of row kernels is fused: one thread
-// takes a row through all of them while it is in the cache. The first argument of a row kernel is the number of rows.
+// takes a row through all of them while it is in the cache. The first field of a row kernel is `rows`.
 struct Kernel {
   const char* name;
-  i64 argument_bytes;
+  void (*describe)(Json&);
   void (*whole)(const void* arguments, Context&);
   void (*row)(const void* arguments, i64 row);
 };
@@ -104,22 +138,33 @@ T unpack(const void* arguments) {
 }
 
 template <class T>
+void describe_kernel(Json& json) {
+  T{}.describe(json);
+}
+
+template <class T>
 constexpr Kernel whole_kernel(const char* name) {
-  return {name, sizeof(T), [](const void* arguments, Context& c) { unpack<T>(arguments).run(c); }, nullptr};
+  return {name, describe_kernel<T>, [](const void* arguments, Context& c) { unpack<T>(arguments).run(c); }, nullptr};
 }
 
 template <class T>
 constexpr Kernel row_kernel(const char* name) {
-  return {name, sizeof(T), nullptr, [](const void* arguments, i64 row) { unpack<T>(arguments).run(row); }};
+  static_assert(offsetof(T, rows) == 0);
+  return {name, describe_kernel<T>, nullptr, [](const void* arguments, i64 row) { unpack<T>(arguments).run(row); }};
 }
 
-// Each table ends with a kernel that has no name.
+// A table of kernels ends with one that has no name.
 extern const Kernel kSearchKernels[];
-namespace avx2 {
-extern const Kernel kKernels[];
-}
-namespace avx512 {
-extern const Kernel kKernels[];
-}
+
+struct InstructionSet {
+  const char *name, *title;
+  const Kernel* kernels;
+  i64 (*packed_bytes)(i64 outputs, i64 inputs, i64 int8);
+  void (*relax)();
+};
+
+// Each returns its instruction set, or null if this CPU cannot run it.
+#define AAN_DECLARE(name) const InstructionSet* detect_##name();
+AAN_INSTRUCTION_SETS(AAN_DECLARE)
 
 }  // namespace aan

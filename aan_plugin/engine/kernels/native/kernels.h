@@ -1,5 +1,4 @@
-// The vector kernels, included once for each instruction set. ../reference.py defines what each does.
-namespace {
+// The vector kernels, included once for each instruction set, after its traits. ../contract.py says what each does.
 #include "vectors.h"
 
 #include "rotation.h"
@@ -10,9 +9,10 @@ namespace {
 #include "attention.h"
 #include "candidates.h"
 #include "rowwise.h"
-}  // namespace
 
-const Kernel kKernels[] = {
+// Both are constants, so loading the library runs no code that the CPU may lack.
+constexpr Kernel kKernels[] = {
+    whole_kernel<ColumnSizes>("column_sizes"),
     whole_kernel<Pack>("pack"),
     whole_kernel<Unpack>("unpack"),
     whole_kernel<Select>("select"),
@@ -28,5 +28,8 @@ const Kernel kKernels[] = {
     row_kernel<Embed>("embed"),
     row_kernel<AddNorm>("add_norm"),
     row_kernel<Recur>("recur"),
+    row_kernel<LogProbabilities>("log_probabilities"),
     {},
 };
+
+constexpr InstructionSet kInstructionSet = {kName, kTitle, kKernels, packed_bytes, relax};

@@ -1,34 +1,63 @@
-"""Loads the compiled core and turns kernel calls into the records that it replays (see core.h)."""
+"""Loads the compiled core, asks it for its layouts and sizes, and runs programs on it (see core.cpp)."""
 
 import ctypes
 import functools
+import json
 import logging
 import os
-import struct
 import weakref
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
+from typing import Any
 
-from numpy import ndarray
+from aan_plugin.engine.kernels import int8
+from aan_plugin.engine.kernels.native.layout import Arguments, CoreMismatchError, KernelLayout, Program
+from aan_plugin.engine.spec import ACTIVATIONS
 
 logger = logging.getLogger(__name__)
 
-Argument = ndarray | int | float | None
-_CALL_FIELDS = 48
+_HANDLE, _INTEGER = ctypes.c_void_p, ctypes.c_int64
+_FUNCTIONS: dict[str, tuple[Any, list[Any]]] = {
+    "aan_describe": (ctypes.c_char_p, []),
+    "aan_packed_bytes": (_INTEGER, [_HANDLE, _INTEGER, _INTEGER, _INTEGER]),
+    "aan_quantised_row_bytes": (_INTEGER, [_INTEGER]),
+    "aan_open": (_HANDLE, [_HANDLE, _INTEGER]),
+    "aan_close": (None, [_HANDLE]),
+    "aan_run": (_INTEGER, [_HANDLE, ctypes.c_char_p, _INTEGER, _INTEGER]),
+}
 
 
 class Core:
-    """The shared library. ``instruction_sets`` lists those that this CPU can run, the best last."""
+    """The shared library.
+
+    Attributes:
+        description: what ``aan_describe`` answers.
+        instruction_sets: those that this CPU can run, the best last.
+        activations: each activation's code.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.dll = dll = ctypes.CDLL(os.fspath(path))
-        pointer, size = ctypes.c_void_p, ctypes.c_int64
-        dll.aan_find.argtypes, dll.aan_find.restype = [ctypes.c_int, ctypes.c_char_p, size], pointer
-        dll.aan_open.argtypes, dll.aan_open.restype = [ctypes.c_int], pointer
-        dll.aan_close.argtypes, dll.aan_close.restype = [pointer], None
-        dll.aan_run.argtypes = [pointer, ctypes.c_char_p, size, size]
-        found = dll.aan_instruction_sets()
-        self.instruction_sets = [name for bit, name in ((1, "avx2"), (2, "avx512")) if found & bit]
+        self.library = self._load(path)
+        self.description = json.loads(self.library.aan_describe())
+        self.instruction_sets: list[str] = list(self.description["instruction_sets"])
+        self.activations: dict[str, int] = self.description["activations"]
+        if self.description["rotation_block"] != int8.BLOCK:
+            raise CoreMismatchError(f"it rotates blocks of {self.description['rotation_block']}, not {int8.BLOCK}")
+        if missing := sorted(set(ACTIVATIONS) - set(self.activations)):
+            raise CoreMismatchError(f"it has no activation {missing[0]}")
+
+    def _load(self, path: str | os.PathLike[str]) -> Any:
+        library = ctypes.CDLL(os.fspath(path))
+        for name, (result, parameters) in _FUNCTIONS.items():
+            if not hasattr(library, name):
+                raise CoreMismatchError(f"{path} has no {name}")
+            function = getattr(library, name)
+            function.restype, function.argtypes = result, parameters
+        return library
+
+    def run(self, context: int, program: Program, repeats: int) -> None:
+        if self.library.aan_run(context, b"".join(program.calls), len(program.calls), repeats):
+            raise MemoryError
 
 
 @functools.cache
@@ -48,32 +77,38 @@ class Machine:
     """The core's thread pool, and the kernels of one instruction set."""
 
     def __init__(self, core: Core, instruction_set: str, threads: int) -> None:
-        self._dll, self._wide, self._threads = core.dll, instruction_set == "avx512", threads
-        self._kernels: dict[str, int] = {}
+        self._core, self._threads = core, threads
+        self._set = core.description["instruction_sets"][instruction_set]
+        self._layouts: dict[str, KernelLayout] = {}
         self._owner = self._context = 0
+        self.title: str = self._set["title"]
 
-    def encode(self, name: str, arguments: tuple[Argument, ...]) -> bytes:
-        """An array stands for its address, and None for a null pointer."""
-        if name not in self._kernels:
-            kernel = self._dll.aan_find(self._wide, name.encode(), 8 * len(arguments))
-            if not kernel:
-                raise RuntimeError(f"the native core is from another version (at {name}); reinstall aan-plugin")
-            self._kernels[name] = kernel
-        layout = "".join(["d" if type(value) is float else "q" for value in arguments])
-        values = [value.ctypes.data if isinstance(value, ndarray) else value or 0 for value in arguments]
-        return struct.pack(f"=q{layout}", self._kernels[name], *values).ljust(8 * _CALL_FIELDS, b"\0")
+    def packed_bytes(self, outputs: int, inputs: int, is_int8: bool) -> int:
+        return self._core.library.aan_packed_bytes(self._set["handle"], outputs, inputs, is_int8)
 
-    def run(self, calls: bytes, repeats: int = 1) -> None:
+    def quantised_row_bytes(self, inputs: int) -> int:
+        return self._core.library.aan_quantised_row_bytes(inputs)
+
+    def encode(self, name: str, arguments: Arguments, program: Program) -> None:
+        """Add a call of this kernel to the program."""
+        if name not in self._layouts:
+            if name not in self._set["kernels"]:
+                raise CoreMismatchError(f"it has no kernel {name}")
+            call = self._core.description
+            kernel = self._set["kernels"][name]
+            self._layouts[name] = KernelLayout(name, kernel, call["arguments_offset"], call["call_bytes"])
+        self._layouts[name].encode(arguments, program)
+
+    def run(self, program: Program, repeats: int = 1) -> None:
         if self._owner != os.getpid():  # a forked child has none of its parent's threads
-            self._context = self._dll.aan_open(self._threads)
+            self._context = self._core.library.aan_open(self._set["handle"], self._threads)
             if not self._context:
                 raise MemoryError
             self._owner = os.getpid()
-            weakref.finalize(self, _close, self._dll, self._context, self._owner).atexit = False
-        if self._dll.aan_run(self._context, calls, len(calls) // (8 * _CALL_FIELDS), repeats):
-            raise MemoryError
+            weakref.finalize(self, _close, self._core, self._context, self._owner).atexit = False
+        self._core.run(self._context, program, repeats)
 
 
-def _close(dll: ctypes.CDLL, context: int, owner: int) -> None:
+def _close(core: Core, context: int, owner: int) -> None:
     if owner == os.getpid():
-        dll.aan_close(context)
+        core.library.aan_close(context)

@@ -4,19 +4,12 @@
 // output (a float, or four int8), then three lines: the scale, the product with a row of zero levels
 // (an integer), and the bias.
 
-constexpr i64 kPanel = 2 * kLanes, kLine = 4 * kPanel;
-constexpr i64 kGroup = 8;  // int8 lines whose products AVX2 sums in 16 bits; the depth is a multiple of this
-
-// AVX2 has no 32-bit sum of byte products. With activations of 7 bits, a 16-bit sum is safe while the positive weights
-// in it add up to at most 258, and likewise the negative. Pack picks each output's scale so that they do.
-constexpr i32 kZeroLevel = kLanes == 8 ? 64 : 128;  // activations are unsigned, and this level stands for 0
-constexpr float kGroupBudget = 258 - kGroup;  // rounding adds up to a half for each of the 2 * kGroup weights
-
 struct Matrix {
   char* data;
   i64 outputs, inputs, int8;
+  AAN_FIELDS(data, outputs, inputs, int8)
 
-  i64 depth() const { return int8 ? round_up(inputs, kRotated) / 4 : inputs; }
+  i64 depth() const { return int8 ? round_up(inputs, kRotationBlock) / 4 : inputs; }
   i64 panels() const { return ceil_div(outputs, kPanel); }
   i64 panel_bytes() const { return (depth() + 3) * kLine; }
   i64 bytes() const { return panels() * panel_bytes(); }
@@ -24,20 +17,57 @@ struct Matrix {
   char* word(i64 output, i64 line) const { return panel(output / kPanel) + line * kLine + output % kPanel * 4; }
 };
 
+i64 packed_bytes(i64 outputs, i64 inputs, i64 int8) { return Matrix{nullptr, outputs, inputs, int8}.bytes(); }
+
+// Each column's mean magnitude, rounded as channel_factors in ../int8.py rounds it.
+struct ColumnSizes {
+  float* sizes;  // zeroed
+  const float* weight;
+  i64 outputs, inputs;
+  AAN_FIELDS(sizes, weight, outputs, inputs)
+
+  static constexpr i64 kRowsAtOnce = 256;
+
+  void run(Context& context) const {
+    const i64 blocks = ceil_div(outputs, kRowsAtOnce), padded = round_up(inputs, kLanes);
+    const Strided<float> sums = {context.scratch.floats(blocks * padded), padded};
+    context.pool.run(blocks, [&](i64 block, int) { sum_block(sums[block], block * kRowsAtOnce); });
+    for (i64 block = 0; block < blocks; ++block)
+      for (i64 k = 0; k < inputs; ++k) sizes[k] += sums[block][k] / outputs;
+  }
+
+  void sum_block(float* sums, i64 first) const {
+    const i64 width = inputs;
+    std::fill_n(sums, round_up(width, kLanes), 0.0f);
+    for (i64 n = first; n < std::min(outputs, first + kRowsAtOnce); ++n) {
+      const float* row = weight + n * width;
+      for (i64 k = 0; k < width; k += kLanes) store(sums + k, load(sums + k) + magnitude(load(row + k, width - k)));
+    }
+  }
+};
+
 struct Pack {
   Matrix matrix;  // zeroed
   const float *weight, *bias, *factors;
+  AAN_FIELDS(matrix, weight, bias, factors)
 
   void run(Context& context) const {
-    const i64 padded = round_up(matrix.inputs, kRotated);
-    auto* rotated = reinterpret_cast<float*>(context.scratch.reserve(context.pool.threads() * padded * sizeof(float)));
+    const i64 padded = round_up(matrix.inputs, kRotationBlock);
+    const Strided<float> rotated = {context.scratch.floats(context.pool.threads() * padded), padded};
     context.pool.run(matrix.panels(), [&](i64 panel, int thread) {
       for (i64 n = panel * kPanel; n < std::min(matrix.outputs, (panel + 1) * kPanel); ++n) {
-        if (matrix.int8) quantise(n, rotated + thread * padded, padded);
-        for (i64 k = 0; k < matrix.inputs && !matrix.int8; ++k) write(matrix.word(n, k), weight[n * matrix.inputs + k]);
+        if (matrix.int8) quantise(n, rotated[thread], padded);
+        else copy(n);
         write(matrix.word(n, matrix.depth() + 2), bias ? bias[n] : 0);
       }
     });
+  }
+
+  void copy(i64 n) const {
+    const i64 inputs = matrix.inputs;
+    const float* row = weight + n * inputs;
+    char* words = matrix.word(n, 0);
+    for (i64 k = 0; k < inputs; ++k) write(words + k * kLine, row[k]);
   }
 
   // The most that the positive weights of one 16-bit sum add up to, or the negative ones.
@@ -57,7 +87,7 @@ struct Pack {
 
   void quantise(i64 n, float* row, i64 length) const {
     float scale = std::max(rotate(row, weight + n * matrix.inputs, factors, matrix.inputs) / 127, 1e-20f);
-    if (kLanes == 8) scale = std::max(scale, heaviest_group(row, length) / kGroupBudget);
+    if constexpr (kGroupBudget < kInfinity) scale = std::max(scale, heaviest_group(row, length) / kGroupBudget);
     const float inverse = 1 / scale;
     char* words = matrix.word(n, 0);
     vi totals = {};
@@ -75,13 +105,15 @@ struct Pack {
 // Copies a packed matrix with each output's words together, which is how Select can read them quickly.
 struct Unpack {
   Matrix matrix;
-  i32* rows;
+  char* unpacked;  // as many bytes as the matrix
+  AAN_FIELDS(matrix, unpacked)
 
   void run(Context& context) const {
     const i64 lines = matrix.depth() + 3;
     context.pool.run(matrix.panels(), [&](i64 panel, int) {
       for (i64 n = panel * kPanel; n < std::min(matrix.outputs, (panel + 1) * kPanel); ++n)
-        for (i64 line = 0; line < lines; ++line) rows[n * lines + line] = read<i32>(matrix.word(n, line));
+        for (i64 line = 0; line < lines; ++line)
+          write(unpacked + 4 * (n * lines + line), read<i32>(matrix.word(n, line)));
     });
   }
 };
@@ -89,38 +121,40 @@ struct Unpack {
 // Packs, for each of `count` slots, a matrix of the outputs on its shortlist. The slots' matrices lie end to end.
 struct Select {
   Matrix lists;
-  const i32 *rows, *slots, *ids;
+  const char* unpacked;
+  const i32 *slots, *ids;
   i64 count;
+  AAN_FIELDS(lists, unpacked, slots, ids, count)
 
   void run(Context& context) const {
     const i64 lines = lists.depth() + 3, panels = lists.panels();
     context.pool.run(count * panels, [&](i64 task, int) {
-      const i64 first = task % panels * kPanel, last = std::min(lists.outputs, first + kPanel) - 1;
-      const i32* sources[kPanel];
-      for (i64 n = 0; n < kPanel; ++n)
-        sources[n] = rows + ids[task / panels * lists.outputs + std::min(first + n, last)] * lines;
-      char* out = lists.word(first, 0) + slots[task / panels] * lists.bytes();
+      const i64 list = task / panels, first = task % panels * kPanel, last = lists.outputs - 1;
+      const i32* listed = ids + list * lists.outputs;
+      const char* sources[kPanel];
+      for (i64 n = 0; n < kPanel; ++n) sources[n] = unpacked + 4 * lines * listed[std::min(first + n, last)];
+      char* out = lists.word(first, 0) + slots[list] * lists.bytes();
       for (i64 line = 0; line < lines; ++line)
-        for (i64 n = 0; n < kPanel; ++n) write(out + line * kLine + 4 * n, sources[n][line]);
+        for (i64 n = 0; n < kPanel; ++n) write(out + line * kLine + 4 * n, read<i32>(sources[n] + 4 * line));
     });
   }
 };
 
-// A quantised row is its step, as a float, and kHeader bytes on, a level for each rotated input.
-constexpr i64 kHeader = 64;
-
+// Makes the left side of an int8 product: rows of quantised_row_bytes.
 struct Quantise {
   i64 rows;
-  Strided<u8> out;
+  Strided<char> out;
   Strided<const float> x;
   const float* factors;
   i64 inputs;
+  AAN_FIELDS(rows, out, x, factors, inputs)
 
   void run(i64 row) const {
-    const i64 length = round_up(inputs, kRotated);
+    const i64 length = round_up(inputs, kRotationBlock);
     auto* rotated = static_cast<float*>(__builtin_alloca_with_align(length * sizeof(float), 8 * sizeof(vf)));
-    const float step = std::max(rotate(rotated, x[row], factors, inputs) / (kZeroLevel - 1), 1e-15f), inverse = 1 / step;
-    u8* to = out[row];
+    const float top = rotate(rotated, x[row], factors, inputs);
+    const float step = std::max(top / kLevelsEachWay, 1e-15f), inverse = 1 / step;
+    char* to = out[row];
     write(to, step);
     for (i64 k = 0; k < length; k += kLanes)
       write(to + kHeader + k, low_bytes(nearest(load(rotated + k) * inverse) + kZeroLevel));

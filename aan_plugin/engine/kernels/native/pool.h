@@ -6,10 +6,9 @@
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
+#include <system_error>
 #include <thread>
 #include <vector>
-
-#include <immintrin.h>
 
 namespace aan {
 
@@ -20,7 +19,8 @@ using i64 = std::int64_t;
 // worker costs only its share.
 class Pool {
  public:
-  explicit Pool(int threads) : runs_(threads) {
+  // `pause` is what a thread does between two looks at a value that it waits for.
+  Pool(int threads, void (*pause)()) : pause_(pause), runs_(threads) {
     try {
       for (int i = 1; i < threads; ++i) workers_.emplace_back([this, i] { serve(i); });
     } catch (const std::system_error&) {
@@ -63,7 +63,7 @@ class Pool {
   static constexpr int kSpins = 2000;
   static constexpr std::chrono::milliseconds kStayAwake{1};
 
-  static void relax(int spins) { spins < kSpins ? _mm_pause() : std::this_thread::yield(); }
+  void relax(int spins) const { spins < kSpins ? pause_() : std::this_thread::yield(); }
 
   void announce() {
     ++generation_;
@@ -106,6 +106,7 @@ class Pool {
     }
   }
 
+  void (*const pause_)();
   std::vector<Run> runs_;
   std::vector<std::thread> workers_;
   const void* body_ = nullptr;

@@ -1,6 +1,5 @@
 // Matrix products: a few rows of activations against one panel of weights at a time, summed in registers.
 
-constexpr i64 kTileRows = kLanes == 8 ? 4 : 8;
 constexpr i64 kBlockBytes = 288 << 10;  // of activations; they stay in the L2 cache while the panels pass
 
 // Weights come from main memory, so the tiles of one panel share the work of prefetching the next.
@@ -9,33 +8,14 @@ struct Prefetch {
   i64 bytes;  // per group of lines
 
   Prefetch(const char* panel, i64 panel_bytes, i64 rows)
-      : next(panel + panel_bytes), end(next + panel_bytes), bytes(round_up(kGroup * kLine / ceil_div(rows, kTileRows) + 1, 64)) {}
+      : next(panel + panel_bytes),
+        end(next + panel_bytes),
+        bytes(round_up(kGroup * kLine / ceil_div(rows, kTileRows) + 1, 64)) {}
 
   AAN_INLINE void step() {
     for (const char* stop = std::min(end, next + bytes); next < stop; next += 64) __builtin_prefetch(next, 0, 2);
   }
 };
-
-// Written as assembly because compilers reorder these chains of additions and then run out of registers.
-#if AAN_LANES == 8
-AAN_INLINE vi broadcast(const void* word) { return (vi)_mm256_broadcast_ss(static_cast<const float*>(word)); }
-AAN_INLINE vi multiply(vi levels, vi weights) { return (vi)_mm256_maddubs_epi16((__m256i)levels, (__m256i)weights); }
-AAN_INLINE void accumulate(vi& sum, vi levels, vi weights) {
-  vi product;
-  asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+x"(sum), "=&x"(product) : "x"(levels), "x"(weights));
-}
-#else
-AAN_INLINE vi broadcast(const void* word) { return read<i32>(word) - vi{}; }
-#ifdef AAN_AVX512
-AAN_INLINE void accumulate(vi& sum, vi levels, vi weights) {
-  asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(levels), "v"(weights));
-}
-#else
-__attribute__((noinline)) void accumulate(vi& sum, vi levels, vi weights) {
-  for (int shift = 0; shift < 32; shift += 8) sum += (levels >> shift & 255) * ((vi)((vu)weights << (24 - shift)) >> 24);
-}
-#endif
-#endif
 
 template <int M>
 void int8_tile(vf* out, Strided<const char> x, const char* w, i64 depth, Prefetch& shared) {
@@ -49,34 +29,14 @@ void int8_tile(vf* out, Strided<const char> x, const char* w, i64 depth, Prefetc
       levels[m] = x[m] + at;
       asm("" : "+r"(levels[m]));  // or the compiler keeps an address for every row and line, on the stack
     }
-#if AAN_LANES == 8
-    vi part[2 * M];
-#else
-    auto& part = total;
-#endif
-    AAN_UNROLL for (int line = 0; line < kGroup; ++line, w += kLine) {
-      const vi left = read<vi>(w), right = read<vi>(w + kLine / 2);
-      AAN_UNROLL for (int m = 0; m < M; ++m) {
-        const vi a = broadcast(levels[m] + 4 * line);
-#if AAN_LANES == 8
-        if (line == 0) {
-          part[2 * m] = multiply(a, left);
-          part[2 * m + 1] = multiply(a, right);
-          continue;
-        }
-#endif
-        accumulate(part[2 * m], a, left);
-        accumulate(part[2 * m + 1], a, right);
-      }
-    }
-#if AAN_LANES == 8
-    AAN_UNROLL for (int i = 0; i < 2 * M; ++i) total[i] += (vi)_mm256_madd_epi16((__m256i)part[i], _mm256_set1_epi16(1));
-#endif
+    add_group<M>(total, levels, w);
+    w += kGroup * kLine;
   }
   AAN_UNROLL for (int i = 0; i < 2 * M; ++i) {
     const char* tail = w + i % 2 * kLine / 2;
-    const vf scale = read<vf>(tail) * read<float>(x[i / 2]);
-    out[i] = to_float(total[i] - read<vi>(tail + kLine)) * scale + read<vf>(tail + 2 * kLine);
+    const vf scale = read<vf>(tail) * read<float>(x[i / 2]), bias = read<vf>(tail + 2 * kLine);
+    const vi of_zero_levels = read<vi>(tail + kLine);
+    out[i] = to_float(total[i] - of_zero_levels) * scale + bias;
   }
   shared.next = prefetch.next;
 }
@@ -91,7 +51,7 @@ void float_tile(vf* out, Strided<const char> x, const char* w, i64 depth, Prefet
     for (const i64 end = std::min(depth, k + kGroup); k < end; ++k, w += kLine) {
       const vf left = read<vf>(w), right = read<vf>(w + kLine / 2);
       AAN_UNROLL for (int m = 0; m < M; ++m) {
-        const vf a = (vf)broadcast(x[m] + 4 * k);
+        const vf a = broadcast(x[m] + 4 * k);
         total[2 * m] += a * left;
         total[2 * m + 1] += a * right;
       }
@@ -122,6 +82,7 @@ struct Linear {
   i64 rows;
   Matrix matrix;
   Activation activation;
+  AAN_FIELDS(out, x, rows, matrix, activation)
 
   void run(Context& context) const {
     const i64 block = block_rows(rows, matrix), panels = matrix.panels();

@@ -1,7 +1,5 @@
 // The change of basis in which int8 products are made. ../int8.py says why.
 
-constexpr i64 kRotated = 64;  // inputs are mixed in blocks of this many
-
 // Turns each pair of lanes (a, b) that lie `kDistance` apart into (a + b, a - b).
 template <int kDistance>
 AAN_INLINE vf butterfly(vf x) {
@@ -15,14 +13,14 @@ AAN_INLINE vf butterfly(vf x) {
 // Multiplies a row by `factors`, pads it with zeros to whole blocks, and applies the Hadamard matrix to each block.
 // Returns the largest magnitude in `out`, or NaN if there is one.
 AAN_INLINE float rotate(float* out, const float* row, const float* factors, i64 inputs) {
-  constexpr int kVectors = kRotated / kLanes;
+  constexpr int kVectors = kRotationBlock / kLanes;
   vi top = {};  // as integers, magnitudes keep their order, and NaN is above them all
-  for (i64 start = 0; start < inputs; start += kRotated) {
+  for (i64 start = 0; start < inputs; start += kRotationBlock) {
     vf block[kVectors];
-    if (start + kRotated <= inputs) {
+    if (start + kRotationBlock <= inputs) {
       AAN_UNROLL for (int i = 0; i < kVectors; ++i) block[i] = load(row + start + i * kLanes);
     } else {
-      float padded[kRotated] = {};
+      float padded[kRotationBlock] = {};
       std::memcpy(padded, row + start, (inputs - start) * sizeof(float));
       AAN_UNROLL for (int i = 0; i < kVectors; ++i) block[i] = load(padded + i * kLanes);
     }
@@ -37,8 +35,8 @@ AAN_INLINE float rotate(float* out, const float* row, const float* factors, i64 
     }
     AAN_UNROLL for (int i = 0; i < kVectors; ++i) {
       store(out + start + i * kLanes, block[i]);
-      const vi magnitude = (vi)block[i] & 0x7fffffff;
-      top = magnitude > top ? magnitude : top;
+      const vi size = (vi)magnitude(block[i]);
+      top = size > top ? size : top;
     }
   }
   i32 bits = 0;

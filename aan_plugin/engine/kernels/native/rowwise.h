@@ -7,6 +7,7 @@ struct Embed {
   const i32 *tokens, *positions;
   i64 dim;
   double scale;
+  AAN_FIELDS(rows, x, table, offsets, tokens, positions, dim, scale)
 
   void run(i64 row) const {
     const float *word = table[tokens[row]], *offset = offsets[positions[row]], factor = scale;
@@ -22,6 +23,7 @@ struct AddNorm {
   const float *weight, *bias;
   i64 dim, post;
   double epsilon;
+  AAN_FIELDS(rows, y, x, h, gated, weight, bias, dim, post, epsilon)
 
   void run(i64 row) const {
     const AddNorm op = *this;  // a copy, which the stores below cannot alias
@@ -64,6 +66,7 @@ struct Recur {
   Strided<float> state;
   RowIndex row_index;
   i64 dim;
+  AAN_FIELDS(rows, out, value, forget, rates, state, row_index, dim)
 
   void run(i64 row) const {
     const float *before = row_index.read[row] < 0 ? nullptr : state[row_index.read[row]], *target = value[row];
@@ -86,10 +89,30 @@ struct Store {
   const i32* destinations;
   Strided<const float> values;
   i64 width;
+  AAN_FIELDS(rows, memory, destinations, values, width)
 
   void run(i64 row) const {
     T* to = memory[destinations[row]];
     const float* from = values[row];
     for (i64 c = 0, left = width; left > 0; c += kLanes, left -= kLanes) store(to + c, load(from + c, left), left);
   }
+};
+
+struct LogProbabilities {
+  i64 rows;
+  float* scores;
+  Strided<const float> logits;
+  const i32* tokens;
+  i64 width;
+  AAN_FIELDS(rows, scores, logits, tokens, width)
+
+  void run(i64 row) const {
+    vf tops = splat(-kInfinity), total = {};
+    for (i64 c = 0; c < width; c += kLanes) tops = larger(tops, logits_at(row, c));
+    const float top = largest(tops);
+    for (i64 c = 0; c < width; c += kLanes) total += exp2((logits_at(row, c) - top) * kLog2e);
+    scores[row] = logits[row][tokens[row]] - top - std::log(sum(total));
+  }
+
+  AAN_INLINE vf logits_at(i64 row, i64 c) const { return fill_from(load(logits[row] + c, width - c), width - c, -kInfinity); }
 };

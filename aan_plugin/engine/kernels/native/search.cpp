@@ -1,4 +1,4 @@
-// The beam search's bookkeeping. ../reference_search.py defines what each kernel does.
+// The beam search's bookkeeping. ../contract.py says what each kernel does.
 #include "core.h"
 
 namespace aan {
@@ -6,23 +6,26 @@ namespace {
 
 struct Locate {
   SearchState search;
-  RowIndex rows;
-  i32* segments;
+  RowIndex row_index;
+  Segment* segments;
   i64 width;
+  AAN_FIELDS(search, row_index, segments, width)
 
   void run(Context&) const {
     const i64 beam = search.beam, positions = search.positions;
     for (i64 i = 0; i < width; ++i) {
       const i64 slot = search.active[i], step = search.status[slot].step, half = 2 * slot + step % 2;
-      const i64 segment[] = {i * beam, beam, slot * search.source, search.status[slot].source_length};
-      std::copy_n(segment, 4, segments + 4 * i);
+      segments[i].first_query = i * beam;
+      segments[i].queries = beam;
+      segments[i].first_key = slot * search.source;
+      segments[i].keys = search.status[slot].source_length;
       for (i64 k = 0; k < beam; ++k) {
         const i64 row = i * beam + k, cell = (slot * positions + step) * beam + k;
         const i64 read = step ? (half ^ 1) * beam + search.parents[cell] : -1, write = half * beam + k;
-        rows.token[row] = search.tokens[cell];
-        rows.position[row] = step;
-        rows.read[row] = read;
-        rows.write[row] = write;
+        row_index.token[row] = search.tokens[cell];
+        row_index.position[row] = step;
+        row_index.read[row] = read;
+        row_index.write[row] = write;
         if (!search.lineage) continue;
         if (step) std::copy_n(search.lineage + read * positions, step, search.lineage + write * positions);
         search.lineage[write * positions + step] = cell;
@@ -36,6 +39,7 @@ struct Advance {
   const float* scores;
   const i32* tokens;
   i64 width;
+  AAN_FIELDS(search, scores, tokens, width)
 
   struct Choice {
     float total;
@@ -121,6 +125,7 @@ struct Backtrack {
   float* sums;
   const i32* slots;
   i64 count, length;
+  AAN_FIELDS(search, tokens, sums, slots, count, length)
 
   void run(Context&) const {
     for (i64 i = 0; i < count; ++i) {
