@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 SOURCES := pyproject.toml setup.py $(wildcard build_support/*.py build_support/fallback/*.py aan_plugin/fairseq_compat/patches/* \
 	aan_plugin/storage/unpickling.py aan_plugin/engine/kernels/native/*.h aan_plugin/engine/kernels/native/*.cpp)
 
-.PHONY: demo install test check test-install test-conda
+.PHONY: demo install test check test-arm test-install test-conda
 
 demo: install
 	$(BIN)/aan demo
@@ -20,6 +20,10 @@ check: $(VENV)/.tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/shellcheck -x .ci/run $(wildcard scripts/*.sh recipes/*.sh recipes/lib/*.sh)
+
+# Cross-compiles the core, and tests its NEON kernels under qemu. Needs Debian's g++-aarch64-linux-gnu, clang and qemu-user.
+test-arm: $(VENV)/.tools
+	$(BIN)/pytest tests/engine/arm/check_neon.py
 
 # Installs from the checkout, a wheel and a git URL into a new environment, and runs the commands outside the checkout.
 test-install:
