@@ -1,13 +1,16 @@
 import ast
+import functools
+import graphlib
 import sys
 
 import pytest
 
 from tests.helpers import FORMAT_1, ROOT, spawn
 
-# A part may import from its own level and those after it.
+# A part may import from the levels after its own, and from its own if that makes no cycle.
 LEVELS = [
     {"__main__", "cli"},
+    {"serving"},
     {"bench", "demo"},
     {"translating", "exporting", "preparing", "tasks"},
     {"training"},
@@ -26,31 +29,76 @@ FORBIDDEN = {
     "modules": {"fairseq"},
     "storage": {"fairseq"},
 }
+PACKAGE = ROOT / "aan_plugin"
+# Of the engine's modules, only the sets of kernels that are written in torch may import it.
+TRANSLATING_PATH = ["cli/main.py", "cli/translate.py", "cli/serve.py", "serving", "translating", "text", "engine"]
+IN_TORCH = ("engine/kernels/cuda", "engine/kernels/reference", "engine/kernels/torch_common")
+FULL_INSTALL_ONLY = {"torch", "triton", "fairseq", "omegaconf", "sacrebleu", "matplotlib"}
 
 
-def imported_by(path):
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            for alias in node.names:
-                parts = f"{getattr(node, 'module', '')}.{alias.name}".strip(".").split(".")
-                yield parts[1] if parts[0] == "aan_plugin" and len(parts) > 1 else parts[0]
+def files_of(name):
+    return [*PACKAGE.glob(f"{name.removesuffix('.py')}.py"), *PACKAGE.glob(f"{name}/**/*.py")]
+
+
+def imports_in(node, eager_only=False):
+    """Dotted names. Eager imports are those that run when the module is imported."""
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        assert not getattr(node, "level", 0), "a relative import would escape these tests"
+        yield from (f"{getattr(node, 'module', '')}.{alias.name}".strip(".") for alias in node.names)
+    is_for_types = isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"
+    if not (eager_only and (is_for_types or isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))):
+        for child in ast.iter_child_nodes(node):
+            yield from imports_in(child, eager_only)
+
+
+@functools.cache
+def tree_of(file):
+    return ast.parse(file.read_text("utf-8"))
+
+
+def imported_by(file):
+    """Our parts, and other packages. What the package itself exports counts as the part that defines it."""
+    exported = {"Translator": "translating", "Translation": "translating", "InputError": "errors"}
+    for name in imports_in(tree_of(file)):
+        package, *inside = name.split(".")
+        yield exported.get(inside[0], inside[0]) if package == "aan_plugin" and inside else package
 
 
 def test_every_part_has_a_level():
-    package = ROOT / "aan_plugin"
-    parts = {path.relative_to(package).parts[0].removesuffix(".py") for path in package.rglob("*.py")}
+    parts = {path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in PACKAGE.rglob("*.py")}
     assert parts == {"__init__", *LEVEL}
 
 
 @pytest.mark.parametrize("part", sorted(LEVEL))
 def test_imports_run_one_way(part):
-    package = ROOT / "aan_plugin"
-    files = [*package.glob(f"{part}.py"), *package.glob(f"{part}/**/*.py")]
+    files = files_of(part)
     assert files
     for file in files:
         for name in imported_by(file):
             assert LEVEL.get(name, len(LEVELS)) >= LEVEL[part], f"{file} imports {name}"
             assert name not in FORBIDDEN.get(part, ()), f"{file} imports {name}"
+
+
+def test_no_parts_import_each_other():
+    graph = {part: {name for file in files_of(part) for name in imported_by(file)} - {part} for part in LEVEL}
+    order = list(graphlib.TopologicalSorter(graph).static_order())  # a cycle raises an error that names it
+    assert order.index("errors") < order.index("files") < order.index("cli")
+
+
+def test_no_module_on_the_translating_path_imports_torch_as_it_loads():
+    files = [file for name in TRANSLATING_PATH for file in files_of(name)]
+    waiting = [file for file in files if not file.relative_to(PACKAGE).as_posix().startswith(IN_TORCH)]
+    seen = set(waiting)
+    while waiting:
+        file = waiting.pop()
+        for name in imports_in(tree_of(file), eager_only=True):
+            parts = name.split(".")
+            assert parts[0] not in FULL_INSTALL_ONLY, f"{file} imports {name}"
+            for stem in (ROOT.joinpath(*parts[:length]) for length in range(1, len(parts) + 1)):
+                reached = {path for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file()} - seen
+                seen |= reached
+                waiting += reached
+    assert PACKAGE / "storage" / "tensors.py" in seen
 
 
 def test_translating_needs_no_fairseq_changes_no_torch_setting_and_registration_follows():
