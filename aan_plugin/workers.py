@@ -1,5 +1,6 @@
 """How many cores to use, and worker processes whose results come back in order, with few jobs in flight."""
 
+import gc
 import logging
 import math
 import os
@@ -8,6 +9,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from aan_plugin.cgroups import cpu_quota
@@ -52,6 +54,19 @@ def usable_workers(asked: int) -> int:
     if asked > cores:
         logger.warning("--workers is lowered to %d, the number of cores", cores)
     return min(asked, cores)
+
+
+@contextmanager
+def starting_up() -> Iterator[None]:
+    """For a process of our own: imports and loading make a great many objects and no garbage, so collect none."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.freeze()
+            gc.enable()
 
 
 def ordered_map(makers: Sequence[Callable[[], Callable[[Any], Any]]], jobs: Iterable[Any]) -> Iterator[Any]:

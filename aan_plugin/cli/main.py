@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from aan_plugin.errors import InputError, OptionError, explaining_missing_packages, with_flags
-from aan_plugin.workers import hold_libraries_to_quota
+from aan_plugin.workers import hold_libraries_to_quota, starting_up
 
 # The summaries stand here so that `aan --help` imports no subcommand, and each subcommand only itself.
 COMMANDS = {
@@ -38,7 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     hold_libraries_to_quota()
     try:
         with explaining_missing_packages(), _logging_to_stderr():
-            args = _build_parser(command).parse_args(arguments)
+            with starting_up():
+                args = _build_parser(command).parse_args(arguments)
             importlib.import_module(f"aan_plugin.cli.{command}").run(args)
         sys.stdout.flush()
     except BrokenPipeError:

@@ -71,10 +71,10 @@ class StoredWeights(Mapping[str, np.ndarray]):
         name = self._names[name]
         if (value := self._held.get(name)) is None:
             value = self._read(name)
-            for scale in _SCALES:
-                if name + scale in self._stored:
-                    value = value.astype(np.float32, copy=False)
-                    value *= self._read(name + scale)
+            if name + _ROW_SCALE in self._stored:
+                value = value * self._read(name + _ROW_SCALE)
+            if name + _COLUMN_SCALE in self._stored:
+                value *= self._read(name + _COLUMN_SCALE)
             self._held[name] = value
         return value
 

@@ -76,7 +76,7 @@ def is_word_segmented(counts: Counts, is_bpe: bool) -> bool:
         return False
     letters = words = 0
     for piece, count in counts.items():
-        found = len(HAN_OR_KANA.findall(piece))
+        found = len(re.findall(HAN_OR_KANA, piece))
         letters += count * found
         is_boundary = (found and not piece.endswith("@@")) if is_bpe else piece == "▁" or (found and piece[0] == "▁")
         words += count if is_boundary else 0

@@ -9,7 +9,8 @@ from collections import Counter
 from collections.abc import Sequence
 from enum import Flag
 
-HAN_OR_KANA = re.compile("[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
+# Slow to compile, and most jobs never need it.
+HAN_OR_KANA = "[\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]"
 
 _CLOSING = re.compile(r"[,.?!:;%‰)\]}…،؛؟।॥™®′″]+")
 _OPENING = re.compile(r"[(\[{¿¡#]+")
@@ -78,7 +79,7 @@ def join_tokens(tokens: Sequence[str], lang: str) -> str:
 
 def _glue(before: str, token: str, after: str, lang: str) -> Glue:
     if token[0].isalnum():
-        if HAN_OR_KANA.match(token) and HAN_OR_KANA.match(before[-1:]) and lang != "ko":
+        if re.match(HAN_OR_KANA, token) and re.match(HAN_OR_KANA, before[-1:]) and lang != "ko":
             return Glue.LEFT
         if token.endswith("'") and after[:1].isalpha():  # French "l'"
             return Glue.RIGHT

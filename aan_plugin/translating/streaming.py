@@ -1,6 +1,5 @@
 """Translates a stream in windows of lines: as large as what has arrived allows, and bounded, so memory is flat."""
 
-import gc
 import json
 import sys
 from collections import deque
@@ -16,7 +15,7 @@ from aan_plugin.translating.model import Model
 from aan_plugin.translating.output import Output
 from aan_plugin.translating.results import Result, Warnings
 from aan_plugin.translating.settings import Settings
-from aan_plugin.workers import WAIT, ordered_map
+from aan_plugin.workers import WAIT, ordered_map, starting_up
 
 _BATCHES_PER_WINDOW = 16  # enough that the batch is seldom part empty
 _LARGEST_WINDOW = 100_000  # lines, whatever --batch-size says
@@ -66,14 +65,8 @@ def translate_stream(job: Job, reader: LineReader, output: Output) -> None:
 
 
 def _worker(job: Job, device: str) -> Callable[[list[str]], tuple[list[Result], int]]:
-    collecting = gc.isenabled()
-    gc.disable()  # importing torch makes a great many objects, and no garbage
-    try:
+    with starting_up():
         model = Model(job.model, device, job.precision, job.threads, job.checksum, job.settings.shortlist is not None)
-    finally:
-        if collecting:
-            gc.freeze()
-            gc.enable()
     if job.settings.shortlist:
         _ = model.shortlist  # refuse a model without one before reading any input
     batch = model.engine.kernels.batch_rows // job.settings.search.beam
