@@ -1,6 +1,7 @@
 import ast
 import functools
 import graphlib
+import re
 import sys
 
 import pytest
@@ -10,8 +11,8 @@ from tests.helpers import FORMAT_1, ROOT, spawn
 # A part may import from the levels after its own, and from its own if that makes no cycle.
 LEVELS = [
     {"__main__", "cli"},
-    {"serving"},
     {"bench", "demo"},
+    {"serving"},
     {"translating", "exporting", "preparing", "tasks"},
     {"training"},
     {"fairseq_compat"},
@@ -77,6 +78,15 @@ def test_imports_run_one_way(part):
         for name in imported_by(file):
             assert LEVEL.get(name, len(LEVELS)) >= LEVEL[part], f"{file} imports {name}"
             assert name not in FORBIDDEN.get(part, ()), f"{file} imports {name}"
+
+
+def test_the_manual_gives_this_order():
+    manual = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    table = manual.partition("| Part |")[2].partition("\n\n")[0]
+    rows = [set(re.findall(r"`(\w+)(?:/|\.py)`", row.split("|")[1])) for row in table.splitlines()[2:]]
+    listed = set().union(*rows)
+    assert listed >= LEVEL.keys() - LEVELS[-1] - {"__main__"}
+    assert rows == [parts & listed for parts in LEVELS if parts & listed]
 
 
 def test_no_parts_import_each_other():

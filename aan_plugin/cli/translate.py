@@ -9,14 +9,12 @@ import logging
 from dataclasses import asdict
 from typing import Any
 
-from aan_plugin.cli import options
-from aan_plugin.engine.search import RULES
+from aan_plugin.cli import decoding, options
 from aan_plugin.storage.folder import ModelFolder
 from aan_plugin.text.lines import LineReader
 from aan_plugin.text.segments import PACKED, open_segments
 from aan_plugin.translating.column import ColumnReader
 from aan_plugin.translating.output import open_output
-from aan_plugin.translating.settings import SHORTLIST_SIZE, SPLITS, Settings
 from aan_plugin.translating.streaming import Job, translate_stream
 from aan_plugin.workers import available_cores, usable_workers
 
@@ -34,19 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--nbest", type=options.positive, default=1, metavar="N", help="write the N best; implies --scores")
     add("--jsonl", action="store_true", help="write one JSON object for each line")
     options.add_encoding(parser)
-    add = parser.add_argument_group("text").add_argument
-    add("--split", choices=SPLITS, help="none keeps each line whole (default: sentences, or the model folder's choice)")
-    text = "copy addresses, tags, placeholders and what the model does not know to the translation (default: on)"
-    add("--carry", action=argparse.BooleanOptionalAction, default=True, help=text)
-    add = parser.add_argument_group("search").add_argument
-    add("--beam", type=options.positive, default=4, metavar="N", help="default: 4")
-    add("--lenpen", type=float, default=1.0, metavar="X", help="higher favours longer output (default: 1)")
-    add("--search", choices=RULES, default="fairseq", help="the length penalty and stopping rule (default: fairseq)")
-    add("--max-len-a", type=float, default=2, metavar="A", help="at most A x source pieces + B pieces (default: 2)")
-    add("--max-len-b", type=int, default=10, metavar="B", help="default: 10")
-    add("--no-repeat-ngram-size", type=int, default=0, metavar="N", help="never repeat N pieces in a row")
-    add("--shortlist", action="store_true", help="choose from the model's lexical shortlist only: faster, not exact")
-    add("--shortlist-size", type=options.positive, metavar="N", help=f"implies --shortlist (default: {SHORTLIST_SIZE})")
+    decoding.add_arguments(parser)
     add = parser.add_argument_group("speed").add_argument
     add("--device", default="auto", help="cpu, cuda or cuda:N; several, such as cuda:0,cuda:1, share the input")
     text = "processes on each device, at most one for each core (default: 1)"
@@ -58,19 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     model = ModelFolder.open(args.model)
-    settings = Settings.from_options(
-        beam=args.beam,
-        nbest=args.nbest,
-        lenpen=args.lenpen,
-        search=args.search,
-        max_len_a=args.max_len_a,
-        max_len_b=args.max_len_b,
-        no_repeat_ngram_size=args.no_repeat_ngram_size,
-        shortlist=args.shortlist,
-        shortlist_size=args.shortlist_size,
-        split=args.split or model.split,
-        carry=args.carry,
-    )
+    settings = decoding.settings(args, args.nbest, model.split)
     style = "jsonl" if args.jsonl else "scores" if args.scores or args.nbest > 1 else "text"
     devices = [device.strip() for device in args.device.split(",")] * usable_workers(args.workers)
     threads = args.threads or (max(1, available_cores() // len(devices)) if len(devices) > 1 else None)
