@@ -4,6 +4,7 @@
 """
 
 import copy
+import functools
 import sys
 
 import numpy as np
@@ -62,6 +63,7 @@ class Shadowed(Kernels):
 
     tolerance = 2e-4
     reference = TorchKernels(CPU, "fp32")
+    skipped = frozenset()
     seen: set
     twins: dict  # the reference's own packed matrices and shortlists, by the id of ours
 
@@ -85,13 +87,19 @@ class Shadowed(Kernels):
         if id(argument) in self.twins:
             return self.twins[id(argument)]
         if isinstance(argument, np.ndarray | torch.Tensor):
-            return torch.as_tensor(argument).clone()
+            return _as_tensor(argument).clone()
         if isinstance(argument, RowIndex | Norm | Embedding):
             return type(argument)(*map(self.for_reference, argument))
         if isinstance(argument, SearchState):
             argument = copy.copy(argument)
             vars(argument).update({name: self.for_reference(value) for name, value in vars(argument).items()})
         return argument
+
+
+def _as_tensor(buffer):
+    if isinstance(buffer, np.ndarray) and buffer.dtype == np.uint16:  # the native kernels' bf16
+        return torch.from_numpy(buffer.view(np.int16)).view(torch.bfloat16).float()
+    return torch.as_tensor(buffer)
 
 
 def _buffers(argument):
@@ -106,6 +114,8 @@ def _buffers(argument):
 
 def _shadow(name):
     def method(self, *arguments):
+        if name in self.skipped:
+            return getattr(super(Shadowed, self), name)(*arguments)
         twins = [self.for_reference(argument) for argument in arguments]
         getattr(self.reference, name)(*twins)
         getattr(super(Shadowed, self), name)(*arguments)
@@ -118,7 +128,7 @@ def _shadow(name):
             tokens.copy_(torch.where(near | scores.isinf(), torch.as_tensor(arguments[1]), tokens))
         for ours, theirs in zip(arguments, twins, strict=True):
             if not isinstance(theirs, TorchMatrix):
-                found = [torch.as_tensor(buffer) for buffer in _buffers(ours)]
+                found = [_as_tensor(buffer) for buffer in _buffers(ours)]
                 close = {"atol": self.tolerance, "rtol": self.tolerance, "msg": lambda message: f"{name}: {message}"}
                 torch.testing.assert_close(found, _buffers(theirs), **close)
 
@@ -127,6 +137,7 @@ def _shadow(name):
 
 _NOT_KERNELS = {"describe", "record", "run", "zeros", "upload", "download", "pack", "pack_embedding", "shortlists"}
 SHADOWED = Kernels.__abstractmethods__ - _NOT_KERNELS
+INT8_PRODUCTS = {"linear", "candidates"}
 for _name in SHADOWED:
     setattr(Shadowed, _name, _shadow(_name))
 
@@ -189,18 +200,58 @@ def check_fullest_sums(kernels):
     torch.testing.assert_close(product(kernels, x, weight), x @ weight.T, atol=0.1, rtol=0)
 
 
+def check_beside_int8_products(kernels, number, seen):
+    """Compare each call that is not a product. Keys and values are rounded to bf16, hence the tolerance."""
+    settings = {"seen": seen, "twins": {}, "tolerance": 0.02, "skipped": INT8_PRODUCTS}
+    kernels.__class__ = type("Checked", (Shadowed, type(kernels)), settings)
+    spec, weights, requests, options = build_case(number, layers=1, max_len=5)
+    engine = Engine(spec, weights, kernels=kernels)
+    engine.search(requests, options, batch_size=3)
+    engine.score([requests[0].source], [[7, EOS]])
+
+
+def check_same_bits(make_kernels):
+    """Neither the batch, nor the threads, nor a shortlist of every token changes a result."""
+    spec, weights, requests, options = build_case(0, sentences=7, layers=1, max_len=5)
+    listed = [request._replace(shortlist=np.arange(spec.decoder.vocabulary)) for request in requests]
+
+    def search(requests, threads, batch_size):
+        found = Engine(spec, weights, kernels=make_kernels(threads)).search(requests, options, batch_size)
+        return [(h.tokens.tobytes(), h.token_scores.tobytes()) for hypotheses in found for h in hypotheses]
+
+    assert search(requests, 1, 1) == search(requests, 3, 7) == search(listed, 2, 3)
+
+
+def check_log_probabilities(kernels):
+    """Logits far from zero, and rows that end anywhere in a vector."""
+    rng = np.random.default_rng(0)
+    for width, shift in ((1, 0), (3, -500), (17, 500), (64, 0), (32001, -90)):
+        logits = rng.normal(shift, 8, (5, width)).astype(np.float32)
+        tokens, scores = rng.integers(0, width, 5, np.int32), np.zeros(5, np.float32)
+        kernels.log_probabilities(scores, logits, tokens)
+        expected = torch.from_numpy(logits).double().log_softmax(1)[range(5), tokens]
+        np.testing.assert_allclose(scores, expected, atol=2e-5)
+
+
 def check_native(core, instruction_set):
     from aan_plugin.engine.kernels.native import NativeKernels
 
-    seen = set()
+    def kernels(precision, threads):
+        return NativeKernels(precision, threads, core, instruction_set)
+
     for precision in ("fp32", "int8"):
-        check_products(NativeKernels(precision, 2, core, instruction_set))
-    check_fullest_sums(NativeKernels("int8", 2, core, instruction_set))
+        check_products(kernels(precision, 2))
+        check_same_bits(functools.partial(kernels, precision))
+    check_fullest_sums(kernels("int8", 2))
+    check_log_probabilities(kernels("fp32", 2))
+    seen, seen_in_int8 = set(), set()
     for number in range(len(CASES)):
-        check_case(NativeKernels("fp32", 1, core, instruction_set), number, seen, layers=1, max_len=5)
-        check_case(NativeKernels("fp32", 3, core, instruction_set), number)
-        check_rounded(NativeKernels("int8", 2, core, instruction_set), number, 0.12)
+        check_case(kernels("fp32", 1), number, seen, layers=1, max_len=5)
+        check_case(kernels("fp32", 3), number)
+        check_beside_int8_products(kernels("int8", 1), number, seen_in_int8)
+        check_rounded(kernels("int8", 2), number, 0.12)
     assert seen == SHADOWED
+    assert seen_in_int8 == SHADOWED - INT8_PRODUCTS
 
 
 def check_triton(device):
