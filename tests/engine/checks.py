@@ -233,6 +233,22 @@ def check_log_probabilities(kernels):
         np.testing.assert_allclose(scores, expected, atol=2e-5)
 
 
+def check_int8_rounding(kernels):
+    """Packing and embedding give what int8.py defines, with channels of very different sizes and some zeros."""
+    rng = np.random.default_rng(0)
+    for rows, dim in ((2, 3), (300, 37), (700, 64)):
+        table = (rng.normal(size=(rows, dim)) * 10 ** rng.uniform(-4, 4, dim)).astype(np.float32)
+        table[0] = table[:, 1] = 0
+        np.testing.assert_array_equal(kernels.pack(table, None).input_factors, int8.channel_factors(table)[0])
+        embedding = kernels.pack_embedding(table)
+        for ours, theirs in zip(embedding, int8.quantise_table(table), strict=True):
+            np.testing.assert_array_equal(ours, theirs, strict=True)
+        x, tokens = np.zeros_like(table), np.arange(rows, dtype=np.int32)
+        kernels.embed(x, embedding, 1.0, np.zeros_like(table), tokens, tokens)
+        steps = embedding.token_scales[:, None] * embedding.channel_scales
+        assert (np.abs(x - table) <= 0.501 * steps).all()
+
+
 def check_native(core, instruction_set):
     from aan_plugin.engine.kernels.native import NativeKernels
 
@@ -243,6 +259,7 @@ def check_native(core, instruction_set):
         check_products(kernels(precision, 2))
         check_same_bits(functools.partial(kernels, precision))
     check_fullest_sums(kernels("int8", 2))
+    check_int8_rounding(kernels("int8", 2))
     check_log_probabilities(kernels("fp32", 2))
     seen, seen_in_int8 = set(), set()
     for number in range(len(CASES)):

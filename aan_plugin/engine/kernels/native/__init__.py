@@ -35,7 +35,10 @@ class Selected(NamedTuple):
 
 
 class NativeKernels(Kernels[Packed]):
-    """fp32 or int8 products on one of the core's instruction sets. In int8, stored keys and values are bf16."""
+    """fp32 or int8 products on one of the core's instruction sets.
+
+    In int8, embeddings are int8 too, and stored keys and values are bf16.
+    """
 
     def __init__(self, precision: str, threads: int, core: Core, instruction_set: str | None = None) -> None:
         self.precision, self.threads, self.batch_rows = precision, threads, 256
@@ -102,7 +105,22 @@ class NativeKernels(Kernels[Packed]):
         return packed
 
     def pack_embedding(self, table: ndarray) -> Embedding:
-        return Embedding(self.upload(table))
+        table = self.upload(table)
+        if self.precision != "int8":
+            return Embedding(table)
+        rows, dim = table.shape
+        channel_scales = np.maximum(self._column_sizes(table), np.float32(1e-30))
+        levels, token_scales = aligned_zeros(table.shape, np.int8), np.zeros(rows, np.float32)
+        self._call(
+            "quantise_table",
+            rows=rows,
+            levels=levels,
+            token_scales=token_scales,
+            channel_scales=channel_scales,
+            table=table,
+            dim=dim,
+        )
+        return Embedding(levels, token_scales, channel_scales)
 
     def shortlists(self, output: Packed, slots: int, size: int) -> Shortlists:
         if self._unpacked_from is not output:
@@ -133,10 +151,12 @@ class NativeKernels(Kernels[Packed]):
     ) -> None:
         rows, dim = x.shape
         self._call(
-            "embed",
+            "embed_fp32" if embedding.token_scales is None else "embed_int8",
             rows=rows,
             x=x,
             table=embedding.table,
+            token_scales=embedding.token_scales,
+            channel_scales=embedding.channel_scales,
             offsets=offsets,
             tokens=tokens,
             positions=positions,

@@ -14,6 +14,7 @@
 constexpr Kernel kKernels[] = {
     whole_kernel<ColumnSizes>("column_sizes"),
     whole_kernel<Pack>("pack"),
+    row_kernel<QuantiseTable>("quantise_table"),
     whole_kernel<Unpack>("unpack"),
     whole_kernel<Select>("select"),
     row_kernel<Quantise>("quantise"),
@@ -25,7 +26,8 @@ constexpr Kernel kKernels[] = {
     whole_kernel<AttendCache<u16>>("attend_cache_bf16"),
     row_kernel<Store<float>>("store_fp32"),
     row_kernel<Store<u16>>("store_bf16"),
-    row_kernel<Embed>("embed"),
+    row_kernel<Embed<float>>("embed_fp32"),
+    row_kernel<Embed<i8>>("embed_int8"),
     row_kernel<AddNorm>("add_norm"),
     row_kernel<Recur>("recur"),
     row_kernel<LogProbabilities>("log_probabilities"),

@@ -19,7 +19,7 @@ struct Matrix {
 
 i64 packed_bytes(i64 outputs, i64 inputs, i64 int8) { return Matrix{nullptr, outputs, inputs, int8}.bytes(); }
 
-// Each column's mean magnitude, rounded as channel_factors in ../int8.py rounds it.
+// Each column's mean magnitude, rounded as ../int8.py rounds it.
 struct ColumnSizes {
   float* sizes;  // zeroed
   const float* weight;
@@ -99,6 +99,31 @@ struct Pack {
     }
     write(matrix.word(n, matrix.depth()), scale);
     write(matrix.word(n, matrix.depth() + 1), kZeroLevel * static_cast<i32>(sum(to_float(totals))));
+  }
+};
+
+// An embedding in int8, rounded as quantise_table in ../int8.py rounds it.
+struct QuantiseTable {
+  i64 rows;
+  Strided<i8> levels;
+  float* token_scales;
+  const float* channel_scales;
+  Strided<const float> table;
+  i64 dim;
+  AAN_FIELDS(rows, levels, token_scales, channel_scales, table, dim)
+
+  void run(i64 row) const {
+    const i64 width = dim;
+    auto* even = static_cast<float*>(__builtin_alloca_with_align(round_up(width, kLanes) * sizeof(float), 8 * sizeof(vf)));
+    vf top = {};
+    for (i64 c = 0, left = width; left > 0; c += kLanes, left -= kLanes) {
+      const vf v = load(table[row] + c, left) / fill_from(load(channel_scales + c, left), left, 1);
+      store(even + c, v);
+      top = larger(top, magnitude(v));
+    }
+    const float scale = token_scales[row] = std::max(largest(top), 1e-30f) / 127;
+    i8* to = levels[row];
+    for (i64 c = 0, left = width; left > 0; c += kLanes, left -= kLanes) store(to + c, load(even + c) / scale, left);
   }
 };
 

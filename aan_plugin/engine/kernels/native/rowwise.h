@@ -1,18 +1,26 @@
 // Kernels that work on one row at a time. Those that follow each other run fused (see Kernel in core.h).
 
+template <class T>
 struct Embed {
   i64 rows;
   Strided<float> x;
-  Strided<const float> table, offsets;
+  Strided<const T> table;
+  const float *token_scales, *channel_scales;  // only an int8 table has them
+  Strided<const float> offsets;
   const i32 *tokens, *positions;
   i64 dim;
   double scale;
-  AAN_FIELDS(rows, x, table, offsets, tokens, positions, dim, scale)
+  AAN_FIELDS(rows, x, table, token_scales, channel_scales, offsets, tokens, positions, dim, scale)
 
   void run(i64 row) const {
-    const float *word = table[tokens[row]], *offset = offsets[positions[row]], factor = scale;
-    for (i64 c = 0, left = dim; left > 0; c += kLanes, left -= kLanes)
-      store(x[row] + c, load(word + c, left) * factor + load(offset + c, left), left);
+    const i32 token = tokens[row];
+    const T* word = table[token];
+    const float *offset = offsets[positions[row]], factor = scale;
+    for (i64 c = 0, left = dim; left > 0; c += kLanes, left -= kLanes) {
+      vf entry = load(word + c, left);
+      if constexpr (std::is_same_v<T, i8>) entry = entry * token_scales[token] * load(channel_scales + c, left);
+      store(x[row] + c, entry * factor + load(offset + c, left), left);
+    }
   }
 };
 

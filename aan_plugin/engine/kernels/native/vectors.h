@@ -6,11 +6,13 @@ AAN_INLINE vf splat(float x) { return x - vf{}; }
 AAN_INLINE vf magnitude(vf x) { return (vf)((vi)x & 0x7fffffff); }
 AAN_INLINE vf to_float(vi x) { return __builtin_convertvector(x, vf); }
 
-// Storage is float, or bf16 held in a u16.
+// Storage is float, bf16 held in a u16, or whole numbers in an i8.
 AAN_INLINE vf load(const float* from) { return read<vf>(from); }
 AAN_INLINE vf load(const u16* from) { return (vf)(widen(read<vhalf>(from)) << 16); }
+AAN_INLINE vf load(const i8* from) { return to_float(widen_signed(read<vbyte>(from))); }
 AAN_INLINE void store(float* to, vf x) { write(to, x); }
 AAN_INLINE void store(u16* to, vf x) { write(to, low_halves(((vu)x + 0x7fff + ((vu)x >> 16 & 1)) >> 16)); }
+AAN_INLINE void store(i8* to, vf x) { write(to, low_bytes(nearest(x))); }
 
 template <class T>
 AAN_NOINLINE vf load_tail(const T* from, i64 n) {
