@@ -1,5 +1,6 @@
 """How many cores to use, and worker processes whose results come back in order, with few jobs in flight."""
 
+import atexit
 import gc
 import logging
 import math
@@ -67,6 +68,8 @@ def starting_up() -> Iterator[None]:
         if collecting:
             gc.freeze()
             gc.enable()
+            if "triton" in sys.modules:  # or, at exit, its bindings would list what is frozen as leaks
+                atexit.register(gc.unfreeze)
 
 
 def ordered_map(makers: Sequence[Callable[[], Callable[[Any], Any]]], jobs: Iterable[Any]) -> Iterator[Any]:

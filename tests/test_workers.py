@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import sys
 from types import SimpleNamespace
@@ -5,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from aan_plugin import cgroups, workers
+from tests.helpers import spawn
 
 V2 = "0::/pod/box\n", "/", "cgroup2"
 V1 = "5:cpuset:/other\n4:cpu,cpuacct:/pod/box\n0::/\n", "/", "cgroup"
@@ -65,3 +67,9 @@ def test_default_threads_follow_openmp_and_a_loaded_torch(machine, monkeypatch, 
     os.environ["OMP_NUM_THREADS"] = openmp
     monkeypatch.setitem(sys.modules, "torch", torch and SimpleNamespace(get_num_threads=lambda: torch))
     assert workers.default_threads() == threads
+
+
+@pytest.mark.skipif(importlib.util.find_spec("triton") is None, reason="needs triton")
+def test_a_start_without_garbage_collection_ends_quietly():
+    script = "from aan_plugin.workers import starting_up\nwith starting_up(): import triton"
+    assert spawn(sys.executable, "-c", script).stderr == ""
