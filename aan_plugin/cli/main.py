@@ -36,6 +36,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     command = arguments[0] if arguments and arguments[0] in COMMANDS else None
     hold_libraries_to_quota()
+    if command in ("translate", "serve"):
+        # numpy's BLAS gets no work from these. Its idle threads would spin for a while first, one on each core.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # the shortest
     try:
         with explaining_missing_packages(), _logging_to_stderr():
             with starting_up():
