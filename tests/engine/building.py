@@ -1,9 +1,12 @@
 """Builds the native core with other compilers and flags than the installed one had."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 from build_support import native
 from tests.helpers import ROOT, spawn
+
+INSTRUCTION_SETS = re.findall(r"^  SET\((\w+)\)", (ROOT / native.FOLDER / "core.h").read_text(), re.MULTILINE)
 
 
 def build_core(folder, *compiler, sources=ROOT / native.FOLDER):

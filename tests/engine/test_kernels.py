@@ -9,7 +9,7 @@ from aan_plugin.engine.kernels import reference
 from aan_plugin.engine.kernels.native import loader
 from build_support import native
 from tests.engine import checks
-from tests.engine.building import build_core
+from tests.engine.building import INSTRUCTION_SETS, build_core
 from tests.helpers import CPU, ROOT, spawn
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -24,7 +24,7 @@ def test_the_native_core_is_built():
     assert loader.installed() is not None, "run `make test`, or `pip install -e .`"
 
 
-@pytest.mark.parametrize("instruction_set", ["avx2", "avx512", "neon"])
+@pytest.mark.parametrize("instruction_set", INSTRUCTION_SETS)
 def test_native_kernels_equal_the_reference(instruction_set):
     core = loader.installed()
     if core is None or instruction_set not in core.instruction_sets:

@@ -14,7 +14,7 @@ from aan_plugin.engine.kernels.native import NativeKernels, loader
 from aan_plugin.engine.kernels.native.layout import CoreMismatchError, Program
 from build_support import native
 from tests.engine import checks
-from tests.engine.building import build_core
+from tests.engine.building import INSTRUCTION_SETS, build_core
 from tests.helpers import ROOT, spawn
 
 
@@ -106,10 +106,9 @@ def test_a_recording_keeps_its_arrays_alive(core):
 
 def test_only_an_instruction_sets_own_files_know_of_it():
     folder = ROOT / native.FOLDER
-    names = re.findall(r"^  SET\((\w+)\)", (folder / "core.h").read_text(), re.MULTILINE)
-    shared = [path for path in (*folder.glob("*.h"), *folder.glob("*.cpp")) if path.stem not in names]
+    shared = [path for path in (*folder.glob("*.h"), *folder.glob("*.cpp")) if path.stem not in INSTRUCTION_SETS]
     particular = re.compile(r"\b_mm\d*_|intrin\.h|arm_neon|\bv\w+_[fsu]\d+\(|__x86|__aarch|cpu_supports|kLanes [=!]=")
-    assert "neon" in names
+    assert "neon" in INSTRUCTION_SETS
     assert [path.name for path in shared if particular.search(path.read_text())] == []
 
 

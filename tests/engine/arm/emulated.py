@@ -42,7 +42,8 @@ class Guest:
 
     def _answer(self):
         line = self.process.stdout.readline()
-        assert line, f"the Arm process ended with the status {self.process.wait()}"
+        if not line:
+            raise ChildProcessError(f"the Arm process ended with the status {self.process.wait()}")
         return line
 
 

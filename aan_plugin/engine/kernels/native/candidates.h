@@ -41,7 +41,8 @@ struct Candidates {
   void run(Context& context) const {
     const i64 threads = context.pool.threads(), chunks = ceil_div(matrix.panels(), kChunkPanels), n = threads * rows;
     const i64 entries = round_up(search.window, 8);
-    char* memory = context.scratch.reserve(n * (sizeof(Tracker) + entries * sizeof(Entry)) + chunks * rows * sizeof(Partial));
+    const i64 tracker_bytes = sizeof(Tracker) + entries * sizeof(Entry);
+    char* memory = context.scratch.reserve(n * tracker_bytes + chunks * rows * sizeof(Partial));
     auto* trackers = reinterpret_cast<Tracker*>(memory);
     auto* best = reinterpret_cast<Entry*>(trackers + n);
     const Shared shared = {trackers, reinterpret_cast<Partial*>(best + n * entries), chunks};

@@ -45,7 +45,8 @@ constexpr i64 ceil_div(i64 n, i64 by) { return (n + by - 1) / by; }
 constexpr i64 round_up(i64 n, i64 to) { return ceil_div(n, to) * to; }
 
 enum Activation : i64 { kLinear, kRelu, kReluSquared, kGelu, kGeluAccurate, kTanh, kActivationCount };
-constexpr const char* kActivationNames[kActivationCount] = {"linear", "relu", "relu_squared", "gelu", "gelu_accurate", "tanh"};
+constexpr const char* kActivationNames[kActivationCount] = {
+    "linear", "relu", "relu_squared", "gelu", "gelu_accurate", "tanh"};
 
 constexpr i64 kRotationBlock = 64;  // int8 products mix their inputs in blocks of this many
 

@@ -122,5 +122,8 @@ struct LogProbabilities {
     scores[row] = logits[row][tokens[row]] - top - std::log(sum(total));
   }
 
-  AAN_INLINE vf logits_at(i64 row, i64 c) const { return fill_from(load(logits[row] + c, width - c), width - c, -kInfinity); }
+  AAN_INLINE vf logits_at(i64 row, i64 c) const {
+    const i64 left = width - c;
+    return fill_from(load(logits[row] + c, left), left, -kInfinity);
+  }
 };
