@@ -10,7 +10,7 @@ import aan_plugin
 from aan_plugin.workers import available_cores
 
 _PACKAGES = ("fairseq", "ctranslate2", "triton", "sentencepiece", "subword-nmt", "sacrebleu", "sacremoses", "numpy")
-_EXTENSIONS = ("avx2", "avx512f", "avx512_vnni", "avx512_bf16", "amx_int8", "amx_bf16")
+_EXTENSIONS = ("avx2", "avx512f", "avx512_vnni", "avx512_bf16", "amx_int8", "amx_bf16", "asimddp")
 
 
 def cpu_extensions() -> list[str]:

@@ -52,7 +52,8 @@ class Subject:
             spec, weights = self.weights()
             options = _options(spec)
             model = build_model(options, spec.encoder.vocabulary, spec.decoder.vocabulary)
-            torch.nn.Module.load_state_dict(model, {**model.state_dict(), **weights})
+            tensors = {name: torch.from_numpy(value) for name, value in weights.items()}
+            torch.nn.Module.load_state_dict(model, {**model.state_dict(), **tensors})
         model.options = options
         return model
 

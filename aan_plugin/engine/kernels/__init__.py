@@ -31,6 +31,8 @@ def choose_kernels(device: Any, precision: str, threads: int | None) -> Kernels:
     threads = threads or default_threads()
     device = "cpu" if device == "auto" and not _may_have_gpu() else device
 
+    if str(device).partition(":")[0] not in ("auto", "cpu", "cuda"):
+        raise _unknown_device(device)
     if str(device) != "cpu":
         _require_torch(f"`device` {device}")
         if (place := parse_device(device)).type == "cuda":
@@ -61,12 +63,16 @@ def parse_device(device: Any) -> "torch.device":
     except (RuntimeError, TypeError):
         place = None
     if place is None or place.type not in ("cpu", "cuda"):
-        raise OptionError(f"`device` must be auto, cpu, cuda or cuda:N, not {str(device)!r}")
+        raise _unknown_device(device)
     if place.type == "cpu":
         return torch.device("cpu")
     if (place.index or 0) >= torch.cuda.device_count():
         raise OptionError(f"`device` {device}: torch sees {torch.cuda.device_count()} GPUs here; try `device` cpu")
     return torch.device("cuda", torch.cuda.current_device() if place.index is None else place.index)
+
+
+def _unknown_device(device: Any) -> OptionError:
+    return OptionError(f"`device` must be auto, cpu, cuda or cuda:N, not {str(device)!r}")
 
 
 def _gpu_kernels(device: "torch.device", precision: str, threads: int) -> Kernels:

@@ -15,7 +15,7 @@ import hashlib
 
 import numpy as np
 
-BLOCK = 64  # kRotated in native/rotation.h
+BLOCK = 64  # kRotationBlock in native/core.h; loading the core checks that they agree
 
 _ROWS_AT_ONCE = 256
 
