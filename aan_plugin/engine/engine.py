@@ -27,6 +27,7 @@ _SMALLEST_ROOM = 64  # room grows by doubling from here, so that few workspaces 
 _TYPICAL_SOURCE = 256  # longer sentences get fewer slots
 
 _engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()
+_inherited: list[Scheduler] = []  # never freed: that would call CUDA, which fails in a forked child
 
 
 class Engine:
@@ -145,6 +146,7 @@ class Engine:
 def _forget_other_threads() -> None:
     """A forked child has only the thread that forked. The others' jobs, locks and half-taken steps must go."""
     for engine in _engines:
+        _inherited.append(engine._scheduler)
         engine._scheduler = Scheduler(engine.kernels, engine._weights)
 
 

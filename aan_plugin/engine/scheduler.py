@@ -109,8 +109,16 @@ class Scheduler:
                 if batch.owners and batch.lane == lane:
                     batch.step()
         except Exception as error:
+            others_were_idle = any(not batch.owners and batch.lane != lane for batch in self.batches)
             self.batches = [batch for batch in self.batches if batch.owners and batch.lane != lane]
-            return BatchTooLarge(shape.slots) if self._kernels.is_out_of_memory(error) else error
+            if not self._kernels.is_out_of_memory(error):
+                if threading.current_thread() is threading.main_thread():
+                    raise  # it may be a signal handler's, such as a timeout, which is meant for this caller alone
+                return error
+            if not others_were_idle:
+                return BatchTooLarge(shape.slots)
+            for job in jobs:  # the memory that those held may be enough
+                job.restart()
         return None
 
     def _newest(self, lane: Lane) -> Batch | None:
@@ -148,10 +156,10 @@ class Scheduler:
             self.batches.remove(batch)
 
     def _finish(self, job: Job, error: Exception | None) -> None:
-        job.error = error
+        job.error, job.is_over = error, True
+        job.wake.set()  # while it is still listed: Ctrl-C must not leave it asleep where no driver looks
         with self._lock:
             self._remove(job)
-            job.wake.set()
 
     def _remove(self, job: Job) -> None:
         job.is_over = True

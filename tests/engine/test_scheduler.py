@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from aan_plugin.engine.batch import Batch
 from aan_plugin.engine.cancelling import Cancelled, cancelled_by
 from aan_plugin.engine.engine import Engine
+from aan_plugin.engine.scheduler import Scheduler
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.engine.spec import EOS
 from aan_plugin.engine.workspace import Workspace
@@ -112,6 +114,55 @@ def test_an_interrupted_driver_costs_the_others_nothing(watched):
     assert_same_hypotheses(other.result(60), watched.expected)
 
 
+def test_a_timeout_from_a_signal_handler_reaches_only_the_main_thread(watched):
+    others = []
+
+    def time_out_in_company():
+        if others:
+            watched.before_step = lambda: None
+            raise TimeoutError
+        others.append(watched.start(watched.requests, 4))
+
+    watched.before_step = time_out_in_company
+    watched.go.set()
+    with pytest.raises(TimeoutError):
+        watched.engine.search(watched.requests, watched.options, 4)
+    assert_same_hypotheses(others[0].result(60), watched.expected)
+
+
+def test_an_interrupt_while_a_job_is_struck_off_leaves_nobody_asleep(watched, monkeypatch):
+    driver, other = watched.start(watched.requests * 10, 4), watched.start(watched.requests[:1], 4)
+    sleeper, remove = watched.engine._scheduler._jobs[1], Scheduler._remove
+
+    def interrupted(scheduler, job):
+        remove(scheduler, job)
+        if job is sleeper and threading.get_ident() == watched.driver:
+            raise KeyboardInterrupt
+
+    watched.before_step = lambda: setattr(watched, "driver", threading.get_ident())
+    monkeypatch.setattr(Scheduler, "_remove", interrupted)
+    watched.go.set()
+    assert isinstance(driver.exception(60), KeyboardInterrupt)
+    was_woken = sleeper.wake.is_set()
+    sleeper.wake.set()
+    assert was_woken
+    assert_same_hypotheses(other.result(60), watched.expected[:1])
+
+
+def test_memory_that_an_idle_batch_holds_fails_no_call(watched, monkeypatch):
+    engine, admit = watched.engine, Workspace.admit
+
+    def scarce(workspace, *arguments):
+        if len(engine._scheduler.batches) > 1:
+            raise MemoryError
+        admit(workspace, *arguments)
+
+    monkeypatch.setattr(Workspace, "admit", scarce)
+    watched.go.set()
+    engine.score([[7, EOS]], [[7, EOS]])
+    assert_same_hypotheses(engine.search(watched.requests[:1], watched.options), watched.expected[:1])
+
+
 def test_a_shared_batch_that_is_too_large_fails_no_call(watched, monkeypatch):
     admit = Workspace.admit
 
@@ -138,6 +189,16 @@ def test_a_child_forked_in_the_middle_of_a_call_translates(watched):
             os._exit(0)
         finally:
             os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_fork_frees_no_buffer_since_a_child_may_not_call_cuda(watched):
+    watched.go.set()
+    watched.engine.search(watched.requests[:1], watched.options)
+    workspace = weakref.ref(watched.engine._scheduler.batches[0].workspace)
+    if not (child := os.fork()):
+        os._exit(workspace() is None)
     assert os.waitpid(child, 0)[1] == 0
 
 
