@@ -11,6 +11,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from aan_plugin.cgroups import cpu_quota
@@ -19,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 WAIT: Any = object()
 """Not a job: it asks for every result so far, because the next job may be long in coming."""
+
+_CPUS = Path("/sys/devices/system/cpu")
 
 _state: dict[str, Any] = {}
 
@@ -29,8 +32,8 @@ def available_cores() -> int:
 
 
 def default_threads() -> int:
-    """The available cores, or fewer if the user has asked OpenMP, or a torch that is already loaded, for fewer."""
-    limits = [available_cores()]
+    """One for each available physical core, or fewer if OpenMP, or a torch that is loaded, was asked for fewer."""
+    limits = [available_cores(), _physical_cores()]
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()  # a list has one for each nested level
     if asked.isdecimal() and int(asked):
         limits.append(int(asked))
@@ -47,6 +50,15 @@ def hold_libraries_to_quota() -> None:
 
 def _visible_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _physical_cores() -> int:
+    """Hyperthreads share one core's multipliers, so a second thread on it would only spin."""
+    try:
+        cpus = os.sched_getaffinity(0)
+        return len({(_CPUS / f"cpu{cpu}/topology/thread_siblings_list").read_text() for cpu in cpus})
+    except (AttributeError, OSError):
+        return _visible_cores()
 
 
 def usable_workers(asked: int) -> int:

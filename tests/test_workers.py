@@ -23,6 +23,7 @@ def machine(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)), raising=False)
     monkeypatch.setattr(os, "environ", {})
     monkeypatch.setattr(cgroups, "_PROCESS", tmp_path)
+    monkeypatch.setattr(workers, "_CPUS", tmp_path)
     monkeypatch.setitem(sys.modules, "torch", None)
 
     def describe(layout, files):
@@ -67,6 +68,13 @@ def test_default_threads_follow_openmp_and_a_loaded_torch(machine, monkeypatch, 
     os.environ["OMP_NUM_THREADS"] = openmp
     monkeypatch.setitem(sys.modules, "torch", torch and SimpleNamespace(get_num_threads=lambda: torch))
     assert workers.default_threads() == threads
+
+
+def test_hyperthreads_get_no_threads_of_their_own(machine, tmp_path):
+    for cpu in range(16):
+        (tmp_path / f"cpu{cpu}/topology").mkdir(parents=True)
+        (tmp_path / f"cpu{cpu}/topology/thread_siblings_list").write_text(f"{cpu % 8},{cpu % 8 + 8}\n")
+    assert (workers.default_threads(), workers.available_cores()) == (8, 16)
 
 
 @pytest.mark.skipif(importlib.util.find_spec("triton") is None, reason="needs triton")

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("speed").add_argument
     add("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     add("--threads", type=count, metavar="N", help="CPU threads of each model (default: all cores)")
-    add("--batch-size", type=count, metavar="N", help="each model's sentences in flight (default: by device and beam)")
+    add("--batch-size", type=count, metavar="N", help="a request's sentences in flight (default: by device and beam)")
     options.add_precision(parser)
 
 
