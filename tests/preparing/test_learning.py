@@ -47,7 +47,7 @@ def test_any_character_can_be_spelt_at_any_vocabulary_size(tmp_path, size):
 def test_huge_numbers_mean_no_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(preparing, "_CHUNK_PAIRS", 7)
     monkeypatch.setattr(preparing, "available_cores", lambda: 1)
-    monkeypatch.setattr("aan_plugin.workers.ProcessPoolExecutor", None)  # one core: no process may start
+    monkeypatch.setattr("concurrent.futures.ProcessPoolExecutor", None)  # one core: no process may start
     huge = [word for flag in ("--vocab-size", "--max-length", "--max-ratio", "--workers") for word in (flag, 10**400)]
     assert prepare(write_pairs(tmp_path / "x", PAIRS), tmp_path / "data", "--subwords", "bpe", *huge) == 0
     assert record(tmp_path / "data")["pairs"]["train"] == len(PAIRS)

@@ -21,7 +21,7 @@ from aan_plugin import Translator
 from aan_plugin.demo.corpus import generate
 from aan_plugin.storage.checkpoints import load_checkpoint, num_updates
 from tests.helpers import ROOT, SMALL
-from tests.text.test_prepare import sgm
+from tests.preparing.test_prepare import sgm
 
 pytestmark = pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 
