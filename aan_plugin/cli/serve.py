@@ -8,7 +8,7 @@ import logging
 import os
 from ipaddress import ip_address
 
-from aan_plugin.cli import decoding, options
+from aan_plugin.cli import options, translation_flags
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
 from aan_plugin.serving.directions import Direction, Directions
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--api-key", metavar="KEY", help=f"requests must give it; ${KEY_VARIABLE} keeps it out of the process list")
     add("--max-body", type=count, default=2**20, metavar="BYTES", help="a larger body gets 413 (default: 1048576)")
     add("--max-queue", type=count, default=256, metavar="N", help="requests at a time; more get 429 (default: 256)")
-    decoding.add_arguments(parser)
+    translation_flags.add_arguments(parser)
     add = parser.add_argument_group("speed").add_argument
     add("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     add("--threads", type=count, metavar="N", help="CPU threads of each model (default: all cores)")
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     from aan_plugin.serving.app import make_app
     from aan_plugin.serving.server import listen, serve
 
-    settings, api_key = decoding.settings(args), _api_key(args)
+    settings, api_key = translation_flags.settings(args), _api_key(args)
 
     def load(path: StrPath) -> Direction:
         model = Model(path, args.device, args.precision, args.threads, with_shortlist=settings.shortlist is not None)

@@ -9,7 +9,7 @@ import logging
 from dataclasses import asdict
 from typing import Any
 
-from aan_plugin.cli import decoding, options
+from aan_plugin.cli import options, translation_flags
 from aan_plugin.storage.folder import ModelFolder
 from aan_plugin.text.lines import LineReader
 from aan_plugin.text.segments import PACKED, open_segments
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--nbest", type=options.positive, default=1, metavar="N", help="write the N best; implies --scores")
     add("--jsonl", action="store_true", help="write one JSON object for each line")
     options.add_encoding(parser)
-    decoding.add_arguments(parser)
+    translation_flags.add_arguments(parser)
     add = parser.add_argument_group("speed").add_argument
     add("--device", default="auto", help="cpu, cuda or cuda:N; several, such as cuda:0,cuda:1, share the input")
     text = "processes on each device, at most one for each core (default: 1)"
@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     model = ModelFolder.open(args.model)
-    settings = decoding.settings(args, args.nbest, model.split)
+    settings = translation_flags.settings(args, args.nbest, model.split)
     style = "jsonl" if args.jsonl else "scores" if args.scores or args.nbest > 1 else "text"
     devices = [device.strip() for device in args.device.split(",")] * usable_workers(args.workers)
     threads = args.threads or (max(1, available_cores() // len(devices)) if len(devices) > 1 else None)
