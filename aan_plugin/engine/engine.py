@@ -16,7 +16,7 @@ from aan_plugin.engine.kernels.contract import Kernels
 from aan_plugin.engine.scheduler import BatchTooLarge, Load, Scheduler
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions, require_count
 from aan_plugin.engine.search_state import Shape
-from aan_plugin.engine.spec import ModelSpec
+from aan_plugin.engine.spec import EOS, ModelSpec
 from aan_plugin.engine.weights import Weights
 from aan_plugin.engine.workspace import ScoringWorkspace, SearchWorkspace, Sentence, Workspace
 from aan_plugin.errors import InputError, OptionError
@@ -65,10 +65,7 @@ class Engine:
     ) -> list[list[Hypothesis]]:
         """Return each request's best hypotheses, best first. ``batch_size`` of them are in flight at a time."""
         beam, longest = min(options.beam, self.spec.decoder.vocabulary - 1), self.spec.decoder.max_positions - 1
-        sentences = [
-            Sentence(request.source, min(request.max_len, longest), request.shortlist, options.nbest)
-            for request in requests
-        ]
+        sentences = [_sentence_of(request, longest, options.nbest) for request in requests]
         results = self._run(SearchWorkspace, sentences, replace(options, beam=beam, nbest=1), batch_size)
         if not all(results):
             raise InputError("the model gave no hypothesis a finite score; if it runs in fp16, try bf16 or fp32")
@@ -137,10 +134,14 @@ class Engine:
     def _check(self, sentences: Sequence[Sentence], options: SearchOptions) -> None:
         encoder = self.spec.encoder
         _check_ids("source", [sentence.source for sentence in sentences], encoder.vocabulary, encoder.max_positions)
-        if any(sentence.max_len < options.min_len for sentence in sentences):
+        if any(sentence.max_len < options.min_len and EOS not in sentence.prefix for sentence in sentences):
             raise OptionError("the length limit is below `min_len`; raise `max_len_b`")
         if any(sentence.shortlist is not None for sentence in sentences):
             _check_shortlists([sentence.shortlist for sentence in sentences], self.spec.decoder.vocabulary)
+        for number, sentence in enumerate(sentences, 1):
+            choices = range(self.spec.decoder.vocabulary) if sentence.shortlist is None else sentence.shortlist
+            if not all(token in choices for token in sentence.prefix):
+                raise InputError(f"prefix {number} has an id outside the model's vocabulary, or its shortlist")
 
 
 def _forget_other_threads() -> None:
@@ -151,6 +152,14 @@ def _forget_other_threads() -> None:
 
 
 os.register_at_fork(after_in_child=_forget_other_threads)
+
+
+def _sentence_of(request: Request, longest: int, nbest: int) -> Sentence:
+    max_len = min(request.max_len, longest)
+    prefix = [int(token) for token in request.prefix[:max_len]]
+    if EOS in prefix:
+        max_len = prefix.index(EOS)
+    return Sentence(request.source, max_len, request.shortlist, prefix[: max_len + 1], nbest)
 
 
 def _room(length: int) -> int:

@@ -61,11 +61,15 @@ class Request(NamedTuple):
     """A sentence's ids with EOS, and the most tokens that its translation may have before EOS.
 
     A shortlist holds the only ids that may be chosen: distinct, starting 0, 1, 2, 3, as many as in the call's others.
+
+    Every hypothesis starts with ``prefix``, at its real log-probability, as far as ``max_len`` allows. As in fairseq, a
+    PAD in it leaves that step free, and ``min_len`` does not hold within it. An EOS in it ends the only hypothesis.
     """
 
     source: Sequence[int] | np.ndarray
     max_len: int
     shortlist: np.ndarray | None = None
+    prefix: Sequence[int] = ()
 
 
 class Hypothesis(NamedTuple):

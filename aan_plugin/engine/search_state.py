@@ -10,6 +10,7 @@ from aan_plugin.engine.spec import EOS
 
 STATUS_COLUMNS = 5
 STEP, LIMIT, SOURCE_LENGTH, KEPT, DONE = range(STATUS_COLUMNS)
+NO_PREFIX = -1
 
 
 class Shape(NamedTuple):
@@ -45,6 +46,8 @@ class SearchState:
             blocking look back, so otherwise it is None.
         kept_at: slot x beam x 2. The step and beam at which each finished hypothesis ended.
         kept_scores: slot x beam x 2. Its sum, and its sum divided by the length penalty.
+        prefixes: slot x position. The column of the logits that the prefix has at that step, or ``NO_PREFIX``. Without
+            a shortlist, and for the special tokens, a column is a token.
         active: the slots that a step works on.
     """
 
@@ -66,5 +69,6 @@ class SearchState:
         self.lineage = kernels.zeros(Holds.INT32, self.state_rows, shape.positions) if needs_lineage else None
         self.kept_at = kernels.zeros(Holds.INT32, slots, beam, 2)
         self.kept_scores = kernels.zeros(Holds.FP32, slots, beam, 2)
+        self.prefixes = kernels.upload(np.full((slots, shape.positions), NO_PREFIX, np.int32))
         self.penalties = kernels.upload(options.penalties(shape.positions).astype(np.float32))
         self.active = kernels.upload(np.full(shape.slots, self.idle, np.int32))

@@ -10,7 +10,18 @@ import numpy as np
 from aan_plugin.engine.kernels.contract import Holds, Kernels
 from aan_plugin.engine.network import Decoder, Encoder
 from aan_plugin.engine.search import Hypothesis, SearchOptions
-from aan_plugin.engine.search_state import DONE, KEPT, LIMIT, SOURCE_LENGTH, STATUS_COLUMNS, STEP, SearchState, Shape
+from aan_plugin.engine.search_state import (
+    DONE,
+    KEPT,
+    LIMIT,
+    NO_PREFIX,
+    SOURCE_LENGTH,
+    STATUS_COLUMNS,
+    STEP,
+    SearchState,
+    Shape,
+)
+from aan_plugin.engine.spec import EOS
 from aan_plugin.engine.weights import Weights
 
 # An encoder pass up to this size costs little beside its launches, so it is recorded too.
@@ -25,6 +36,7 @@ class Sentence(NamedTuple):
     source: Sequence[int] | np.ndarray
     max_len: int
     shortlist: np.ndarray | None = None
+    prefix: Sequence[int] = ()
     nbest: int = 1
     target: Sequence[int] | np.ndarray = ()
 
@@ -109,6 +121,20 @@ class Workspace(ABC):
 
 
 class SearchWorkspace(Workspace):
+    _has_had_prefixes = False
+
+    def admit(self, sentences: Sequence[Sentence], slots: np.ndarray) -> None:
+        super().admit(sentences, slots)
+        self._has_had_prefixes |= any(sentence.prefix for sentence in sentences)
+        if self._has_had_prefixes:
+            columns = np.full((len(slots), self.shape.positions), NO_PREFIX, np.int32)
+            for row, sentence in zip(columns, sentences, strict=True):
+                prefix = sentence.prefix
+                if sentence.shortlist is not None:
+                    prefix = [sentence.shortlist.tolist().index(token) for token in prefix]
+                row[: len(prefix)] = prefix
+            self.search.prefixes[self.kernels.upload(slots)] = self.kernels.upload(columns)
+
     def step(self, slots: np.ndarray) -> dict[int, list[Hypothesis]]:
         """A result is empty if no hypothesis had a finite score."""
         self._run_decoder(slots)
@@ -142,7 +168,8 @@ class SearchWorkspace(Workspace):
             sentence, results[slot] = self.sentences.pop(slot), []
             best_first = sorted(range(kept), key=scores[i].__getitem__, reverse=True)
             for j in best_first[: sentence.nbest]:
-                length, is_cut = last_steps[i][j] + 1, last_steps[i][j] == sentence.max_len
+                length = last_steps[i][j] + 1
+                is_cut = length > sentence.max_len and EOS not in sentence.prefix
                 results[slot].append(
                     Hypothesis(tokens[i, j, :length], scores[i][j], token_scores[i, j, :length], is_cut)
                 )

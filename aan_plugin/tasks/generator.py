@@ -11,7 +11,7 @@ import torch
 
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions
-from aan_plugin.engine.spec import PAD, Unsupported
+from aan_plugin.engine.spec import EOS, PAD, Unsupported
 from aan_plugin.errors import InputError, OptionError, with_flags
 from aan_plugin.fairseq_compat.describe import describe
 
@@ -33,7 +33,7 @@ def _naming_flags() -> Iterator[None]:
 def obstacles(models: list[Any], args: Any, extra: dict[str, Any]) -> list[str]:
     """Everything about these models and options that only fairseq's search can do."""
     found = [f"--{name.replace('_', '-')}" for name in _SWITCHES if getattr(args, name, None)]
-    for name, off in (("diverse_beam_groups", 0), ("diversity_rate", -1), ("prefix_size", 0)):
+    for name, off in (("diverse_beam_groups", 0), ("diversity_rate", -1)):
         found += [f"--{name.replace('_', '-')}"] * (getattr(args, name, off) > off)
     found += ["--replace-unk"] * (getattr(args, "replace_unk", None) is not None)
     found += ["an ensemble"] * (len(models) != 1)
@@ -107,7 +107,7 @@ class EngineCache:
 
 
 class EngineGenerator:
-    """``stock`` is fairseq's generator for the same options. It takes the calls that bring a prefix or the like."""
+    """``stock`` is fairseq's generator for the same options. It takes the calls that bring constraints or the like."""
 
     def __init__(self, stock: Any, model: Any, options: SearchOptions, engines: EngineCache) -> None:
         self.stock, self.options, self._model, self._engines = stock, options, model, engines
@@ -117,16 +117,21 @@ class EngineGenerator:
         return getattr(object.__getattribute__(self, "stock"), name)
 
     def generate(self, models: list[Any], sample: dict[str, Any], **extras: Any) -> list[list[dict[str, Any]]]:
-        if given := [name for name, value in extras.items() if value is not None]:
+        if given := [name for name, value in extras.items() if value is not None and name != "prefix_tokens"]:
             if not self._warned:
                 announce_fallback(given, self.options.rule)
                 self._warned = True
             return self.stock.generate(models, sample, **extras)
         sources = sample["net_input"]["src_tokens"].cpu().numpy()
         max_len = int(self.stock.max_len_a * sources.shape[1] + self.stock.max_len_b)
-        requests = [Request(row[row != PAD], max_len) for row in sources]
+        forced = extras.get("prefix_tokens")
+        prefixes = [[]] * len(sources) if forced is None else forced.tolist()
+        requests = [Request(row[row != PAD], max_len, prefix=ids) for row, ids in zip(sources, prefixes, strict=True)]
         with _naming_flags():
             found = self._engines.get(self._model).search(requests, self.options)
+        for prefix, hypotheses in zip(prefixes, found, strict=True):
+            if EOS in prefix[1:] and len(hypotheses) == 1:  # fairseq fills the beam with copies of a whole reference
+                hypotheses *= self.options.nbest
         return [[_as_dict(hypothesis) for hypothesis in hypotheses] for hypotheses in found]
 
 
@@ -134,7 +139,7 @@ def _as_dict(hypothesis: Hypothesis) -> dict[str, Any]:
     return {
         "tokens": torch.from_numpy(hypothesis.tokens.astype(np.int64)),
         "score": torch.scalar_tensor(hypothesis.score),
-        "positional_scores": torch.from_numpy(hypothesis.token_scores),
+        "positional_scores": torch.from_numpy(hypothesis.token_scores.copy()),  # fairseq divides them in place
         "attention": _NOTHING,
         "alignment": _NOTHING,
     }

@@ -44,7 +44,7 @@ def random_weights(spec, seed=0):
     return weights
 
 
-def build_case(number, sentences=5, layers=2, longest=40, max_len=9):
+def build_case(number, sentences=5, layers=2, longest=40, max_len=9, prefixed=False):
     mixer, gate, inner, dim, heads, vocabulary, beam, options, size = CASES[number]
     odd = bool(number % 2)
     stack = StackSpec(vocabulary, layers, dim, dim + 7, heads, embed_scale=2.0, embed_norm=odd, pre_norm=odd)
@@ -55,6 +55,10 @@ def build_case(number, sentences=5, layers=2, longest=40, max_len=9):
     requests = [
         Request(source, max_len - i % 3, ids) for i, (source, ids) in enumerate(zip(sources, lists, strict=True))
     ]
+    if prefixed:  # every other sentence, so that slots pass from one kind to the other
+        for i, request in list(enumerate(requests))[::2]:
+            prefix = rng.choice(vocabulary if request.shortlist is None else request.shortlist, 2 + i // 2)
+            requests[i] = request._replace(prefix=prefix.tolist())
     return spec, random_weights(spec, number), requests, SearchOptions(beam, beam, **options)
 
 
@@ -144,7 +148,7 @@ for _name in SHADOWED:
 
 def check_case(kernels, number, seen=None, **sizes):
     """With `seen`, each call is compared too, and the kernels' names are added to it."""
-    spec, weights, requests, options = build_case(number, **sizes)
+    spec, weights, requests, options = build_case(number, prefixed=number != 4, **sizes)
     exact = Engine(spec, weights, kernels=TorchKernels(CPU, "fp32"))
     expected = exact.search(requests, options)
     if seen is not None:

@@ -31,7 +31,15 @@ def assert_same_output(found, expected, count):
 
 
 @pytest.mark.parametrize("which", ["checkpoint", "transformer_checkpoint"])
-@pytest.mark.parametrize("flags", ["", "--max-len-a 0.5 --max-len-b 2 --unnormalized --no-repeat-ngram-size 2"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "",
+        "--max-len-a 0.5 --max-len-b 2 --unnormalized --no-repeat-ngram-size 2",
+        "--prefix-size 2",
+        "--prefix-size 14 --max-len-b 20",
+    ],
+)
 def test_generate_equals_fairseqs(request, data, caplog, which, flags):
     caplog.set_level("INFO")
     arguments = data, request.getfixturevalue(which), "--nbest", 2, *flags.split()
@@ -41,7 +49,7 @@ def test_generate_equals_fairseqs(request, data, caplog, which, flags):
 
 @pytest.mark.parametrize(
     "flags",
-    ["--match-source-len", "--prefix-size 1", "--print-alignment", "--diverse-beam-groups 3", "--sampling --beam 1"],
+    ["--match-source-len", "--print-alignment", "--diverse-beam-groups 3", "--sampling --beam 1"],
 )
 def test_other_searches_fall_back_and_say_why(data, checkpoint, caplog, flags):
     found, expected = (generate(data, checkpoint, *flags.split(), *task) for task in (OURS, ()))

@@ -198,7 +198,8 @@ class Kernels(ABC, Generic[Matrix]):
     ) -> None:
         """Each row's likeliest ordinary tokens, best first, and then EOS and UNK, with their log-probabilities.
 
-        PAD and what n-gram blocking bans are left out, or have the score -inf.
+        PAD and what n-gram blocking bans are left out, or have the score -inf. A token that the prefix forces takes
+        the place of UNK, and is never banned.
         """
 
     @abstractmethod

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from aan_plugin.engine.search_state import DONE, KEPT, LIMIT, SOURCE_LENGTH, STEP, RowIndex, SearchState
+from aan_plugin.engine.search_state import DONE, KEPT, LIMIT, NO_PREFIX, SOURCE_LENGTH, STEP, RowIndex, SearchState
 from aan_plugin.engine.spec import EOS, PAD, UNK
 
-_EOS_COLUMN, _UNK_COLUMN = -2, -1  # of a row's W + 2 candidates
+# The last two of a row's W + 2 candidates. The spare one is the token that the prefix forces, or else UNK.
+_EOS_COLUMN, _SPARE_COLUMN = -2, -1
 
 
 def locate(rows: RowIndex, segments: Tensor, search: SearchState) -> None:
@@ -45,6 +46,10 @@ def candidates(
     tempered = logits if options.temperature == 1 else logits.float() / options.temperature
     lprobs = tempered.log_softmax(1, dtype=torch.float32)  # bans come after this, and nothing is normalised again
     ids = None if ids is None else ids.repeat_interleave(search.beam, 0)
+    prefix = search.prefixes[search.active[: len(logits) // search.beam].repeat_interleave(search.beam), rows.position]
+    is_forced = _is_forced(prefix)
+    spare = torch.where(is_forced, prefix, UNK)[:, None].long()  # rows x 1
+    spare_lprobs = lprobs.gather(1, spare)[:, 0]
 
     if options.no_repeat_ngram_size:
         row, column = _repeats(search, rows)
@@ -53,15 +58,21 @@ def candidates(
             row = row[listed]
         lprobs[row, column] = -torch.inf
 
-    # EOS and UNK have rules of their own, so they always come along, and do not compete for the W places.
+    # The last two have rules of their own, so they always come along, and do not compete for the W places.
     scores.fill_(-torch.inf)
     tokens.fill_(PAD)
     scores[:, _EOS_COLUMN], tokens[:, _EOS_COLUMN] = lprobs[:, EOS], EOS
-    scores[:, _UNK_COLUMN], tokens[:, _UNK_COLUMN] = lprobs[:, UNK], UNK
+    scores[:, _SPARE_COLUMN] = torch.where(is_forced, spare_lprobs, lprobs[:, UNK])
+    tokens[:, _SPARE_COLUMN] = (spare if ids is None else ids.gather(1, spare))[:, 0]
     lprobs[:, [PAD, EOS, UNK]] = -torch.inf
     count = min(options.window, lprobs.shape[1])
     scores[:, :count], columns = lprobs.topk(count)
     tokens[:, :count] = columns if ids is None else ids.gather(1, columns)
+
+
+def _is_forced(prefix: Tensor) -> Tensor:
+    """A PAD leaves its step free, and an EOS is forced by the length limit."""
+    return (prefix != NO_PREFIX) & (prefix != PAD) & (prefix != EOS)
 
 
 def _repeats(search: SearchState, rows: RowIndex) -> tuple[Tensor, Tensor]:
@@ -120,10 +131,12 @@ def advance(search: SearchState, scores: Tensor, tokens: Tensor) -> None:
 
 
 def _rank(search: SearchState, slot: Tensor, lprobs: Tensor, tokens: Tensor) -> _Ranking:
-    """Apply the rules of length and the penalty on UNK, add each beam's sum, and sort. ``lprobs`` is changed."""
+    """Apply the penalty on UNK, the prefix and the rules of length, add each beam's sum, and sort."""
     step, limit, per_beam = search.status[slot, STEP], search.status[slot, LIMIT], lprobs.shape[2]
-    lprobs[:, :, _UNK_COLUMN] -= search.options.unkpen
-    too_short = step < search.options.min_len
+    lprobs = torch.where(tokens == UNK, lprobs - search.options.unkpen, lprobs)
+    prefix = search.prefixes[slot, step]
+    lprobs[_is_forced(prefix), :, :_SPARE_COLUMN] = -torch.inf
+    too_short = (step < search.options.min_len) & (prefix == NO_PREFIX)
     ending = lprobs[:, :, _EOS_COLUMN].masked_fill(too_short[:, None], -torch.inf)
     lprobs[step >= limit] = -torch.inf  # at the limit only EOS is left, at its real score
     lprobs[:, :, _EOS_COLUMN] = ending

@@ -166,7 +166,8 @@ class TritonKernels(TorchBuffers):
         self.launch(candidates.summarise, (len(y), cdiv(chunks, _CHUNKS_TOGETHER)), **common, TOGETHER=_CHUNKS_TOGETHER)
         self.launch(
             candidates.pick, (len(y),),
-            scores=scores, tokens=tokens, **common, BLOCK=_block(chunks), WINDOW=search.options.window,
+            scores=scores, tokens=tokens, prefixes=search.prefixes, prefix_stride=search.shape.positions,
+            positions=rows.position, **common, BLOCK=_block(chunks), WINDOW=search.options.window,
         )  # fmt: skip
 
     def advance(self, search: SearchState, scores: Tensor, tokens: Tensor) -> None:
@@ -174,8 +175,9 @@ class TritonKernels(TorchBuffers):
         self.launch(
             bookkeeping.advance, (len(scores) // search.beam,),
             candidate_scores=scores, candidate_tokens=tokens, active=search.active, penalties=search.penalties,
-            min_len=options.min_len, unkpen=float(options.unkpen), PAPER=options.rule == "paper",
-            WINDOW=options.window, BLOCK=_block(search.beam * (options.window + 2)), **_history(search),
+            prefixes=search.prefixes, min_len=options.min_len, unkpen=float(options.unkpen),
+            PAPER=options.rule == "paper", WINDOW=options.window, BLOCK=_block(search.beam * (options.window + 2)),
+            **_history(search),
         )  # fmt: skip
 
     def backtrack(self, tokens: Tensor, sums: Tensor, search: SearchState, slots: Tensor) -> None:

@@ -12,6 +12,7 @@ STEP, LIMIT, SOURCE_LENGTH = (
     tl.constexpr(search_state.SOURCE_LENGTH),
 )
 KEPT, DONE = tl.constexpr(search_state.KEPT), tl.constexpr(search_state.DONE)
+PAD, UNK, NO_PREFIX = tl.constexpr(spec.PAD), tl.constexpr(spec.UNK), tl.constexpr(search_state.NO_PREFIX)
 
 
 @triton.jit
@@ -66,6 +67,7 @@ def advance(
     kept_at: tl.tensor,
     kept_scores: tl.tensor,
     penalties: tl.tensor,
+    prefixes: tl.tensor,
     positions: int,
     min_len: int,
     unkpen: float,
@@ -82,9 +84,13 @@ def advance(
     step, limit, kept = tl.load(own + STEP), tl.load(own + LIMIT), tl.load(own + KEPT)
     index, k, first = tl.arange(0, BLOCK), tl.arange(0, BEAMS), tl.program_id(0) * BEAM * (WINDOW + 2)
     left, column, cell = index < BEAM * (WINDOW + 2), index % (WINDOW + 2), (slot * positions + step) * BEAM
-    totals = tl.load(candidate_scores + first + index, left, 0.0) - tl.where(column == WINDOW + 1, unkpen, 0.0)
+    is_unk = tl.load(candidate_tokens + first + index, left, 0) == UNK
+    totals = tl.load(candidate_scores + first + index, left, 0.0) - tl.where(is_unk, unkpen, 0.0)
     totals += tl.load(scores + cell + index // (WINDOW + 2), left, 0.0)
-    allowed = tl.where(column == WINDOW, step >= min_len, step < limit) & (totals == totals)
+    prefix = tl.load(prefixes + slot * positions + step)
+    is_forced = (prefix != NO_PREFIX) & (prefix != PAD) & (prefix != EOS)
+    allowed = tl.where(column == WINDOW, (step >= min_len) | (prefix != NO_PREFIX), step < limit)
+    allowed = tl.where(is_forced, column == WINDOW + 1, allowed) & (totals == totals)
     totals = tl.where(allowed, totals, float("-inf"))
     finished = tl.load(kept_scores + 2 * (slot * BEAM + k) + 1, k < kept, float("inf"))
     penalty = tl.load(penalties + step)

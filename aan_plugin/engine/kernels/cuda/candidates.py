@@ -6,9 +6,10 @@ One pass keeps each chunk's maximum and exponential sum. A second finds the best
 import triton
 import triton.language as tl
 
-from aan_plugin.engine import spec
+from aan_plugin.engine import search_state, spec
 
 PAD, EOS, UNK = tl.constexpr(spec.PAD), tl.constexpr(spec.EOS), tl.constexpr(spec.UNK)
+NO_PREFIX = tl.constexpr(search_state.NO_PREFIX)
 
 
 @triton.jit
@@ -114,6 +115,9 @@ def summarise(
 def pick(
     scores: tl.tensor,
     tokens: tl.tensor,
+    prefixes: tl.tensor,
+    prefix_stride: int,
+    positions: tl.tensor,
     summary: tl.tensor,
     logits: tl.tensor,
     banned: tl.tensor,
@@ -150,9 +154,15 @@ def pick(
             token = tl.load(ids + slot * COLUMNS + token)
         tl.store(scores + out + rank, last_value - log_total)
         tl.store(tokens + out + rank, token)
-    special = EOS + tl.arange(0, 2)
-    special_scores = tl.load(own + special).to(tl.float32) * sharpness - log_total
+    # Then EOS, and the token that the prefix forces, or else UNK.
+    prefix, which_last = tl.load(prefixes + slot * prefix_stride + tl.load(positions + row)), tl.arange(0, 2)
+    is_forced = (which_last == 1) & (prefix != NO_PREFIX) & (prefix != PAD) & (prefix != EOS)
+    last = tl.where(is_forced, prefix, EOS + which_last)
+    last_scores = tl.load(own + last).to(tl.float32) * sharpness - log_total
+    if ids is not None:
+        last = tl.load(ids + slot * COLUMNS + last)
     if banned is not None:
-        special_scores = tl.where(tl.load(banned + row * VOCABULARY + special) == 0, special_scores, float("-inf"))
-    tl.store(scores + out + WINDOW - EOS + special, special_scores)
-    tl.store(tokens + out + WINDOW - EOS + special, special)
+        is_allowed = is_forced | (tl.load(banned + row * VOCABULARY + last) == 0)
+        last_scores = tl.where(is_allowed, last_scores, float("-inf"))
+    tl.store(scores + out + WINDOW + which_last, last_scores)
+    tl.store(tokens + out + WINDOW + which_last, last)

@@ -314,6 +314,7 @@ def _search(search: SearchState) -> Arguments:
         "kept_at": search.kept_at,
         "kept_scores": search.kept_scores,
         "penalties": search.penalties,
+        "prefixes": search.prefixes,
         "active": search.active,
         "source": search.shape.source,
         "positions": search.shape.positions,

@@ -31,6 +31,7 @@ struct Candidates {
     vf sum;
     float floor, shift;
     Entry* best;
+    i64 spare_panel;
   };
   struct Shared {
     Tracker* trackers;  // thread x row
@@ -47,7 +48,7 @@ struct Candidates {
     auto* best = reinterpret_cast<Entry*>(trackers + n);
     const Shared shared = {trackers, reinterpret_cast<Partial*>(best + n * entries), chunks};
     for (i64 i = 0; i < n; ++i) {
-      trackers[i] = {vf{}, -kInfinity, kLowest, best + i * entries};
+      trackers[i] = {vf{}, -kInfinity, kLowest, best + i * entries, spare_column(i % rows) / kPanel};
       std::fill_n(trackers[i].best, search.window, Entry{-kInfinity, kPad});
     }
     const i64 block = ids ? search.beam : block_rows(rows, matrix);
@@ -61,6 +62,8 @@ struct Candidates {
   }
 
   i64 slot_of(i64 row) const { return search.active[row / search.beam]; }
+  // A row's last candidate is the token that the prefix forces, or else UNK.
+  i32 spare_column(i64 row) const { return search.is_forced(slot_of(row)) ? search.prefix(slot_of(row)) : kUnk; }
   i32 token_of(i64 row, i32 column) const { return ids ? ids[slot_of(row) * matrix.outputs + column] : column; }
 
   void scan(const Shared& shared, int thread, i64 first, i64 end, i64 chunk) const {
@@ -79,7 +82,8 @@ struct Candidates {
           Tracker& tracker = trackers[row + m];
           const vf low = fill_from(results[2 * m] * to_bits, left, -kInfinity);
           const vf high = fill_from(results[2 * m + 1] * to_bits, left - kLanes, -kInfinity);
-          if (at_least(larger(low, high), splat(tracker.floor)) || !index) examine(tracker, row + m, index, low, high);
+          if (at_least(larger(low, high), splat(tracker.floor)) || !index || index == tracker.spare_panel)
+            examine(tracker, row + m, index, low, high);
           tracker.sum += exp2(low, tracker.shift) + exp2(high, tracker.shift);
         }
       }
@@ -99,10 +103,9 @@ struct Candidates {
       tracker.sum *= power(tracker.shift - shift);
       tracker.shift = shift;
     }
-    if (!index) {
-      scores[(row + 1) * (search.window + 2) - 2] = logits[kEos];
-      scores[(row + 1) * (search.window + 2) - 1] = logits[kUnk];
-    }
+    float* last_two = scores + row * (search.window + 2) + search.window;
+    if (!index) last_two[0] = logits[kEos];
+    if (index == tracker.spare_panel) last_two[1] = logits[spare_column(row) % kPanel];
     const vf floor = splat(tracker.floor);
     unsigned lanes = at_least(low, floor) | at_least(high, floor) << kLanes;
     if (!index) lanes &= ~kSpecialLanes;
@@ -159,8 +162,8 @@ struct Candidates {
     float* out = scores + row * (window + 2);
     for (i64 i = 0; i < window + 2; ++i) {
       out[i] = ((i < window ? best[i].logit : out[i]) - shift - log_total) * kLn2;
-      tokens[row * (window + 2) + i] = i < window ? token_of(row, best[i].column) : i == window ? kEos : kUnk;
+      tokens[row * (window + 2) + i] = token_of(row, i < window ? best[i].column : i == window ? kEos : spare_column(row));
     }
-    if (repeats(row, kUnk)) out[window + 1] = -kInfinity;
+    if (!search.is_forced(slot_of(row)) && repeats(row, kUnk)) out[window + 1] = -kInfinity;
   }
 };

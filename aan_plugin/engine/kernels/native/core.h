@@ -75,11 +75,15 @@ struct SearchState {
   i32 *lineage, *kept_at;
   float* kept_scores;
   const float* penalties;
-  const i32* active;
+  const i32 *prefixes, *active;
   i64 source, positions, beam, window, min_len, no_repeat_ngram_size, paper_rule;
   double unkpen, temperature;
-  AAN_FIELDS(status, tokens, parents, scores, lineage, kept_at, kept_scores, penalties, active, source, positions, beam,
-             window, min_len, no_repeat_ngram_size, paper_rule, unkpen, temperature)
+  AAN_FIELDS(status, tokens, parents, scores, lineage, kept_at, kept_scores, penalties, prefixes, active, source,
+             positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, unkpen, temperature)
+
+  static constexpr i32 kNoPrefix = -1;
+  i32 prefix(i64 slot) const { return prefixes[slot * positions + status[slot].step]; }
+  bool is_forced(i64 slot) const { return prefix(slot) != kNoPrefix && prefix(slot) != kPad && prefix(slot) != kEos; }
 };
 
 struct RowIndex {

@@ -63,11 +63,14 @@ struct Advance {
   void rank(i64 i, Choice* choices) const {
     const i64 slot = search.active[i], beam = search.beam, n = per_beam();
     const Status& status = search.status[slot];
+    const bool is_forced = search.is_forced(slot);
+    const bool may_end = status.step >= search.min_len || search.prefix(slot) != SearchState::kNoPrefix;
     for (i64 k = 0; k < beam; ++k) {
       for (i64 j = 0; j < n; ++j) {
-        float total = scores[(i * beam + k) * n + j] - (j == n - 1 ? static_cast<float>(search.unkpen) : 0);
+        const i64 at = (i * beam + k) * n + j;
+        float total = scores[at] - (tokens[at] == kUnk ? static_cast<float>(search.unkpen) : 0);
         total += search.scores[(slot * search.positions + status.step) * beam + k];
-        const bool allowed = j == n - 2 ? status.step >= search.min_len : status.step < status.limit;
+        const bool allowed = is_forced ? j == n - 1 : j == n - 2 ? may_end : status.step < status.limit;
         choices[k * n + j] = {allowed && !std::isnan(total) ? total : -kInfinity, static_cast<i32>(k * n + j)};
       }
     }
