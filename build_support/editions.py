@@ -16,8 +16,10 @@ TRANSLATING = [
     "xopen>=2.1",
 ]
 THE_REST = [
+    "huggingface-hub>=0.25",
     "matplotlib>=3.7",
     "sacrebleu[ja]>=2.4",
+    "tokenizers>=0.20",
     "torch>=2.10",
     # For the bundled fairseq.
     "bitarray",

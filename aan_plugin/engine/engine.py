@@ -72,12 +72,16 @@ class Engine:
         return results
 
     def score(
-        self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]], batch_size: int | None = None
+        self,
+        sources: Sequence[Sequence[int]],
+        targets: Sequence[Sequence[int]],
+        batch_size: int | None = None,
+        start: int = EOS,
     ) -> list[np.ndarray]:
-        """Return the log-probability of each token of each target. Sources and targets end with EOS."""
+        """Return the log-probability of each token of each target. Targets end with EOS, and follow ``start``."""
         _check_ids("target", targets, self.spec.decoder.vocabulary, self.spec.decoder.max_positions)
         pairs = zip(sources, targets, strict=True)
-        sentences = [Sentence(source, len(target) - 1, target=target) for source, target in pairs]
+        sentences = [Sentence(source, len(target) - 1, target=target, start=start) for source, target in pairs]
         return self._run(ScoringWorkspace, sentences, SearchOptions(beam=1, min_len=0), batch_size)
 
     def load(self) -> Load:
@@ -142,6 +146,8 @@ class Engine:
             choices = range(self.spec.decoder.vocabulary) if sentence.shortlist is None else sentence.shortlist
             if not all(token in choices for token in sentence.prefix):
                 raise InputError(f"prefix {number} has an id outside the model's vocabulary, or its shortlist")
+            if not 0 <= sentence.start < self.spec.decoder.vocabulary:
+                raise InputError(f"sentence {number} starts from an id outside the model's vocabulary")
 
 
 def _forget_other_threads() -> None:
@@ -159,7 +165,7 @@ def _sentence_of(request: Request, longest: int, nbest: int) -> Sentence:
     prefix = [int(token) for token in request.prefix[:max_len]]
     if EOS in prefix:
         max_len = prefix.index(EOS)
-    return Sentence(request.source, max_len, request.shortlist, prefix[: max_len + 1], nbest)
+    return Sentence(request.source, max_len, request.shortlist, prefix[: max_len + 1], nbest, start=request.start)
 
 
 def _room(length: int) -> int:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from aan_plugin.engine.spec import EOS
 from aan_plugin.errors import OptionError
 
 RULES = ("fairseq", "paper")
@@ -21,6 +22,8 @@ class SearchOptions:
     Under the rule "fairseq", a score is divided by ``n ** lenpen`` and the first ``beam`` hypotheses to end are kept.
     Under "paper", it is divided by ``((5 + n) / 6) ** lenpen`` and the search goes on until no live hypothesis can beat
     the ``beam`` best that have ended. ``n`` counts EOS.
+
+    With ``free_prefix``, a forced token scores 0, as in transformers, and not its real log-probability.
     """
 
     beam: int = 4
@@ -31,6 +34,7 @@ class SearchOptions:
     temperature: float = 1.0
     no_repeat_ngram_size: int = 0
     rule: str = "fairseq"
+    free_prefix: bool = False
 
     def __post_init__(self) -> None:
         require_count("beam", self.beam, 1, MAX_BEAM)
@@ -64,12 +68,15 @@ class Request(NamedTuple):
 
     Every hypothesis starts with ``prefix``, at its real log-probability, as far as ``max_len`` allows. As in fairseq, a
     PAD in it leaves that step free, and ``min_len`` does not hold within it. An EOS in it ends the only hypothesis.
+
+    ``start`` is the decoder's first input. It is no part of a hypothesis.
     """
 
     source: Sequence[int] | np.ndarray
     max_len: int
     shortlist: np.ndarray | None = None
     prefix: Sequence[int] = ()
+    start: int = EOS
 
 
 class Hypothesis(NamedTuple):

@@ -6,7 +6,6 @@ import numpy as np
 
 from aan_plugin.engine.kernels.contract import Array, Holds, Kernels
 from aan_plugin.engine.search import SearchOptions
-from aan_plugin.engine.spec import EOS
 
 STATUS_COLUMNS = 5
 STEP, LIMIT, SOURCE_LENGTH, KEPT, DONE = range(STATUS_COLUMNS)
@@ -61,9 +60,7 @@ class SearchState:
         self.tokens = kernels.zeros(Holds.INT32, slots, shape.positions, beam)
         self.parents = kernels.zeros(Holds.INT32, slots, shape.positions, beam)
         self.scores = kernels.zeros(Holds.FP32, slots, shape.positions, beam)
-        # Position 0 is never written again: every sentence starts from EOS, with one live beam.
-        self.tokens[:, 0] = EOS
-        self.scores[:, 0, 1:] = -np.inf
+        self.scores[:, 0, 1:] = -np.inf  # never written again: every sentence starts with one live beam
 
         needs_lineage = looks_back or options.no_repeat_ngram_size
         self.lineage = kernels.zeros(Holds.INT32, self.state_rows, shape.positions) if needs_lineage else None

@@ -39,6 +39,7 @@ class Sentence(NamedTuple):
     prefix: Sequence[int] = ()
     nbest: int = 1
     target: Sequence[int] | np.ndarray = ()
+    start: int = EOS
 
 
 class Workspace(ABC):
@@ -70,6 +71,8 @@ class Workspace(ABC):
         status = np.zeros((len(slots), STATUS_COLUMNS), np.int32)
         status[:, LIMIT], status[:, SOURCE_LENGTH] = [sentence.max_len for sentence in sentences], lengths
         self.search.status[kernels.upload(slots)] = kernels.upload(status)
+        starts = np.array([[sentence.start] for sentence in sentences], np.int32)
+        self.search.tokens[kernels.upload(slots), 0] = kernels.upload(starts)
         if self.decoder.shortlists is not None:
             ids = np.array([sentence.shortlist for sentence in sentences], np.int32)
             kernels.select(self.decoder.shortlists, self.weights.output, kernels.upload(slots), kernels.upload(ids))

@@ -21,6 +21,7 @@ from tests.helpers import (
     sample_of,
 )
 
+FAIRSEQ_ACTIVATIONS = [name for name in ACTIVATIONS if name != "swish"]
 MIXERS = [
     {},
     {"aan_ffn": True},
@@ -41,7 +42,8 @@ def draw_model(seed):
     options["dim"], options["heads"] = rng.choice([(24, 2), (21, 3), (64, 1), (10, 5)])
     if rng.random() < 0.3:
         options["encoder_embed_dim"] = 6 * options["heads"]
-    options |= {"activation_fn": ACTIVATIONS[seed % len(ACTIVATIONS)], "target_size": rng.choice([17, 37, 600])}
+    activation = FAIRSEQ_ACTIVATIONS[seed % len(FAIRSEQ_ACTIVATIONS)]
+    options |= {"activation_fn": activation, "target_size": rng.choice([17, 37, 600])}
     return random_model(seed, **options, **MIXERS[seed % len(MIXERS)])
 
 

@@ -21,6 +21,7 @@ ACTIVATE: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": lambda x: x.copy_(F.gelu(x)),
     "gelu_accurate": lambda x: x.copy_(F.gelu(x, approximate="tanh")),
     "tanh": torch.tanh_,
+    "swish": lambda x: F.silu(x, inplace=True),
 }
 
 _IMPORTED_BY = os.getpid()

@@ -18,7 +18,7 @@ class CachedAttention(StepMixer):
 
     @classmethod
     def shapes(cls, spec: ModelSpec) -> Shapes:
-        return attention_shapes(spec.decoder.dim, spec.decoder.dim)
+        return attention_shapes(spec.decoder, spec.decoder.dim)
 
     def new_state(self, kernels: Kernels, search: SearchState) -> MixerState:
         return MixerState(kernels.zeros(Holds.KEYS_AND_VALUES, search.cells, 2 * self.dim), search.lineage)

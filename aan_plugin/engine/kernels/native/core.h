@@ -44,9 +44,9 @@ constexpr i32 kPad = 1, kEos = 2, kUnk = 3;
 constexpr i64 ceil_div(i64 n, i64 by) { return (n + by - 1) / by; }
 constexpr i64 round_up(i64 n, i64 to) { return ceil_div(n, to) * to; }
 
-enum Activation : i64 { kLinear, kRelu, kReluSquared, kGelu, kGeluAccurate, kTanh, kActivationCount };
+enum Activation : i64 { kLinear, kRelu, kReluSquared, kGelu, kGeluAccurate, kTanh, kSwish, kActivationCount };
 constexpr const char* kActivationNames[kActivationCount] = {
-    "linear", "relu", "relu_squared", "gelu", "gelu_accurate", "tanh"};
+    "linear", "relu", "relu_squared", "gelu", "gelu_accurate", "tanh", "swish"};
 
 constexpr i64 kRotationBlock = 64;  // int8 products mix their inputs in blocks of this many
 

@@ -105,6 +105,7 @@ AAN_INLINE vf sigmoid(vf x) { return 1 / (1 + exp2(smaller(splat(100), x * -kLog
 AAN_NOINLINE vf activate_smoothly(vf x, Activation kind) {
   if (kind == kReluSquared) return larger(vf{}, x) * x;
   if (kind == kTanh) return 2 * sigmoid(2 * x) - 1;
+  if (kind == kSwish) return x * sigmoid(x);
   if (kind == kGeluAccurate) return x * sigmoid(1.5957691216f * (x + 0.044715f * x * x * x));
   // The error function by Abramowitz and Stegun, 7.1.26.
   const vf size = larger(x, -x), t = 1 / (1 + 0.3275911f * 0.7071067812f * size);
