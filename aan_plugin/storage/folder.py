@@ -15,6 +15,7 @@ from aan_plugin.engine.spec import ModelSpec
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath, sha256
 from aan_plugin.text.conventions import Conventions
+from aan_plugin.text.framing import Framing
 from aan_plugin.text.subwords import (
     BPE_FILE,
     SPM_FILE,
@@ -44,11 +45,32 @@ class Text(NamedTuple):
     conventions: Conventions | None
 
 
+class Defaults(NamedTuple):
+    """The model's own search options, for a user who gives none. None leaves ours.
+
+    ``min_len`` and ``max_len`` count a translation's own pieces: not the start, the forced pieces or EOS.
+    """
+
+    beam: int | None = None
+    lenpen: float | None = None
+    no_repeat_ngram_size: int | None = None
+    min_len: int | None = None
+    max_len: int | None = None
+
+
+class Provenance(NamedTuple):
+    """The name and licence of the model that was imported."""
+
+    name: str
+    licence: str | None = None
+
+
 @dataclass(frozen=True)
 class ModelFolder:
     """A folder's config.
 
     Attributes:
+        langs: the default direction. A multilingual model may have "" for either side.
         tied: the name of each weight that is not stored, and that of its stored twin.
         split: the default of `aan translate --split`.
     """
@@ -61,6 +83,9 @@ class ModelFolder:
     checksum: str
     split: str
     text: tuple[Text, ...]
+    framing: Framing
+    defaults: Defaults
+    origin: Provenance | None
 
     @classmethod
     def open(cls, path: StrPath) -> "ModelFolder":
@@ -81,7 +106,10 @@ class ModelFolder:
             if not {WEIGHTS, *DICTIONARIES, *(side.subwords for side in text)} <= files.keys() <= set(FILES):
                 raise KeyError("files")
             spec, split = ModelSpec.from_dict(config["model"]), config.get("split", "sentences")
-            return cls(path, langs, spec, config["tied"], files, checksum, split, text)
+            framing = Framing.from_dict(config["framing"]) if "framing" in config else Framing()
+            defaults = Defaults(**config.get("defaults", {}))
+            origin = Provenance(**config["origin"]) if "origin" in config else None
+            return cls(path, langs, spec, config["tied"], files, checksum, split, text, framing, defaults, origin)
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -141,11 +169,20 @@ class ModelFolder:
 
 
 def seal(
-    folder: Path, langs: tuple[str, str], spec: ModelSpec, tied: dict[str, str], split: str, text: Sequence[Text] = ()
+    folder: Path,
+    langs: tuple[str, str],
+    spec: ModelSpec,
+    tied: dict[str, str],
+    split: str,
+    text: Sequence[Text] = (),
+    *,
+    framing: Framing | None = None,
+    defaults: Defaults | None = None,
+    origin: Provenance | None = None,
 ) -> None:
     """Write the config of a folder that holds all its other files."""
     files = {file.name: sha256(file) for file in sorted(folder.iterdir()) if file.name != CONFIG}
-    config = {
+    config: dict[str, Any] = {
         "format": FORMAT,
         "source_lang": langs[0],
         "target_lang": langs[1],
@@ -158,6 +195,12 @@ def seal(
         },
         "files": files,
     }
+    if framing:
+        config["framing"] = framing.to_dict()
+    if defaults:
+        config["defaults"] = {name: value for name, value in defaults._asdict().items() if value is not None}
+    if origin:
+        config["origin"] = origin._asdict()
     (folder / CONFIG).write_text(json.dumps({**config, "checksum": _digest(config)}, indent=2) + "\n")
 
 
