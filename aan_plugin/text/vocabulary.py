@@ -63,6 +63,10 @@ class Vocabulary:
                 file.write(f"{symbol} {count}{_OVERWRITE if symbol in seen else ''}\n")
                 seen.add(symbol)
 
+    def reserve(self, pieces: Iterable[str]) -> None:
+        """Treat these pieces as the specials are: no text is encoded to them, and they are not decoded."""
+        self._silent.update(self._ids.pop(piece) for piece in pieces if piece in self._ids)
+
     def __len__(self) -> int:
         return len(self.symbols)
 
