@@ -12,6 +12,7 @@ from aan_plugin.cli import options, translation_flags
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
 from aan_plugin.serving.directions import Direction, Directions
+from aan_plugin.storage.folder import ModelFolder
 from aan_plugin.translating.model import Model
 
 logger = logging.getLogger(__name__)
@@ -41,9 +42,10 @@ def run(args: argparse.Namespace) -> None:
     from aan_plugin.serving.app import make_app
     from aan_plugin.serving.server import listen, serve
 
-    settings, api_key = translation_flags.settings(args), _api_key(args)
+    api_key = _api_key(args)
 
     def load(path: StrPath) -> Direction:
+        settings = translation_flags.settings(args, ModelFolder.open(path))
         model = Model(path, args.device, args.precision, args.threads, with_shortlist=settings.shortlist is not None)
         return Direction(model, settings, args.batch_size)
 

@@ -6,7 +6,7 @@ The output is UTF-8.
 
 import argparse
 import logging
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from aan_plugin.cli import options, translation_flags
@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a folder made by aan export")
+    parser.add_argument("model", metavar="MODEL", help="a folder made by aan export or aan import")
     add = parser.add_argument_group("input and output").add_argument
     add("-i", "--input", default="-", metavar="FILE", help="default: standard input")
     add("--column", type=options.positive, metavar="N", help="translate column N of tab-separated rows, from 1")
@@ -44,13 +44,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     model = ModelFolder.open(args.model)
-    settings = translation_flags.settings(args, args.nbest, model.split)
+    settings = translation_flags.settings(args, model, args.nbest)
+    source, target = model.directions.choose(args.source, args.target)
+    settings = replace(settings, source=source, target=target)
     style = "jsonl" if args.jsonl else "scores" if args.scores or args.nbest > 1 else "text"
     devices = [device.strip() for device in args.device.split(",")] * usable_workers(args.workers)
     threads = args.threads or (max(1, available_cores() // len(devices)) if len(devices) > 1 else None)
     job = Job(args.model, devices, args.precision, threads, args.batch_size, settings, style, model.checksum)
     record: dict[str, Any] = {"model": model.checksum, "search": asdict(settings), "output form": style}
-    record |= {f"--{name}": record["search"].pop(name) for name in ("split", "carry")}
+    record |= {f"--{name}": record["search"].pop(name) for name in ("source", "target", "split", "carry")}
     record |= {"--precision": args.precision, "--column": args.column}
     with _open_input(args) as reader, open_output(args.output, reader, model, record, args.resume) as output:
         translate_stream(job, reader, output)

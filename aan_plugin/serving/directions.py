@@ -7,10 +7,10 @@ from dataclasses import replace
 from aan_plugin.engine.cancelling import Cancelled, cancelled_by
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
-from aan_plugin.serving.languages import matching, standard_code
 from aan_plugin.serving.layout import HtmlLayout, Layout, text_layout
 from aan_plugin.storage.folder import ModelFolder
 from aan_plugin.text.cleaning import clean
+from aan_plugin.text.languages import matching, standard_code
 from aan_plugin.translating.documents import Documents
 from aan_plugin.translating.model import Model
 from aan_plugin.translating.settings import Settings

@@ -1,14 +1,5 @@
-"""The codes and names by which clients know languages."""
+"""The names by which clients know languages."""
 
-import re
-from collections.abc import Collection
-
-from aan_plugin.text.languages import base_language
-
-# `base_language` reads these as `zh`, since they are split alike. To a client they are not the same.
-_KINDS_OF_CHINESE = {"zhs": "zh-Hans", "zht": "zh-Hant"} | {
-    code: code for code in ("yue", "wuu", "lzh", "hak", "nan", "gan")
-}
 _NAMES = {
     "af": "Afrikaans", "am": "Amharic", "ar": "Arabic", "az": "Azerbaijani", "be": "Belarusian", "bg": "Bulgarian",
     "bn": "Bengali", "bs": "Bosnian", "ca": "Catalan", "cs": "Czech", "cy": "Welsh", "da": "Danish", "de": "German",
@@ -26,24 +17,9 @@ _NAMES = {
 }  # fmt: skip
 
 
-def standard_code(code: str) -> str:
-    """As BCP 47 spells it: `de` for DE or deu, `pt-BR` for pt_br, `zh-Hant` for zho_Hant."""
-    first, *variants = re.split("[-_]", code)
-    language = _KINDS_OF_CHINESE.get(first.lower()) or base_language(first)
-    return "-".join([language, *(variant.title() if len(variant) == 4 else variant.upper() for variant in variants)])
-
-
 def language_name(code: str) -> str:
     """The English name for a standard code, or failing that the code."""
     language, _, variant = code.partition("-")
     if language not in _NAMES:
         return code
     return f"{_NAMES[language]} ({variant})" if variant else _NAMES[language]
-
-
-def matching(asked: str, offered: Collection[str]) -> set[str]:
-    """The standard codes that a client may mean. `en-US` finds `en` and `pt` finds `pt-BR`, but `pt-PT` does not."""
-    code = standard_code(asked)
-    if code in offered:
-        return {code}
-    return {other for other in offered if code.startswith(f"{other}-") or other.startswith(f"{code}-")}

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,7 +15,8 @@ from typing import Any, NamedTuple
 from aan_plugin.engine.spec import ModelSpec
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath, sha256
-from aan_plugin.text.conventions import Conventions
+from aan_plugin.text.conventions import LANGUAGE_TAG, Conventions
+from aan_plugin.text.directions import Directions
 from aan_plugin.text.framing import Framing
 from aan_plugin.text.subwords import (
     BPE_FILE,
@@ -93,9 +95,13 @@ class ModelFolder:
         path, file = Path(path), Path(path, CONFIG)
         if not file.is_file():
             found = f"it has no {CONFIG}" if path.is_dir() else "it is a file" if path.exists() else "it does not exist"
-            raise InputError(f"{path} is not a model folder: {found}. `aan export` makes one from a checkpoint")
+            makers = "`aan export` makes one from a checkpoint, and `aan import` from a Hugging Face name or folder"
+            raise InputError(f"{path} is not a model folder: {found}. {makers}")
         try:
             config = json.loads(file.read_bytes())
+            if "format" not in config and {"model_type", "architectures"} & config.keys():
+                cure = f"`aan import {shlex.quote(str(path))} -o MODEL` makes a model folder from it"
+                raise InputError(f"{path} is a Hugging Face folder; {cure}")
             if config["format"] > FORMAT:
                 raise InputError(
                     f"{file} has format {config['format']}, newer than this release's {FORMAT}; upgrade aan-plugin"
@@ -115,10 +121,21 @@ class ModelFolder:
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{file} is damaged, or is not the config of an AAN model folder ({error})") from None
 
+    @property
+    def directions(self) -> Directions:
+        return Directions(self.framing, self.langs)
+
     def load_vocabularies(self) -> tuple[Vocabulary, Vocabulary]:
-        source = Vocabulary.load(self.path / DICTIONARIES[0])
+        source = self._load_vocabulary(DICTIONARIES[0])
         is_joint = self.files[DICTIONARIES[0]] == self.files[DICTIONARIES[1]]
-        return source, source if is_joint else Vocabulary.load(self.path / DICTIONARIES[1])
+        return source, source if is_joint else self._load_vocabulary(DICTIONARIES[1])
+
+    def _load_vocabulary(self, name: str) -> Vocabulary:
+        """A dictionary may hold the tags of more languages than the model was trained on."""
+        vocabulary = Vocabulary.load(self.path / name)
+        if tags := self.framing.tags:
+            vocabulary.reserve({*tags, *filter(LANGUAGE_TAG.fullmatch, vocabulary.symbols)})
+        return vocabulary
 
     def load_codecs(self, vocabularies: Sequence[Vocabulary]) -> list[Codec]:
         @cache  # a joint dictionary is judged once

@@ -36,11 +36,11 @@ class Shortlist:
     def save(self, path: Path) -> None:
         path.write_bytes(safetensors.numpy.save(vars(self)))
 
-    def choose(self, source: Sequence[int], size: int) -> np.ndarray:
-        """The ids of the four special symbols and of the likeliest pieces, in rising order. ``size`` counts both."""
+    def choose(self, source: Sequence[int], size: int, forced: Sequence[int] = ()) -> np.ndarray:
+        """The ids of the four special symbols, the forced pieces and the likeliest, rising. ``size`` counts all."""
         votes = np.bincount(self.targets[source].ravel(), self.weights[source].ravel(), len(self.prior))
         scores = votes.astype(np.float32) + _PRIOR_SHARE * len(source) * self.prior
-        scores[: UNK + 1] = np.inf
+        scores[[*range(UNK + 1), *forced]] = np.inf
         likeliest = np.argpartition(scores, -size)[-size:]
         return np.sort(likeliest).astype(np.int32)
 

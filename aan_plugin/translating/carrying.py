@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 
+import numpy as np
+
 from aan_plugin.caching import cached_property
 from aan_plugin.engine.search import Hypothesis, Request
 from aan_plugin.text.reserved import trained_symbols
 from aan_plugin.text.spans import Masked, garbled_numbers
-from aan_plugin.text.unknown import Alphabet
 from aan_plugin.text.vocabulary import EOS, UNK
+from aan_plugin.translating.direction import Direction
 from aan_plugin.translating.model import Model
 from aan_plugin.translating.placing import Placement
 from aan_plugin.translating.results import Translation
@@ -22,7 +24,7 @@ _TRIES = 3  # stand-ins for one span, before the sentence is translated without 
 
 @dataclass
 class Part:
-    """A sentence that fits the model. ``ids`` is what the model reads; ``translations`` are best first."""
+    """A sentence that fits the model. ``ids`` are its pieces and EOS; ``translations`` are best first."""
 
     sentence: Masked
     ids: list[int]
@@ -32,17 +34,17 @@ class Part:
 
 
 class Carrier:
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self.source = Alphabet(model.source_codec, model.source)
-        self.target = Alphabet(model.target_codec, model.target)
+    """Translates in one direction. Only what it gives the engine is framed; a `Part` holds the sentence alone."""
+
+    def __init__(self, model: Model, direction: Direction) -> None:
+        self._model, self._direction, self._frame = model, direction, direction.frame
+        self.source, self.target = direction.source, direction.target
 
     def translate(self, parts: Sequence[Part], settings: Settings, batch_size: int | None) -> None:
         """Give each part its translations. A part with no span and no garbled number is searched once, and no more."""
         if not settings.carry:
             self._search(parts, settings, batch_size)
             return
-        settings = replace(settings, search=replace(settings.search, unkpen=math.inf))
         for part in parts:
             if part.sentence.spans:
                 self._show(part, StandIns(part.sentence, *self._stand_ins))
@@ -61,31 +63,40 @@ class Carrier:
 
     def _show(self, part: Part, stand_ins: StandIns) -> None:
         part.stand_ins, part.ids = stand_ins, self.source.encode(shown(part.sentence, stand_ins.chosen))
-        if len(part.ids) > self._model.folder.spec.encoder.max_positions:
+        if len(part.ids) > self._direction.positions:
             stand_ins.chosen.clear()
             part.ids = self.source.encode(shown(part.sentence, {}))
 
     def _search(self, parts: Sequence[Part], settings: Settings, batch_size: int | None) -> None:
-        found = self._model.engine.search(
-            [self._request(part, settings) for part in parts], settings.search, batch_size
+        options = replace(
+            settings.search,
+            min_len=settings.search.min_len + len(self._frame.forced),
+            unkpen=math.inf if settings.carry else settings.search.unkpen,
+            free_prefix=self._model.folder.framing.free_prefix,
         )
+        found = self._model.engine.search([self._request(part, settings) for part in parts], options, batch_size)
         for part, hypotheses in zip(parts, found, strict=True):
             part.hypotheses = hypotheses
             part.translations = [
-                Translation(self._text(tokens.tolist(), settings.carry), score, truncated, 1)
+                Translation(self._text(self._unforced(tokens).tolist(), settings.carry), score, truncated, 1)
                 for tokens, score, _, truncated in hypotheses
             ]
 
     def _request(self, part: Part, settings: Settings) -> Request:
-        limit = settings.length_limit(len(part.ids))
-        if settings.shortlist is None:
-            return Request(part.ids, limit)
-        size = min(settings.shortlist, len(self._model.target))
-        return Request(part.ids, limit, self._model.shortlist.choose(part.ids, size))
+        frame, shortlist = self._frame, None
+        limit = len(frame.forced) + settings.length_limit(len(part.ids))
+        if settings.shortlist is not None:
+            size = min(settings.shortlist, len(self._model.target))
+            shortlist = self._model.shortlist.choose(part.ids, size, frame.forced)
+        return Request(frame.wrap(part.ids), limit, shortlist, frame.forced, frame.start)
+
+    def _unforced(self, values: np.ndarray) -> np.ndarray:
+        """Of a hypothesis's tokens or their scores, those after the forced pieces."""
+        return values[len(self._frame.forced) :]
 
     def _text(self, ids: list[int], carry: bool = True) -> str:
         pieces = self._model.target.decode(piece for piece in ids if piece != UNK or not carry)
-        return self._model.target_codec.decode(pieces)
+        return self._direction.target_codec.decode(pieces)
 
     def _revise(self, part: Part, tries: int) -> bool:
         """Whether the best translation calls for another search, with what the model reads changed."""
@@ -104,7 +115,7 @@ class Carrier:
         return True
 
     def _place(self, parts: Sequence[Part], batch_size: int | None) -> None:
-        longest = self._model.folder.spec.encoder.max_positions
+        longest = self._direction.positions
         placements, sources, targets = [], [], []
         for part in parts:
             stand_ins = part.stand_ins.chosen if part.stand_ins else {}
@@ -112,13 +123,14 @@ class Carrier:
                 placement = Placement(part.sentence, stand_ins, part.translations[rank].text)
                 placements.append((part, rank, placement))
                 for probe in placement.probes:
-                    sources.append([*self.source.encode(probe)[:-1][: longest - 1], EOS])
+                    sources.append(self._frame.wrap([*self.source.encode(probe)[:-1][: longest - 1], EOS]))
                     targets.append(hypothesis.tokens.tolist())
-        scores = iter(self._model.engine.score(sources, targets, batch_size) if sources else ())
+        scores = iter(self._model.engine.score(sources, targets, batch_size, self._frame.start) if sources else ())
         for part, rank, placement in placements:
             hypothesis = part.hypotheses[rank]
-            losses = [hypothesis.token_scores - next(scores) for _ in placement.probes]
-            text = placement.finish(self._piece_ends(hypothesis.tokens.tolist()[:-1]) if losses else [], losses)
+            losses = [self._unforced(hypothesis.token_scores - next(scores)) for _ in placement.probes]
+            pieces = self._unforced(hypothesis.tokens).tolist()[:-1]
+            text = placement.finish(self._piece_ends(pieces) if losses else [], losses)
             part.translations[rank] = part.translations[rank]._replace(text=text)
 
     def _piece_ends(self, ids: list[int]) -> list[int]:

@@ -2,18 +2,21 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from aan_plugin.text.spans import BREAK, Masked, mask_spans
 from aan_plugin.text.splitting import cut_to_fit, sentence_gap, split_sentences
 from aan_plugin.text.unknown import mask_unknown, unknown_letters, unwritable_signs
 from aan_plugin.translating.carrying import Carrier, Part
+from aan_plugin.translating.direction import Direction
 from aan_plugin.translating.model import Model
 from aan_plugin.translating.results import Result, Translation
 from aan_plugin.translating.settings import Settings
 from aan_plugin.translating.stand_ins import shown
 
 _LONGEST_PART = 100  # pieces; few models have seen longer sentences
+_MOST_DIRECTIONS = 256  # that are kept ready
 
 
 class _Line(NamedTuple):
@@ -25,16 +28,30 @@ class _Line(NamedTuple):
 
 
 class Documents:
-    """Cuts lines into parts that the model can translate, and joins the parts' translations."""
+    """Translates lines in any of a model's directions."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self._folder, self._carrier = model.folder, Carrier(model)
-        self._positions = model.folder.spec.encoder.max_positions
-        self._gap = sentence_gap(model.folder.langs[1])
+        self._one_way = lru_cache(_MOST_DIRECTIONS)(partial(_OneWay, model))
+
+    def direction(self, settings: Settings) -> Direction:
+        return self._one_way(settings.source, settings.target).direction
 
     def translate(self, lines: Sequence[str], settings: Settings, batch_size: int | None) -> list[Result]:
         """The result for each cleaned line."""
+        return self._one_way(settings.source, settings.target).translate(lines, settings, batch_size)
+
+
+class _OneWay:
+    """Cuts lines into parts that the model can translate, and joins the parts' translations."""
+
+    def __init__(self, model: Model, source: str | None, target: str | None) -> None:
+        self.direction = direction = Direction(model, source, target)
+        self._folder, self._carrier = model.folder, Carrier(model, direction)
+        self._positions = direction.positions
+        self._gap = sentence_gap(direction.langs[1])
+
+    def translate(self, lines: Sequence[str], settings: Settings, batch_size: int | None) -> list[Result]:
         cut = [self._cut(line, settings) for line in lines]
         self._carrier.translate([part for line in cut for part in line.parts if part.ids], settings, batch_size)
         return [self._join(line, settings.search.nbest) for line in cut]
@@ -44,7 +61,7 @@ class Documents:
         if (settings.split or self._folder.split) == "none" and len(self._encode(line)) <= self._positions:
             sentences = [line]
         else:
-            sentences = line.share(split_sentences(line.text, self._folder.langs[0]))
+            sentences = line.share(split_sentences(line.text, self.direction.langs[0]))
         source, target = self._carrier.source, self._carrier.target
         parts: list[Part] = []
         touching, unknown, previous = set(), 0, " "

@@ -55,8 +55,8 @@ class Model:
             self.source_codec, self.target_codec = folder.load_codecs(vocabularies)
             wanted = with_shortlist and SHORTLIST in folder.files
             self._shortlist = Shortlist.load(folder.path / SHORTLIST) if wanted else None
-        logger.info("%s to %s, with %s", *folder.langs, self.engine.description)
-        if folder.text[1].conventions is None:
+        logger.info("%s, with %s", folder.directions, self.engine.description)
+        if folder.text[1].conventions is None and not folder.framing.tags:
             self._warn_of_language_tags()
 
     @property

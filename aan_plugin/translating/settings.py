@@ -3,14 +3,18 @@
 import math
 from dataclasses import dataclass, field
 from numbers import Real
+from typing import TypeVar
 
 from aan_plugin.engine.search import SearchOptions, require_count
 from aan_plugin.errors import OptionError
+from aan_plugin.storage.folder import Defaults
 
 SPLITS = ("sentences", "none")
 SHORTLIST_SIZE = 2048
 _SMALLEST_SHORTLIST = 8
 MOST_PIECES = 1_000_000  # beyond any model's positions
+
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,7 @@ class Settings:
     Attributes:
         shortlist: its size, or None for no shortlist.
         split: one of ``SPLITS``, or None for the model folder's default.
+        source, target: the languages, or None for the model folder's.
         carry: whether what the model cannot say is carried over to the translation.
     """
 
@@ -29,6 +34,8 @@ class Settings:
     shortlist: int | None = None
     split: str | None = None
     carry: bool = True
+    source: str | None = None
+    target: str | None = None
 
     def __post_init__(self) -> None:
         require_count("max_len_b", self.max_len_b, 0)
@@ -38,35 +45,66 @@ class Settings:
             require_count("shortlist_size", self.shortlist, _SMALLEST_SHORTLIST)
         if self.split is not None and self.split not in SPLITS:
             raise OptionError(f"`split` must be {' or '.join(SPLITS)}, not {self.split!r}")
+        for side, code in (("source", self.source), ("target", self.target)):
+            if not isinstance(code, str | None):
+                raise OptionError(f"`{side}` must be a language's code, not {code!r}")
         if self.carry not in (True, False):
             raise OptionError(f"`carry` must be True or False, not {self.carry!r}")
 
     @classmethod
     def from_options(
         cls,
+        defaults: Defaults,
         *,
-        beam: int,
+        source: str | None,
+        target: str | None,
+        beam: int | None,
         nbest: int,
-        lenpen: float,
+        lenpen: float | None,
         search: str,
-        max_len_a: float,
-        max_len_b: int,
-        no_repeat_ngram_size: int,
+        max_len_a: float | None,
+        max_len_b: int | None,
+        no_repeat_ngram_size: int | None,
         shortlist: bool | int,
         shortlist_size: int | None,
         split: str | None,
         carry: bool,
     ) -> "Settings":
-        """From the options that `aan translate` and ``Translator`` share. None has a default, so none is forgotten."""
-        require_count("no_repeat_ngram_size", no_repeat_ngram_size, 0)
-        ngram = min(no_repeat_ngram_size, MOST_PIECES)
-        options = SearchOptions(beam, nbest, lenpen, no_repeat_ngram_size=ngram, rule=search)
-        return cls(options, max_len_a, max_len_b, _shortlist_size(shortlist, shortlist_size), split, carry)
+        """From the options that `aan translate` and ``Translator`` share. All are required, so none is forgotten.
+
+        An option that is None takes the model folder's default, or failing that ours. A user's length limit replaces
+        both the folder's least and its greatest length.
+        """
+        min_len = SearchOptions.min_len
+        if max_len_a is None and max_len_b is None:
+            min_len = _first(defaults.min_len, min_len)
+            if defaults.max_len is not None:
+                max_len_a, max_len_b = 0, defaults.max_len
+        ngram = _first(no_repeat_ngram_size, defaults.no_repeat_ngram_size, 0)
+        require_count("no_repeat_ngram_size", ngram, 0)
+        options = SearchOptions(
+            beam=beam_width(beam, defaults),
+            nbest=nbest,
+            lenpen=_first(lenpen, defaults.lenpen, SearchOptions.lenpen),
+            min_len=min_len,
+            no_repeat_ngram_size=min(ngram, MOST_PIECES),
+            rule=search,
+        )
+        limit = _first(max_len_a, cls.max_len_a), _first(max_len_b, cls.max_len_b)
+        return cls(options, *limit, _shortlist_size(shortlist, shortlist_size), split, carry, source, target)
 
     def length_limit(self, source_length: int) -> int:
         """The most pieces that a translation may have. The engine lowers it to the model's positions."""
         limit = min(self.max_len_a, MOST_PIECES) * source_length + min(self.max_len_b, MOST_PIECES)
         return max(self.search.min_len, int(limit))
+
+
+def beam_width(beam: int | None, defaults: Defaults) -> int:
+    return _first(beam, defaults.beam, SearchOptions.beam)
+
+
+def _first(*choices: _Value | None) -> _Value:
+    return next(choice for choice in choices if choice is not None)
 
 
 def _shortlist_size(shortlist: bool | int, size: int | None) -> int | None:

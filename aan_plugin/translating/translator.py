@@ -12,11 +12,11 @@ from aan_plugin.translating import reloading
 from aan_plugin.translating.documents import Documents
 from aan_plugin.translating.model import Model
 from aan_plugin.translating.results import Translation, Warnings
-from aan_plugin.translating.settings import Settings
+from aan_plugin.translating.settings import Settings, beam_width
 
 
 class Translator:
-    """Translates text with a model folder made by ``aan export``.
+    """Translates text with a model folder made by ``aan export`` or ``aan import``.
 
     >>> translator = Translator.load("model")
     >>> translator.translate(["A dog runs."])
@@ -64,14 +64,16 @@ class Translator:
     def translate(
         self,
         lines: Iterable[str],
-        beam: int = 4,
+        beam: int | None = None,
         batch_size: int | None = None,
-        max_len_a: float = 2,
-        max_len_b: int = 10,
+        max_len_a: float | None = None,
+        max_len_b: int | None = None,
         *,
-        lenpen: float = 1.0,
+        source: str | None = None,
+        target: str | None = None,
+        lenpen: float | None = None,
         search: str = "fairseq",
-        no_repeat_ngram_size: int = 0,
+        no_repeat_ngram_size: int | None = None,
         shortlist: bool | int = False,
         shortlist_size: int | None = None,
         split: str | None = None,
@@ -79,11 +81,15 @@ class Translator:
     ) -> list[str]:
         """Return one translation for each string, in order. A blank string gives "".
 
+        Where ``beam``, ``lenpen``, ``no_repeat_ngram_size`` or the length limit is None, the model folder's default
+        holds. If it has none, they are 4, 1, 0 and ``2 * source pieces + 10``.
+
         Args:
             lines: raw text. A line break inside a string is read as a space.
             beam: the beam's width.
             batch_size: how many sentences are in flight at once. It affects speed and memory, not the result.
             max_len_a, max_len_b: a translation has at most ``a * source pieces + b`` pieces.
+            source, target: a multilingual model's direction, such as "en" and "de". By default, the folder's.
             lenpen: a score is divided by its length to this power, so higher values favour longer output.
             search: the length penalty and stopping rule: "fairseq", or the AAN authors' ("paper").
             no_repeat_ngram_size: no run of this many pieces occurs twice in a sentence. 0 allows any.
@@ -100,6 +106,8 @@ class Translator:
             batch_size,
             max_len_a,
             max_len_b,
+            source=source,
+            target=target,
             lenpen=lenpen,
             search=search,
             no_repeat_ngram_size=no_repeat_ngram_size,
@@ -114,25 +122,32 @@ class Translator:
         self,
         lines: Iterable[str],
         n: int,
-        beam: int = 4,
+        beam: int | None = None,
         batch_size: int | None = None,
-        max_len_a: float = 2,
-        max_len_b: int = 10,
+        max_len_a: float | None = None,
+        max_len_b: int | None = None,
         *,
-        lenpen: float = 1.0,
+        source: str | None = None,
+        target: str | None = None,
+        lenpen: float | None = None,
         search: str = "fairseq",
-        no_repeat_ngram_size: int = 0,
+        no_repeat_ngram_size: int | None = None,
         shortlist: bool | int = False,
         shortlist_size: int | None = None,
         split: str | None = None,
         carry: bool = True,
     ) -> list[list[Translation]]:
         """As ``translate``, but return up to ``n`` translations of each string with their scores, best first."""
+        defaults = self._model.folder.defaults
+        beam = beam_width(beam, defaults)
         require_count("beam", beam, 1, MAX_BEAM)
         require_count("n", n, 1, beam)  # the search would call it nbest
         settings = Settings.from_options(
+            defaults,
             beam=beam,
             nbest=n,
+            source=source,
+            target=target,
             lenpen=lenpen,
             search=search,
             max_len_a=max_len_a,
@@ -146,21 +161,32 @@ class Translator:
         sources = _cleaned(lines, "lines")
         results = self._documents.translate(sources, settings, batch_size)
         warnings = Warnings()
-        for number, (source, result) in enumerate(zip(sources, results, strict=True), 1):
-            warnings.check(number, source, result)
+        for number, (line, result) in enumerate(zip(sources, results, strict=True), 1):
+            warnings.check(number, line, result)
         warnings.finish()
         return [result.translations for result in results]
 
-    def score(self, sources: Iterable[str], translations: Iterable[str], batch_size: int | None = None) -> list[float]:
-        """Return the mean natural log-probability of each translation's pieces, the end of the sentence included."""
-        model = self._model
-        left = [model.source.encode(model.source_codec.encode(line)) for line in _cleaned(sources, "sources")]
-        right = [
-            model.target.encode(model.target_codec.encode(line)) for line in _cleaned(translations, "translations")
-        ]
+    def score(
+        self,
+        sources: Iterable[str],
+        translations: Iterable[str],
+        batch_size: int | None = None,
+        *,
+        source: str | None = None,
+        target: str | None = None,
+    ) -> list[float]:
+        """Return the mean natural log-probability of each translation's pieces, the end of the sentence included.
+
+        The model sees its language tags or its prompt, as in training. A forced piece is not counted.
+        """
+        direction = self._documents.direction(Settings(source=source, target=target))
+        frame = direction.frame
+        left = [frame.wrap(direction.source.encode(line)) for line in _cleaned(sources, "sources")]
+        right = [[*frame.forced, *direction.target.encode(line)] for line in _cleaned(translations, "translations")]
         if len(left) != len(right):
             raise InputError(f"there are {len(left)} sources but {len(right)} translations")
-        return [float(scores.mean()) for scores in model.engine.score(left, right, batch_size)]
+        found = self._model.engine.score(left, right, batch_size, frame.start)
+        return [float(scores[len(frame.forced) :].mean()) for scores in found]
 
 
 def _cleaned(lines: Iterable[str], name: str) -> list[str]:

@@ -9,8 +9,8 @@ from libretranslatepy import LibreTranslateAPI
 from aan_plugin import InputError, Translator
 from aan_plugin.demo.corpus import generate
 from aan_plugin.serving.directions import Directions
-from aan_plugin.serving.languages import matching, standard_code
 from aan_plugin.storage.folder import _digest
+from aan_plugin.text.languages import matching, standard_code
 from aan_plugin.translating.settings import Settings
 from tests.serving.helpers import CAT, EN_DE, KATZE, SCHAF, SHEEP, metric, translate
 

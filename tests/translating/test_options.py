@@ -35,7 +35,7 @@ def test_the_command_and_the_methods_have_the_same_options_and_defaults():
     translate.add_arguments(parser)
     others = NOT_DECODING | defaults_of(Translator.load).keys()
     flags = {name: value for name, value in vars(parser.parse_args(["MODEL"])).items() if name not in others}
-    assert defaults_of(Settings.from_options).keys() == flags.keys() - {"batch_size"}
+    assert defaults_of(Settings.from_options).keys() - {"defaults"} == flags.keys() - {"batch_size"}
     del flags["nbest"]  # a method of its own
     required = inspect.Parameter.empty
     assert defaults_of(Translator.translate) == {"lines": required, **flags}
@@ -72,7 +72,9 @@ def test_an_option_does_the_same_in_both(translator, model, text, capsys, flags,
         {"search": "best"},
         {"max_len_a": -1},
         {"max_len_b": 1.5},
-        {"no_repeat_ngram_size": None},
+        {"no_repeat_ngram_size": "2"},
+        {"source": ["en"]},
+        {"target": "fr"},
         {"shortlist": 3},
         {"shortlist_size": 0},
         {"shortlist": 10, "shortlist_size": 20},
