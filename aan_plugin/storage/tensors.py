@@ -1,6 +1,8 @@
 """The weights file of a model folder: safetensors, with matrices in fp32, fp16 or int8. Reading needs no torch."""
 
-from collections.abc import Iterator, Mapping
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
@@ -19,26 +21,49 @@ _SCALES = _ROW_SCALE, _COLUMN_SCALE = ".scale", ".column_scale"
 
 def save_weights(path: Path, weights: Mapping[str, "Tensor"], storage: str) -> dict[str, str]:
     """Store tied weights once. Returns the names that were left out, each with its twin's."""
-    from safetensors.torch import save
-
-    stored: dict[str, Tensor] = {}
     owners: dict[tuple[int, tuple[int, ...]], str] = {}
     tied = {}
     for name, value in weights.items():
         if (owner := owners.setdefault((value.data_ptr(), value.shape), name)) != name:
             tied[name] = owner
-        elif not value.isfinite().all():
-            raise InputError(f"the weight {name} holds NaN or infinity; the training run has diverged")
-        elif value.dim() < 2 or storage == "fp32":
-            stored[name] = value.float().contiguous()
-        elif storage == "fp16":
-            stored[name] = value.half().contiguous()
-            if not stored[name].isfinite().all():
-                raise InputError(f"the weight {name} is too large for fp16; use --weights fp32")
-        else:
-            stored |= _in_int8(name, value.float())
-    path.write_bytes(save(stored))
+    write_weights(path, ((name, weights[name]) for name in owners.values()), storage)
     return tied
+
+
+def write_weights(path: Path, weights: Iterable[tuple[str, "Tensor"]], storage: str) -> None:
+    """Keeps only each weight's stored form, so weights that are made one by one take about the file's size."""
+    from safetensors.numpy import save_file
+
+    stored: dict[str, np.ndarray] = {}
+    for name, value in weights:
+        stored |= {key: part.detach().contiguous().numpy() for key, part in _stored_form(name, value, storage).items()}
+    # safetensors makes its file private, and gives a failed write's errno only in words.
+    path.touch()
+    mode = path.stat().st_mode
+    try:
+        save_file(stored, path)
+    except safetensors.SafetensorError as error:
+        if found := re.search(r"os error (\d+)", str(error)):
+            raise OSError(int(found[1]), os.strerror(int(found[1])), str(path)) from None
+        raise
+    path.chmod(mode)
+
+
+def _stored_form(name: str, value: "Tensor", storage: str) -> dict[str, "Tensor"]:
+    if not _is_finite(value):
+        raise InputError(f"the weight {name} holds NaN or infinity; the training run has diverged")
+    if value.dim() < 2 or storage == "fp32":
+        return {name: value.float()}
+    if storage == "int8":
+        return _in_int8(name, value.float())
+    if not _is_finite(half := value.half()):
+        raise InputError(f"the weight {name} is too large for fp16; use --weights fp32")
+    return {name: half}
+
+
+def _is_finite(value: "Tensor") -> bool:
+    """Unlike `isfinite`, this needs no memory."""
+    return all(bound.isfinite() for bound in value.aminmax())
 
 
 def _in_int8(name: str, matrix: "Tensor") -> dict[str, "Tensor"]:
@@ -47,8 +72,9 @@ def _in_int8(name: str, matrix: "Tensor") -> dict[str, "Tensor"]:
 
     columns = matrix.abs().mean(0, keepdim=True).clamp(min=1e-30)
     even = matrix / columns
-    rows = even.abs().amax(1, keepdim=True).clamp(min=1e-30) / 127
-    levels = (even / rows).round().to(torch.int8).contiguous()
+    lowest, highest = even.aminmax(dim=1, keepdim=True)
+    rows = highest.maximum(-lowest).clamp(min=1e-30) / 127
+    levels = even.div_(rows).round_().to(torch.int8)
     return {name: levels, name + _ROW_SCALE: rows, name + _COLUMN_SCALE: columns}
 
 
