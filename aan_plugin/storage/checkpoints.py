@@ -44,14 +44,22 @@ def load_checkpoint(path: str | os.PathLike[str], trust_pickle: bool = False) ->
     Pickled omegaconf objects come back as dicts and lists, and a Namespace as itself. Any other object is refused,
     unless `trust_pickle` lets the file run its own code.
     """
+    state = read_torch_file(path, trust_pickle)
+    weights = state.get("model") if isinstance(state, dict) else None
+    if not isinstance(weights, dict) or not weights:
+        raise InputError(f"{os.fspath(path)} is not a fairseq checkpoint: it has no model weights")
+    return state
+
+
+def read_torch_file(path: str | os.PathLike[str], trust_pickle: bool = False) -> Any:
+    """Whatever `torch.save` wrote, on the terms of `load_checkpoint`."""
     path = os.fspath(path)
     is_archive = _is_archive(path)
     options: dict[str, Any] = {"mmap": True} if is_archive else {}
     try:
         if trust_pickle:
-            state = torch.load(path, map_location="cpu", weights_only=False, **options)
-        else:
-            state = unpickling.read_data(path, **options)
+            return torch.load(path, map_location="cpu", weights_only=False, **options)
+        return unpickling.read_data(path, **options)
     except unpickling.ForeignObjectError as error:
         raise PickledCodeError(path, str(error)) from None
     except Exception as error:  # A damaged pickle can raise anything, and so can a machine that is short of memory.
@@ -59,10 +67,6 @@ def load_checkpoint(path: str | os.PathLike[str], trust_pickle: bool = False) ->
         if not is_archive and _old_format_is_damaged(path, reason):
             raise DamagedCheckpointError(f"{path} is cut short or damaged ({reason})") from None
         raise InputError(f"{path} is not a readable checkpoint ({reason})") from None
-    weights = state.get("model") if isinstance(state, dict) else None
-    if not isinstance(weights, dict) or not weights:
-        raise InputError(f"{path} is not a fairseq checkpoint: it has no model weights")
-    return state
 
 
 def _is_archive(path: str) -> bool:
