@@ -106,7 +106,9 @@ def test_a_recording_keeps_its_arrays_alive(core):
 
 def test_only_an_instruction_sets_own_files_know_of_it():
     folder = ROOT / native.FOLDER
-    shared = [path for path in (*folder.glob("*.h"), *folder.glob("*.cpp")) if path.stem not in INSTRUCTION_SETS]
+    shared = [
+        path for path in (*folder.glob("*.h"), *folder.glob("*.cpp")) if path.name.split(".")[0] not in INSTRUCTION_SETS
+    ]
     particular = re.compile(r"\b_mm\d*_|intrin\.h|arm_neon|\bv\w+_[fsu]\d+\(|__x86|__aarch|cpu_supports|kLanes [=!]=")
     assert "neon" in INSTRUCTION_SETS
     assert [path.name for path in shared if particular.search(path.read_text())] == []

@@ -6,11 +6,6 @@ constexpr i64 kTileRows = 4;  // 8 sums, 2 vectors of weights and 2 temporaries,
 
 #include "vector_types.h"
 
-// AVX2 has no 32-bit sum of byte products. With activations of 7 bits, a 16-bit sum is safe while the positive weights
-// in it add up to at most 258, and likewise the negative. Rounding adds up to a half for each of its 2 * kGroup weights.
-constexpr i32 kZeroLevel = 64, kLevelsEachWay = 63;
-constexpr float kGroupBudget = 258 - kGroup;
-
 void relax() { _mm_pause(); }
 
 AAN_INLINE vf broadcast(const void* word) { return _mm256_broadcast_ss(static_cast<const float*>(word)); }
@@ -39,6 +34,7 @@ AAN_INLINE v4 quarter(vf x, int i) { return i ? _mm256_extractf128_ps(x, 1) : _m
 AAN_INLINE v4 larger4(v4 a, v4 b) { return _mm_max_ps(a, b); }
 
 AAN_INLINE vi multiply(vi levels, vi weights) { return (vi)_mm256_maddubs_epi16((__m256i)levels, (__m256i)weights); }
+AAN_INLINE vi add_halves(vi x) { return (vi)_mm256_madd_epi16((__m256i)x, _mm256_set1_epi16(1)); }
 
 // Written as assembly because compilers reorder these chains of additions and then run out of registers.
 AAN_INLINE void accumulate(vi& sum, vi levels, vi weights) {
@@ -46,22 +42,4 @@ AAN_INLINE void accumulate(vi& sum, vi levels, vi weights) {
   asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+x"(sum), "=&x"(product) : "x"(levels), "x"(weights));
 }
 
-template <int kRows>
-AAN_INLINE void add_group(vi* totals, const char* const* levels, const char* lines) {
-  vi narrow[2 * kRows];  // two 16-bit sums in each lane
-  AAN_UNROLL for (int line = 0; line < kGroup; ++line, lines += kLine) {
-    const vi left = read<vi>(lines), right = read<vi>(lines + kLine / 2);
-    AAN_UNROLL for (int row = 0; row < kRows; ++row) {
-      const vi word = (vi)broadcast(levels[row] + 4 * line);
-      if (line == 0) {
-        narrow[2 * row] = multiply(word, left);
-        narrow[2 * row + 1] = multiply(word, right);
-      } else {
-        accumulate(narrow[2 * row], word, left);
-        accumulate(narrow[2 * row + 1], word, right);
-      }
-    }
-  }
-  AAN_UNROLL for (int i = 0; i < 2 * kRows; ++i)
-    totals[i] += (vi)_mm256_madd_epi16((__m256i)narrow[i], _mm256_set1_epi16(1));
-}
+#include "narrow_sums.h"

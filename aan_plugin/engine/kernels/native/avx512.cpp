@@ -22,9 +22,7 @@ const aan::InstructionSet* aan::detect_avx512() {
 #if defined(__x86_64__) && defined(AAN_EMULATE_AVX512)
   if (detect_avx2()) return &kInstructionSet;
 #elif defined(__x86_64__)
-  if (detect_avx2() && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
-      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vnni"))
-    return &kInstructionSet;
+  if (detect_avx512bw() && __builtin_cpu_supports("avx512vnni")) return &kInstructionSet;
 #endif
   return nullptr;
 }
