@@ -52,7 +52,7 @@ class Engine:
         kernels: Kernels | None = None,
     ) -> None:
         self.spec = spec
-        self.kernels = kernels or choose_kernels(device, precision, threads)
+        self.kernels = kernels or choose_kernels(device, precision, threads, spec.fits_fp16)
         self.description = self.kernels.describe()
         with self.kernels.session():
             self._weights = Weights(spec, weights, self.kernels)

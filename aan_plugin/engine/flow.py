@@ -26,9 +26,11 @@ class Flow:
     @classmethod
     def allocate(cls, kernels: Kernels, spec: ModelSpec, stack: StackSpec, rows: int) -> "Flow":
         dim = stack.dim
-        widest = max(stack.ffn_dim, spec.mixer_ffn_dim, 3 * dim, 2 * spec.decoder.dim)
+        widest = max(
+            spec.fc1_outputs(stack), spec.mixer_ffn_dim, 2 * dim, 3 * stack.heads_dim, 2 * spec.decoder.heads_dim
+        )
         x, pair = kernels.zeros(Holds.FP32, rows, dim), kernels.zeros(Holds.ACTIVATIONS, rows, 2 * dim)
-        scratch = (kernels.zeros(Holds.ACTIVATIONS, rows * width) for width in (widest, dim, 2 * dim))
+        scratch = (kernels.zeros(Holds.ACTIVATIONS, rows * width) for width in (widest, stack.heads_dim, 2 * dim))
         return cls(kernels, stack, x, pair, *scratch)
 
     def first(self, rows: int) -> "Flow":
@@ -42,7 +44,7 @@ class Flow:
 
     def context(self) -> Array:
         """Room for what attention gathers."""
-        return self._rows_of(self._context, self.stack.dim)
+        return self._rows_of(self._context, self.stack.heads_dim)
 
     def result(self, width: int) -> Array:
         """Room for a sublayer's output, up to 2d wide."""

@@ -24,7 +24,7 @@ class Encoder:
         self.capacity = kernels.bucket(max(shape.source, min(kernels.encoder_tokens, shape.slots * shape.source)))
         self.inputs = kernels.zeros(Holds.INT32, 3, self.capacity)
         self.segments = kernels.zeros(Holds.INT32, kernels.bucket(shape.slots), 4)
-        memory_shape = (shape.slots + 1) * shape.source, 2 * spec.decoder.dim
+        memory_shape = (shape.slots + 1) * shape.source, 2 * spec.decoder.heads_dim
         self.memory = [kernels.zeros(Holds.KEYS_AND_VALUES, *memory_shape) for _ in weights.decoder_layers]
         self._weights, self._longest = weights, shape.source
         self._flow = Flow.allocate(kernels, spec, spec.encoder, self.capacity)

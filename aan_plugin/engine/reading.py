@@ -45,7 +45,15 @@ class WeightReader:
 
     def norm(self, name: str) -> Norm | None:
         """None if the model has no such norm."""
-        return Norm(self.buffer(f"{name}.weight"), self.buffer(f"{name}.bias")) if self.has(f"{name}.weight") else None
+        if not self.has(f"{name}.weight"):
+            return None
+        weight, bias = self.buffer(f"{name}.weight"), self.buffer(f"{name}.bias")
+        return Norm(weight, bias, self.spec.norm_epsilon, centred=not self.spec.rms_norm)
+
+    def relative_bias(self, side: str) -> Array | None:
+        """Heads x distances, for the self-attention of the encoder or the decoder. None if it has none."""
+        name = f"{side}.relative_bias"
+        return self.buffer(name).reshape(getattr(self.spec, side).heads, -1) if self.has(name) else None
 
     def linear(self, prefix: str, *names: str) -> PackedMatrix:
         """Pack one or more layers that share an input as one matrix."""
@@ -54,7 +62,7 @@ class WeightReader:
     def queries(self, prefix: str, stack: StackSpec, *others: str) -> PackedMatrix:
         """Pack the query layer, with attention's scale folded into it, and any others that share its input."""
         weight, bias = self._layer(f"{prefix}.q_proj")
-        scale = np.float32((stack.dim // stack.heads) ** -0.5)
+        scale = np.float32((stack.heads_dim // stack.heads) ** -0.5)
         return self._pack([(weight * scale, bias * scale), *(self._layer(f"{prefix}.{name}") for name in others)])
 
     def _layer(self, name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -6,21 +6,26 @@ from aan_plugin.engine.reading import WeightReader
 
 
 class FeedForward:
-    def __init__(self, reader: WeightReader, prefix: str, activation: str) -> None:
-        self.fc1, self.fc2, self.activation = reader.linear(prefix, "fc1"), reader.linear(prefix, "fc2"), activation
+    def __init__(self, reader: WeightReader, prefix: str) -> None:
+        self.fc1, self.fc2 = reader.linear(prefix, "fc1"), reader.linear(prefix, "fc2")
+        self.activation, self.is_gated = reader.spec.activation, reader.spec.gated_ffn
 
     def __call__(self, flow: Flow) -> Array:
-        return flow.project_result(flow.project_inner(flow.y, self.fc1, self.activation), self.fc2)
+        if not self.is_gated:
+            return flow.project_result(flow.project_inner(flow.y, self.fc1, self.activation), self.fc2)
+        halves = flow.project_inner(flow.y, self.fc1)
+        flow.kernels.gate(halves, self.activation)
+        return flow.project_result(halves[:, : flow.stack.ffn_dim], self.fc2)
 
 
 class EncoderAttention:
     def __init__(self, reader: WeightReader, prefix: str) -> None:
         self.qkv = reader.queries(prefix, reader.spec.encoder, "k_proj", "v_proj")
-        self.out = reader.linear(prefix, "out_proj")
+        self.out, self.bias = reader.linear(prefix, "out_proj"), reader.relative_bias("encoder")
 
     def __call__(self, flow: Flow, segments: Array, longest: int) -> Array:
-        qkv, context, dim = flow.project_inner(flow.y, self.qkv), flow.context(), flow.stack.dim
-        flow.kernels.attend(context, qkv[:, :dim], qkv[:, dim:], segments, flow.stack.heads, longest)
+        qkv, context, dim = flow.project_inner(flow.y, self.qkv), flow.context(), flow.stack.heads_dim
+        flow.kernels.attend(context, qkv[:, :dim], qkv[:, dim:], segments, flow.stack.heads, longest, self.bias)
         return flow.project_result(context, self.out)
 
 
@@ -36,5 +41,5 @@ class CrossAttention:
 
     def __call__(self, flow: Flow, memory: Array, segments: Array, beam: int) -> Array:
         queries, context = flow.project_inner(flow.y, self.q), flow.context()
-        flow.kernels.attend(context, queries, memory, segments, flow.stack.heads, beam)
+        flow.kernels.attend(context, queries, memory, segments, flow.stack.heads, beam, None)
         return flow.project_result(context, self.out)

@@ -88,15 +88,16 @@ def _vocabulary_weights(reader: WeightReader) -> tuple[Embedding, Embedding, Pac
     if target is not source:
         target_embedding = kernels.pack_embedding(target_table)
     output_matrix = target_table if output is target else reader.array(names[2], output)
-    return source_embedding, target_embedding, kernels.pack(output_matrix, None)
+    bias = reader.array("decoder.output_projection.bias") if reader.spec.output_bias else None
+    return source_embedding, target_embedding, kernels.pack(output_matrix, bias)
 
 
 def _encoder_layer(reader: WeightReader, prefix: str) -> EncoderLayer:
     attention = EncoderAttention(reader, f"{prefix}.self_attn")
-    return EncoderLayer(attention, FeedForward(reader, prefix, reader.spec.activation))
+    return EncoderLayer(attention, FeedForward(reader, prefix))
 
 
 def _decoder_layer(reader: WeightReader, prefix: str) -> DecoderLayer:
     mixer = mixer_kind(reader.spec.mixer).engine_class()(reader, f"{prefix}.self_attn")
     cross_attention = CrossAttention(reader, f"{prefix}.encoder_attn")
-    return DecoderLayer(mixer, cross_attention, FeedForward(reader, prefix, reader.spec.activation))
+    return DecoderLayer(mixer, cross_attention, FeedForward(reader, prefix))

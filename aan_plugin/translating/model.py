@@ -74,7 +74,7 @@ class Model:
 
 
 def _load_engine(folder: ModelFolder, device: str, precision: str, threads: int | None) -> Engine:
-    kernels = choose_kernels(device, precision, threads)
+    kernels = choose_kernels(device, precision, threads, folder.spec.fits_fp16)
     weights = StoredWeights(folder.path / WEIGHTS, folder.tied)
     try:
         return Engine(folder.spec, weights, kernels=kernels)

@@ -6,6 +6,7 @@
 import copy
 import functools
 import sys
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -28,7 +29,9 @@ CASES = [
     ("decay", True, 13, 33, 1, 530, 5, {"temperature": 0.7, "min_len": 3, "no_repeat_ngram_size": 1}, 517),
     ("average", False, 7, 18, 2, 23, 20, {}, 0),
     ("attention", False, 0, 128, 2, 64, 2, {"no_repeat_ngram_size": 3, "min_len": 0}, 0),
+    ("attention", False, 0, 21, 3, 70, 3, {"free_prefix": True}, 41),
 ]
+T5_LIKE = 6  # this case has all that imported models add
 
 
 def random_weights(spec, seed=0):
@@ -49,6 +52,10 @@ def build_case(number, sentences=5, layers=2, longest=40, max_len=9, prefixed=Fa
     odd = bool(number % 2)
     stack = StackSpec(vocabulary, layers, dim, dim + 7, heads, embed_scale=2.0, embed_norm=odd, pre_norm=odd)
     spec = ModelSpec(stack, stack, mixer, gate, inner, ACTIVATIONS[(number + 1) % len(ACTIVATIONS)])
+    if number == T5_LIKE:
+        stack = replace(stack, attention_dim=27, relative_distance=2, positions="none")
+        added = {"gated_ffn": True, "rms_norm": True, "norm_epsilon": 0.01, "output_bias": True}
+        spec = ModelSpec(stack, stack, mixer, gate, inner, "swish", **added)
     rng = np.random.default_rng(number)
     sources = [[5] * longest + [EOS], [EOS], *random_sources(number, sentences, vocabulary, longest)][:sentences]
     lists = [np.r_[:4, 4 + rng.permutation(vocabulary - 4)[: size - 4]] if size else None for _ in sources]
@@ -197,6 +204,15 @@ def check_products(kernels):
         assert ((out - ACTIVATE[activation](plain)).abs() <= error).all(), (rows, inputs, outputs)
 
 
+def check_gates(kernels):
+    for activation in ACTIVATIONS:
+        halves = 3 * torch.randn(2, 2 * 1029, generator=torch.Generator().manual_seed(0))
+        ours = kernels.upload(halves.numpy().copy())
+        kernels.gate(ours, activation)
+        ACTIVATE[activation](halves[:, :1029]).mul_(halves[:, 1029:])
+        np.testing.assert_allclose(kernels.download(ours), halves, atol=1e-4, rtol=1e-4)
+
+
 def check_fullest_sums(kernels):
     """The worst case for 16-bit sums: in the basis of the product, every weight and activation is at its extreme."""
     weight = torch.cat([torch.eye(64), -torch.eye(64)]).repeat(1, 2)  # a unit row is rotated into a row of H
@@ -265,6 +281,7 @@ def check_native(core, instruction_set):
     check_fullest_sums(kernels("int8", 2))
     check_int8_rounding(kernels("int8", 2))
     check_log_probabilities(kernels("fp32", 2))
+    check_gates(kernels("fp32", 2))
     seen, seen_in_int8 = set(), set()
     for number in range(len(CASES)):
         check_case(kernels("fp32", 1), number, seen, layers=1, max_len=5)
@@ -280,10 +297,11 @@ def check_triton(device):
 
     # The interpreter takes milliseconds for each program, so these are as small as they can be.
     seen = set()
-    for number, sentences, max_len in ((0, 2, 2), (2, 2, 4), (3, 1, 3), (4, 1, 1), (5, 1, 4)):
+    for number, sentences, max_len in ((0, 2, 2), (2, 2, 4), (3, 1, 3), (4, 1, 1), (5, 1, 4), (6, 1, 4)):
         check_case(TritonKernels(device, "fp32"), number, seen, sentences=sentences, layers=1, max_len=max_len)
     check_case(TritonKernels(device, "fp32"), 1, sentences=4, layers=1, longest=5, max_len=6)
     check_rounded(TritonKernels(device, "fp16"), 1, 0.02, sentences=1, layers=1, longest=5, max_len=3)
+    check_gates(TritonKernels(device, "fp32"))
     assert seen == SHADOWED
 
 
@@ -316,7 +334,7 @@ def compile_for_hopper():
             if (key := (kernel, str(signature), str(constants))) not in compiled:
                 compiled[key] = triton.compile(ASTSource(kernel, signature, constants), GPUTarget("cuda", 90, 32))
 
-    for number, precision in ((0, "fp16"), (1, "fp32"), (2, "bf16"), (3, "fp16")):
+    for number, precision in ((0, "fp16"), (1, "fp32"), (2, "bf16"), (3, "fp16"), (T5_LIKE, "bf16")):
         spec, weights, _, options = build_case(number, layers=1)
         kernels = Compiling(CPU, precision)
         space = SearchWorkspace(kernels, Weights(spec, weights, kernels), Shape(2, 64, 64, CASES[number][-1]), options)

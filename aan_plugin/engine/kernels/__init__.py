@@ -20,12 +20,17 @@ if TYPE_CHECKING:
 PRECISIONS = ("auto", "fp32", "fp16", "bf16", "int8")
 
 
-def choose_kernels(device: Any, precision: str, threads: int | None) -> Kernels:
-    """The fastest kernels that this installation has for the device (a name, or a torch device) and precision."""
+def choose_kernels(device: Any, precision: str, threads: int | None, fits_fp16: bool = True) -> Kernels:
+    """The fastest kernels that this installation has for the device (a name, or a torch device) and precision.
+
+    A model that does not fit fp16 is never run in it.
+    """
     from aan_plugin.engine.kernels.native import NativeKernels, loader
 
     if precision not in PRECISIONS:
         raise OptionError(f"`precision` must be one of {', '.join(PRECISIONS)}, not {precision!r}")
+    if precision == "fp16" and not fits_fp16:
+        raise OptionError("this model's activations overflow `precision` fp16; use auto, bf16 or fp32")
     if threads is not None:
         require_count("threads", threads, 1, 1024)
     threads = threads or default_threads()
@@ -36,7 +41,7 @@ def choose_kernels(device: Any, precision: str, threads: int | None) -> Kernels:
     if str(device) != "cpu":
         _require_torch(f"`device` {device}")
         if (place := parse_device(device)).type == "cuda":
-            return _gpu_kernels(place, precision, threads)
+            return _gpu_kernels(place, precision, threads, fits_fp16)
     core = loader.installed()
     if precision in ("fp16", "bf16"):
         _require_torch(f"`precision` {precision}")
@@ -75,10 +80,11 @@ def _unknown_device(device: Any) -> OptionError:
     return OptionError(f"`device` must be auto, cpu, cuda or cuda:N, not {str(device)!r}")
 
 
-def _gpu_kernels(device: "torch.device", precision: str, threads: int) -> Kernels:
+def _gpu_kernels(device: "torch.device", precision: str, threads: int, fits_fp16: bool) -> Kernels:
     if precision == "int8":
         raise OptionError("`precision` int8 runs on the CPU only; on a GPU use fp16 or bf16")
-    precision = "fp16" if precision == "auto" else precision
+    if precision == "auto":
+        precision = "fp16" if fits_fp16 else _wide_precision(device)
     if importlib.util.find_spec("triton") is None:
         from aan_plugin.engine.kernels.reference import TorchKernels
 
@@ -86,6 +92,13 @@ def _gpu_kernels(device: "torch.device", precision: str, threads: int) -> Kernel
     from aan_plugin.engine.kernels.cuda import TritonKernels
 
     return TritonKernels(device, precision, threads)
+
+
+def _wide_precision(device: "torch.device") -> str:
+    """The fastest with fp32's range. GPUs have bf16 from Ampere on."""
+    import torch
+
+    return "bf16" if torch.cuda.get_device_capability(device) >= (8, 0) else "fp32"
 
 
 def _has_torch() -> bool:

@@ -14,8 +14,6 @@ import numpy as np
 if TYPE_CHECKING:
     from aan_plugin.engine.search_state import RowIndex, SearchState
 
-NORM_EPSILON = 1e-5
-
 Array = Any
 """A buffer of the kernels' own kind: a numpy array or a torch tensor.
 
@@ -43,8 +41,15 @@ Matrix = TypeVar("Matrix", bound=PackedMatrix)
 
 
 class Norm(NamedTuple):
+    """A layer norm. One that is not ``centred`` leaves the mean in, and is an RMS norm."""
+
     weight: Array
     bias: Array
+    epsilon: float
+    centred: bool
+
+
+NO_NORM = Norm(None, None, 0.0, False)
 
 
 class Embedding(NamedTuple):
@@ -140,6 +145,10 @@ class Kernels(ABC, Generic[Matrix]):
         """``out = activation(x W^T + b)``"""
 
     @abstractmethod
+    def gate(self, halves: Array, activation: str) -> None:
+        """``left = activation(left) * right``, for the two halves of each row."""
+
+    @abstractmethod
     def add_norm(self, y: Array, x: Array, h: Array | None, gated: Array | None, norm: Norm | None, post: bool) -> None:
         """``x += h``, then ``y = norm(x)``, and if ``post`` also ``x = y``.
 
@@ -157,15 +166,20 @@ class Kernels(ABC, Generic[Matrix]):
         """
 
     @abstractmethod
-    def attend(self, out: Array, queries: Array, memory: Array, segments: Array, heads: int, longest: int) -> None:
+    def attend(
+        self, out: Array, queries: Array, memory: Array, segments: Array, heads: int, longest: int, bias: Array | None
+    ) -> None:
         """Attention within segments: (first query row, queries, first row of ``memory``, keys).
 
         A row of ``memory`` is a key and then a value. No segment has more than ``longest`` queries; they come scaled.
+        ``bias`` is heads x (2D + 1). It is added to a score by ``key - query`` in the segment, clamped to D each way.
         """
 
     @abstractmethod
-    def attend_cache(self, out: Array, qkv: Array, cache: Array, lineage: Array, rows: "RowIndex", heads: int) -> None:
-        """Store each row's key and value in its newest cell, and attend to all its cells."""
+    def attend_cache(
+        self, out: Array, qkv: Array, cache: Array, lineage: Array, rows: "RowIndex", heads: int, bias: Array | None
+    ) -> None:
+        """Store each row's key and value in its newest cell, and attend to all its cells. ``bias`` is as above."""
 
     @abstractmethod
     def store(self, memory: Array, destinations: Array, values: Array) -> None:

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from aan_plugin.engine.kernels import int8, reference_search
-from aan_plugin.engine.kernels.contract import NORM_EPSILON, Embedding, Norm, Shortlists
+from aan_plugin.engine.kernels.contract import Embedding, Norm, Shortlists
 from aan_plugin.engine.kernels.torch_common import ACTIVATE, TorchBuffers, TorchMatrix, float_product, pick_log_softmax
 from aan_plugin.engine.search_state import RowIndex, SearchState
 
@@ -60,6 +60,10 @@ class TorchKernels(TorchBuffers):
                 out += matrix.bias
         ACTIVATE[activation](out)
 
+    def gate(self, halves: Tensor, activation: str) -> None:
+        left, right = halves.chunk(2, 1)
+        ACTIVATE[activation](left).mul_(right)
+
     def add_norm(
         self, y: Tensor, x: Tensor, h: Tensor | None, gated: Tensor | None, norm: Norm | None, post: bool
     ) -> None:
@@ -67,7 +71,12 @@ class TorchKernels(TorchBuffers):
             x += (h.float().sigmoid() * gated).unflatten(1, (2, -1)).sum(1)
         elif h is not None:
             x += h
-        normed = x if norm is None else F.layer_norm(x, x.shape[1:], norm.weight, norm.bias, NORM_EPSILON)
+        if norm is None:
+            normed = x
+        elif norm.centred:
+            normed = F.layer_norm(x, x.shape[1:], norm.weight, norm.bias, norm.epsilon)
+        else:
+            normed = F.rms_norm(x, list(x.shape[1:]), norm.weight, norm.epsilon) + norm.bias
         y.copy_(normed)
         if post:
             x.copy_(normed)
@@ -84,23 +93,34 @@ class TorchKernels(TorchBuffers):
         state[rows.write] = new
         out.copy_(new if rates is not None else new.relu())
 
-    def attend(self, out: Tensor, queries: Tensor, memory: Tensor, segments: Tensor, heads: int, longest: int) -> None:
+    def attend(
+        self,
+        out: Tensor,
+        queries: Tensor,
+        memory: Tensor,
+        segments: Tensor,
+        heads: int,
+        longest: int,
+        bias: Tensor | None,
+    ) -> None:
         first_query, query_count, first_key, key_count = segments[:, :, None].unbind(1)
         q_range, k_range = (torch.arange(int(n.max()), device=self.device) for n in (query_count, key_count))
         q_rows = first_query + torch.where(q_range < query_count, q_range, 0)
         k_rows = first_key + torch.where(k_range < key_count, k_range, 0)
-        mixed = _attention(_take(queries, q_rows), _take(memory, k_rows), k_range < key_count, heads)
+        mask = _mask(k_range < key_count, bias, (k_range - q_range[:, None])[None])
+        mixed = _attention(_take(queries, q_rows), _take(memory, k_rows), mask, heads)
         real = q_range < query_count
         out[q_rows[real]] = mixed[real]
 
     def attend_cache(
-        self, out: Tensor, qkv: Tensor, cache: Tensor, lineage: Tensor, rows: RowIndex, heads: int
+        self, out: Tensor, qkv: Tensor, cache: Tensor, lineage: Tensor, rows: RowIndex, heads: int, bias: Tensor | None
     ) -> None:
         dim, position = out.shape[1], rows.position[:, None]
         cache[lineage[rows.write, rows.position]] = qkv[:, dim:].to(cache.dtype)
         past = torch.arange(int(position.max()) + 1, device=self.device)
         cells = lineage[rows.write[:, None], torch.minimum(past, position)]
-        out.copy_(_attention(qkv[:, None, :dim], _take(cache, cells), past <= position, heads)[:, 0])
+        mask = _mask(past <= position, bias, (past - position)[:, None])
+        out.copy_(_attention(qkv[:, None, :dim], _take(cache, cells), mask, heads)[:, 0])
 
     def store(self, memory: Tensor, destinations: Tensor, values: Tensor) -> None:
         memory[destinations] = values.to(memory.dtype)
@@ -130,7 +150,8 @@ class TorchKernels(TorchBuffers):
             slots = search.active[: len(y) // search.beam]
             y = y if output.input_factors is None else _rotate(y, output.input_factors)
             by_slot = y.unflatten(0, (-1, search.beam)) @ lists.selected.index_select(0, slots).transpose(1, 2)
-            logits, ids = by_slot.flatten(0, 1), lists.ids[slots]
+            ids = lists.ids[slots]
+            logits = (by_slot if output.bias is None else by_slot + output.bias[ids][:, None]).flatten(0, 1)
         reference_search.candidates(scores, tokens, logits, ids, search, rows)
 
     def locate(self, rows: RowIndex, segments: Tensor, search: SearchState) -> None:
@@ -157,8 +178,18 @@ def _take(table: Tensor, rows: Tensor) -> Tensor:
     return table.index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
 
-def _attention(queries: Tensor, memory: Tensor, visible: Tensor, heads: int) -> Tensor:
-    """Queries are N x Q x d, memory N x L x 2d, and visible N x L."""
+def _mask(visible: Tensor, bias: Tensor | None, distances: Tensor) -> Tensor:
+    """For N x heads x Q x L scores. ``visible`` is N x L, and ``distances`` (key - query) is N x Q x L."""
+    if bias is None:
+        return visible[:, None, None]
+    reach = bias.shape[1] // 2
+    by_head = bias[:, distances.clamp(-reach, reach) + reach].transpose(0, 1)
+    return torch.where(visible[:, None, None], by_head, -torch.inf)
+
+
+def _attention(queries: Tensor, memory: Tensor, mask: Tensor, heads: int) -> Tensor:
+    """Queries are N x Q x d, and memory N x L x 2d."""
     q = queries.unflatten(2, (heads, -1)).transpose(1, 2)
     k, v = memory.to(q.dtype).unflatten(2, (2, heads, -1)).permute(2, 0, 3, 1, 4)
-    return F.scaled_dot_product_attention(q, k, v, visible[:, None, None], scale=1.0).transpose(1, 2).flatten(2)
+    mask = mask.to(q.dtype) if mask.is_floating_point() else mask
+    return F.scaled_dot_product_attention(q, k, v, mask, scale=1.0).transpose(1, 2).flatten(2)

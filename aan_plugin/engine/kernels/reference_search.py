@@ -136,6 +136,8 @@ def _rank(search: SearchState, slot: Tensor, lprobs: Tensor, tokens: Tensor) -> 
     lprobs = torch.where(tokens == UNK, lprobs - search.options.unkpen, lprobs)
     prefix = search.prefixes[slot, step]
     lprobs[_is_forced(prefix), :, :_SPARE_COLUMN] = -torch.inf
+    if search.options.free_prefix:
+        lprobs[_is_forced(prefix), :, _SPARE_COLUMN] = 0
     too_short = (step < search.options.min_len) & (prefix == NO_PREFIX)
     ending = lprobs[:, :, _EOS_COLUMN].masked_fill(too_short[:, None], -torch.inf)
     lprobs[step >= limit] = -torch.inf  # at the limit only EOS is left, at its real score

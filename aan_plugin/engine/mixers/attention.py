@@ -14,19 +14,20 @@ class CachedAttention(StepMixer):
     def __init__(self, reader: WeightReader, prefix: str) -> None:
         super().__init__(reader, prefix)
         self.qkv = reader.queries(prefix, reader.spec.decoder, "k_proj", "v_proj")
-        self.out = reader.linear(prefix, "out_proj")
+        self.out, self.bias = reader.linear(prefix, "out_proj"), reader.relative_bias("decoder")
+        self.cell_width = 2 * reader.spec.decoder.heads_dim  # a key and a value
 
     @classmethod
     def shapes(cls, spec: ModelSpec) -> Shapes:
         return attention_shapes(spec.decoder, spec.decoder.dim)
 
     def new_state(self, kernels: Kernels, search: SearchState) -> MixerState:
-        return MixerState(kernels.zeros(Holds.KEYS_AND_VALUES, search.cells, 2 * self.dim), search.lineage)
+        return MixerState(kernels.zeros(Holds.KEYS_AND_VALUES, search.cells, self.cell_width), search.lineage)
 
     def state_bytes(self, kernels: Kernels, length: int) -> int:
-        return length * kernels.zeros(Holds.KEYS_AND_VALUES, 2 * self.dim).nbytes
+        return length * kernels.zeros(Holds.KEYS_AND_VALUES, self.cell_width).nbytes
 
     def step(self, flow: Flow, state: MixerState, rows: RowIndex) -> Array:
         qkv, context = flow.project_inner(flow.y, self.qkv), flow.context()
-        flow.kernels.attend_cache(context, qkv, state.past, state.table, rows, flow.stack.heads)
+        flow.kernels.attend_cache(context, qkv, state.past, state.table, rows, flow.stack.heads, self.bias)
         return flow.project_result(context, self.out)

@@ -8,13 +8,12 @@ from aan_plugin.engine.mixers import MixerState, StepMixer
 from aan_plugin.engine.reading import WeightReader
 from aan_plugin.engine.search_state import RowIndex, SearchState
 from aan_plugin.engine.spec import ModelSpec, Shapes, affine_shapes
-from aan_plugin.engine.sublayers import FeedForward
 
 
 class Average(StepMixer):
     def __init__(self, reader: WeightReader, prefix: str) -> None:
         super().__init__(reader, prefix)
-        self.ffn = FeedForward(reader, prefix, "relu") if reader.spec.mixer_ffn_dim else None
+        self.ffn = [reader.linear(prefix, name) for name in ("fc1", "fc2")] if reader.spec.mixer_ffn_dim else None
         self.gate = reader.linear(prefix, "gate") if reader.spec.gate else None
         self.gated = reader.spec.gate
 
@@ -34,7 +33,8 @@ class Average(StepMixer):
         mean = flow.pair[:, self.dim :]
         flow.kernels.recur(mean, flow.y, None, state.table, state.past, rows)
         if self.ffn is not None:
-            flow.kernels.linear(mean, flow.project_inner(mean, self.ffn.fc1, "relu"), self.ffn.fc2, "linear")
+            fc1, fc2 = self.ffn
+            flow.kernels.linear(mean, flow.project_inner(mean, fc1, "relu"), fc2, "linear")
         return mean if self.gate is None else flow.project_result(flow.pair, self.gate)
 
     def _weights_by_age(self, positions: int) -> np.ndarray:

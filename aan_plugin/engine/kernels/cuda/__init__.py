@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from triton import cdiv, next_power_of_2
 
-from aan_plugin.engine.kernels.contract import NORM_EPSILON, Embedding, Norm, Shortlists
+from aan_plugin.engine.kernels.contract import NO_NORM, Embedding, Norm, Shortlists
 from aan_plugin.engine.kernels.cuda import bookkeeping, candidates, layers
 from aan_plugin.engine.kernels.torch_common import ACTIVATE, TorchBuffers, TorchMatrix, float_product, pick_log_softmax
 from aan_plugin.engine.search_state import RowIndex, SearchState
@@ -88,14 +88,20 @@ class TritonKernels(TorchBuffers):
             float_product(out, x, matrix)
             ACTIVATE[activation](out)
 
+    def gate(self, halves: Tensor, activation: str) -> None:
+        dim = halves.shape[1] // 2
+        self.launch(
+            layers.gate, (len(halves), cdiv(dim, 1024)), halves=halves, ACTIVATION=activation, DIM=dim, BLOCK=1024
+        )
+
     def add_norm(
         self, y: Tensor, x: Tensor, h: Tensor | None, gated: Tensor | None, norm: Norm | None, post: bool
     ) -> None:
-        weight, bias = norm or (None, None)
+        weight, bias, epsilon, centred = norm or NO_NORM
         self.launch(
             layers.add_norm, (len(x),),
             y=y, y_stride=y.stride(0), x=x, h=h, h_stride=0 if h is None else h.stride(0), gated=gated,
-            weight=weight, bias=bias, POST=post, EPSILON=NORM_EPSILON, **_row_sizes(x),
+            weight=weight, bias=bias, POST=post, CENTRED=centred, EPSILON=epsilon, **_row_sizes(x),
         )  # fmt: skip
 
     def recur(
@@ -107,23 +113,32 @@ class TritonKernels(TorchBuffers):
             state=state, positions=rows.position, reads=rows.read, writes=rows.write, **_row_sizes(out),
         )  # fmt: skip
 
-    def attend(self, out: Tensor, queries: Tensor, memory: Tensor, segments: Tensor, heads: int, longest: int) -> None:
+    def attend(
+        self,
+        out: Tensor,
+        queries: Tensor,
+        memory: Tensor,
+        segments: Tensor,
+        heads: int,
+        longest: int,
+        bias: Tensor | None,
+    ) -> None:
         dim, together = out.shape[1], _SMALLEST_DOT if longest <= 2 * _SMALLEST_DOT else 2 * _SMALLEST_DOT
         self.launch(
             layers.attend, (len(segments), heads, cdiv(longest, together)),
             out=out, queries=queries, query_stride=queries.stride(0), memory=memory, memory_stride=memory.stride(0),
-            segments=segments,
+            segments=segments, **_relative_bias(bias),
             DIM=dim, WIDTH=dim // heads, CHANNELS=_block(dim // heads, _SMALLEST_DOT), QUERIES=together, KEYS=_KEYS,
         )  # fmt: skip
 
     def attend_cache(
-        self, out: Tensor, qkv: Tensor, cache: Tensor, lineage: Tensor, rows: RowIndex, heads: int
+        self, out: Tensor, qkv: Tensor, cache: Tensor, lineage: Tensor, rows: RowIndex, heads: int, bias: Tensor | None
     ) -> None:
         dim = out.shape[1]
         self.launch(
             layers.attend_cache, (len(out), heads),
             out=out, qkv=qkv, cache=cache, lineage=lineage, lineage_stride=lineage.stride(0),
-            positions=rows.position, writes=rows.write,
+            positions=rows.position, writes=rows.write, **_relative_bias(bias),
             DIM=dim, WIDTH=dim // heads, CHANNELS=_block(dim // heads), KEYS=_KEYS,
         )  # fmt: skip
 
@@ -176,8 +191,8 @@ class TritonKernels(TorchBuffers):
             bookkeeping.advance, (len(scores) // search.beam,),
             candidate_scores=scores, candidate_tokens=tokens, active=search.active, penalties=search.penalties,
             prefixes=search.prefixes, min_len=options.min_len, unkpen=float(options.unkpen),
-            PAPER=options.rule == "paper", WINDOW=options.window, BLOCK=_block(search.beam * (options.window + 2)),
-            **_history(search),
+            PAPER=options.rule == "paper", FREE_PREFIX=options.free_prefix, WINDOW=options.window,
+            BLOCK=_block(search.beam * (options.window + 2)), **_history(search),
         )  # fmt: skip
 
     def backtrack(self, tokens: Tensor, sums: Tensor, search: SearchState, slots: Tensor) -> None:
@@ -194,7 +209,8 @@ class TritonKernels(TorchBuffers):
             return logits
         self.launch(
             candidates.shortlist_logits, (len(y) // search.beam, cdiv(columns, 64)),
-            logits=logits, y=y, y_stride=y.stride(0), weight=output.weight, ids=lists.ids, active=search.active,
+            logits=logits, y=y, y_stride=y.stride(0), weight=output.weight, bias=output.bias,
+            ids=lists.ids, active=search.active,
             COLUMNS=columns, BEAM=search.beam, BEAMS=_block(search.beam, _SMALLEST_DOT), DIM=y.shape[1], BLOCK=64,
         )  # fmt: skip
         return logits
@@ -221,6 +237,10 @@ def _block(size: int, least: int = 2) -> int:
 
 def _row_sizes(x: Tensor) -> dict[str, int]:
     return {"DIM": x.shape[1], "BLOCK": _block(x.shape[1])}
+
+
+def _relative_bias(bias: Tensor | None) -> dict[str, Any]:
+    return {"bias": bias, "REACH": 0 if bias is None else bias.shape[1] // 2}
 
 
 def _history(search: SearchState) -> dict[str, Any]:

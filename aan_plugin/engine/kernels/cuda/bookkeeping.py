@@ -72,6 +72,7 @@ def advance(
     min_len: int,
     unkpen: float,
     PAPER: tl.constexpr,
+    FREE_PREFIX: tl.constexpr,
     BEAM: tl.constexpr,
     BEAMS: tl.constexpr,
     WINDOW: tl.constexpr,
@@ -86,9 +87,11 @@ def advance(
     left, column, cell = index < BEAM * (WINDOW + 2), index % (WINDOW + 2), (slot * positions + step) * BEAM
     is_unk = tl.load(candidate_tokens + first + index, left, 0) == UNK
     totals = tl.load(candidate_scores + first + index, left, 0.0) - tl.where(is_unk, unkpen, 0.0)
-    totals += tl.load(scores + cell + index // (WINDOW + 2), left, 0.0)
     prefix = tl.load(prefixes + slot * positions + step)
     is_forced = (prefix != NO_PREFIX) & (prefix != PAD) & (prefix != EOS)
+    if FREE_PREFIX:
+        totals = tl.where(is_forced, 0.0, totals)
+    totals += tl.load(scores + cell + index // (WINDOW + 2), left, 0.0)
     allowed = tl.where(column == WINDOW, (step >= min_len) | (prefix != NO_PREFIX), step < limit)
     allowed = tl.where(is_forced, column == WINDOW + 1, allowed) & (totals == totals)
     totals = tl.where(allowed, totals, float("-inf"))

@@ -18,6 +18,7 @@ def shortlist_logits(
     y: tl.tensor,
     y_stride: int,
     weight: tl.tensor,
+    bias: tl.tensor,
     ids: tl.tensor,
     active: tl.tensor,
     COLUMNS: tl.constexpr,
@@ -36,6 +37,8 @@ def shortlist_logits(
         features = tl.load(y + rows * y_stride + c, (k < BEAM)[:, None] & (c < DIM), 0.0)
         words = tl.load(weight + tokens[:, None] * DIM + c, c < DIM, 0.0)
         total += tl.dot(features, tl.trans(words), input_precision="ieee")
+    if bias is not None:
+        total += tl.load(bias + tokens).to(tl.float32)[None, :]
     tl.store(logits + rows * COLUMNS + column[None, :], total, (k < BEAM)[:, None] & (column < COLUMNS)[None, :])
 
 

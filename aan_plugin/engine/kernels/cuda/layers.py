@@ -22,6 +22,30 @@ def embed(
 
 
 @triton.jit
+def gate(halves: tl.tensor, ACTIVATION: tl.constexpr, DIM: tl.constexpr, BLOCK: tl.constexpr) -> None:
+    c = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+    left = halves + tl.program_id(0).to(tl.int64) * 2 * DIM + c
+    x = tl.load(left, c < DIM, 0.0).to(tl.float32)
+    if ACTIVATION == "relu":
+        x = tl.maximum(x, 0.0)
+    elif ACTIVATION == "relu_squared":
+        x = tl.maximum(x, 0.0) * x
+    elif ACTIVATION == "gelu":
+        x = 0.5 * x * (1 + tl.erf(x * 0.7071067812))
+    elif ACTIVATION == "gelu_accurate":
+        x = x * tl.sigmoid(1.5957691216 * (x + 0.044715 * x * x * x))
+    elif ACTIVATION == "tanh":
+        x = 2 * tl.sigmoid(2 * x) - 1
+    elif ACTIVATION == "swish":
+        x = x * tl.sigmoid(x)
+    else:
+        tl.static_assert(ACTIVATION == "linear")
+    gated = x * tl.load(left + DIM, c < DIM, 0.0).to(tl.float32)
+    tl.debug_barrier()  # it is written in place, and several threads may have read one value
+    tl.store(left, gated, c < DIM)
+
+
+@triton.jit
 def add_norm(
     y: tl.tensor,
     y_stride: int,
@@ -32,6 +56,7 @@ def add_norm(
     weight: tl.tensor,
     bias: tl.tensor,
     POST: tl.constexpr,
+    CENTRED: tl.constexpr,
     EPSILON: tl.constexpr,
     DIM: tl.constexpr,
     BLOCK: tl.constexpr,
@@ -47,9 +72,10 @@ def add_norm(
         stream += tl.load(h + row * h_stride + c, real, 0.0).to(tl.float32)
     normed = stream
     if weight is not None:
-        centred = tl.where(real, stream - tl.sum(stream) / DIM, 0.0)
-        inverse = tl.rsqrt(tl.sum(centred * centred) / DIM + EPSILON)
-        normed = centred * inverse * tl.load(weight + c, real, 0.0) + tl.load(bias + c, real, 0.0)
+        if CENTRED:
+            normed = tl.where(real, stream - tl.sum(stream) / DIM, 0.0)
+        inverse = tl.rsqrt(tl.sum(normed * normed) / DIM + EPSILON)
+        normed = normed * inverse * tl.load(weight + c, real, 0.0) + tl.load(bias + c, real, 0.0)
     tl.debug_barrier()  # x and y are written in place, and several threads may have read one value
     tl.store(y + row * y_stride + c, normed, real)
     tl.store(x + row * DIM + c, normed if POST else stream, real)
@@ -85,6 +111,12 @@ def recur(
 
 
 @triton.jit
+def _relative_bias(bias: tl.tensor, distance: tl.tensor, REACH: tl.constexpr) -> tl.tensor:
+    """For this program's head, and each ``key - query``."""
+    return tl.load(bias + tl.program_id(1) * (2 * REACH + 1) + REACH + tl.minimum(tl.maximum(distance, -REACH), REACH))
+
+
+@triton.jit
 def attend(
     out: tl.tensor,
     queries: tl.tensor,
@@ -92,6 +124,8 @@ def attend(
     memory: tl.tensor,
     memory_stride: int,
     segments: tl.tensor,
+    bias: tl.tensor,
+    REACH: tl.constexpr,
     DIM: tl.constexpr,
     WIDTH: tl.constexpr,
     CHANNELS: tl.constexpr,
@@ -114,6 +148,8 @@ def attend(
         j = start + tl.arange(0, KEYS)
         keys, present = first + j[:, None] * memory_stride + columns, (j < key_count)[:, None] & (c < WIDTH)
         scores = tl.dot(q, tl.trans(tl.load(keys, present, 0.0)), input_precision="ieee")
+        if bias is not None:
+            scores += _relative_bias(bias, j[None, :] - i[:, None], REACH)
         scores = tl.where((j < key_count)[None, :], scores, float("-inf"))
         new_top = tl.maximum(top, tl.max(scores, 1))
         weights, fade = tl.exp(scores - new_top[:, None]), tl.exp(top - new_top)
@@ -132,6 +168,8 @@ def attend_cache(
     lineage_stride: int,
     positions: tl.tensor,
     writes: tl.tensor,
+    bias: tl.tensor,
+    REACH: tl.constexpr,
     DIM: tl.constexpr,
     WIDTH: tl.constexpr,
     CHANNELS: tl.constexpr,
@@ -148,11 +186,15 @@ def attend_cache(
     tl.store(newest, key, real)
     tl.store(newest + DIM, value, real)
     top, total, mixed = tl.sum(q * key.to(tl.float32)), tl.full([], 1.0, tl.float32), value.to(tl.float32)
+    if bias is not None:
+        top += _relative_bias(bias, 0 * position, REACH)
     for start in range(0, position, KEYS):
         j = start + tl.arange(0, KEYS)
         keys = cache + tl.load(cells + j, j < position, 0).to(tl.int64)[:, None] * 2 * DIM + columns[None, :]
         present = (j < position)[:, None] & real[None, :]
         scores = tl.sum(tl.load(keys, present, 0.0).to(tl.float32) * q[None, :], 1)
+        if bias is not None:
+            scores += _relative_bias(bias, j - position, REACH)
         scores = tl.where(j < position, scores, float("-inf"))
         new_top = tl.maximum(top, tl.max(scores))
         weights, fade = tl.exp(scores - new_top), tl.exp(top - new_top)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from aan_plugin.engine.kernels import int8
-from aan_plugin.engine.kernels.contract import NORM_EPSILON, Embedding, Holds, Kernels, Norm, Shortlists
+from aan_plugin.engine.kernels.contract import NO_NORM, Embedding, Holds, Kernels, Norm, Shortlists
 from aan_plugin.engine.kernels.native.layout import Arguments, Program
 from aan_plugin.engine.kernels.native.loader import Core, Machine
 from aan_plugin.engine.memory import HUGE_PAGE, aligned_zeros, mapped_zeros
@@ -180,10 +180,14 @@ class NativeKernels(Kernels[Packed]):
         self._call("quantise", rows=rows, out=out, x=x, factors=matrix.input_factors, inputs=inputs)
         return out
 
+    def gate(self, halves: ndarray, activation: str) -> None:
+        (rows, width), code = halves.shape, self._activations[activation]
+        self._call("gate", rows=rows, halves=halves, dim=width // 2, activation=code)
+
     def add_norm(
         self, y: ndarray, x: ndarray, h: ndarray | None, gated: ndarray | None, norm: Norm | None, post: bool
     ) -> None:
-        (rows, dim), (weight, bias) = x.shape, norm or (None, None)
+        (rows, dim), (weight, bias, epsilon, centred) = x.shape, norm or NO_NORM
         self._call(
             "add_norm",
             rows=rows,
@@ -195,7 +199,8 @@ class NativeKernels(Kernels[Packed]):
             bias=bias,
             dim=dim,
             post=post,
-            epsilon=NORM_EPSILON,
+            centred=centred,
+            epsilon=epsilon,
         )
 
     def recur(
@@ -220,7 +225,14 @@ class NativeKernels(Kernels[Packed]):
         )
 
     def attend(
-        self, out: ndarray, queries: ndarray, memory: ndarray, segments: ndarray, heads: int, longest: int
+        self,
+        out: ndarray,
+        queries: ndarray,
+        memory: ndarray,
+        segments: ndarray,
+        heads: int,
+        longest: int,
+        bias: ndarray | None,
     ) -> None:
         self._call(
             f"attend_{_storage(memory)}",
@@ -228,13 +240,21 @@ class NativeKernels(Kernels[Packed]):
             queries=queries,
             memory=memory,
             segments=segments,
+            bias=_relative_bias(bias),
             count=len(segments),
             heads=heads,
             dim=out.shape[1],
         )
 
     def attend_cache(
-        self, out: ndarray, qkv: ndarray, cache: ndarray, lineage: ndarray, rows: RowIndex, heads: int
+        self,
+        out: ndarray,
+        qkv: ndarray,
+        cache: ndarray,
+        lineage: ndarray,
+        rows: RowIndex,
+        heads: int,
+        bias: ndarray | None,
     ) -> None:
         self._call(
             f"attend_cache_{_storage(cache)}",
@@ -242,6 +262,7 @@ class NativeKernels(Kernels[Packed]):
             qkv=qkv,
             cache=cache,
             lineage=lineage,
+            bias=_relative_bias(bias),
             row_index=rows._asdict(),
             rows=len(out),
             heads=heads,
@@ -303,6 +324,10 @@ def _storage(keys_and_values: ndarray) -> str:
     return "bf16" if keys_and_values.dtype == np.uint16 else "fp32"
 
 
+def _relative_bias(bias: ndarray | None) -> Arguments:
+    return {"table": bias, "reach": 0 if bias is None else bias.shape[1] // 2}
+
+
 def _search(search: SearchState) -> Arguments:
     options = search.options
     return {
@@ -323,6 +348,7 @@ def _search(search: SearchState) -> Arguments:
         "min_len": options.min_len,
         "no_repeat_ngram_size": options.no_repeat_ngram_size,
         "paper_rule": options.rule == "paper",
+        "free_prefix": options.free_prefix,
         "unkpen": options.unkpen,
         "temperature": options.temperature,
     }

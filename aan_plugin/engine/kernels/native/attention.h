@@ -8,6 +8,15 @@ AAN_INLINE void prefetch_head(const T* from, i64 width) {
   for (i64 i = 0; i < width; i += 64 / sizeof(T)) __builtin_prefetch(from + i);
 }
 
+// What is added to a score for each head and each distance from query to key. It may have no table.
+struct RelativeBias {
+  Strided<const float> table;
+  i64 reach;
+  AAN_FIELDS(table, reach)
+
+  AAN_INLINE float at(i64 head, i64 distance) const { return table[head][reach + std::clamp(distance, -reach, reach)]; }
+};
+
 // Four queries at a time share each key and value that is loaded: a sentence's beams, or neighbours in the encoder.
 template <class T>
 struct Attend {
@@ -15,8 +24,9 @@ struct Attend {
   Strided<const float> queries;
   Strided<const T> memory;
   const Segment* segments;
+  RelativeBias bias;
   i64 count, heads, dim;
-  AAN_FIELDS(out, queries, memory, segments, count, heads, dim)
+  AAN_FIELDS(out, queries, memory, segments, bias, count, heads, dim)
 
   void run(Context& context) const {
     i64 most = 0;
@@ -50,7 +60,9 @@ struct Attend {
         const vf k = load(key + j * stride + c, left);
         AAN_UNROLL for (int i = 0; i < 4; ++i) dots[i] += load(q[i] + c, left) * k;
       }
-      const v4 score = sums(dots[0], dots[1], dots[2], dots[3]);
+      v4 score = sums(dots[0], dots[1], dots[2], dots[3]);
+      if (const i64 far = j - first; bias.table.data)
+        score += v4{bias.at(head, far), bias.at(head, far - 1), bias.at(head, far - 2), bias.at(head, far - 3)};
       top = larger4(top, score);
       write(scores + 4 * j, score);
     }
@@ -99,9 +111,10 @@ struct AttendCache {
   Strided<const float> qkv;
   Strided<T> cache;
   Strided<const i32> lineage;
+  RelativeBias bias;
   RowIndex row_index;
   i64 rows, heads, dim;
-  AAN_FIELDS(out, qkv, cache, lineage, row_index, rows, heads, dim)
+  AAN_FIELDS(out, qkv, cache, lineage, bias, row_index, rows, heads, dim)
 
   void run(Context& context) const {
     const i64 padded = round_up(lineage.stride, 32), room = heads * padded;
@@ -121,7 +134,7 @@ struct AttendCache {
         prefetch_head(key + d + start, width);
         vf dot = {};
         for (i64 c = 0; c < width; c += kLanes) dot += load(q + start + c, width - c) * load(key + start + c, width - c);
-        scores[head][j] = sum(dot);
+        scores[head][j] = sum(dot) + (bias.table.data ? bias.at(head, j + 1 - keys) : 0);
       }
     }
     for (i64 head = 0; head < heads; ++head) {

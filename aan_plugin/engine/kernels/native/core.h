@@ -18,6 +18,7 @@
 // The table of instruction sets. Where a CPU can run several, the last is used.
 #define AAN_INSTRUCTION_SETS(SET) \
   SET(avx2)                       \
+  SET(avx512bw)                   \
   SET(avx512)                     \
   SET(neon)
 
@@ -76,10 +77,10 @@ struct SearchState {
   float* kept_scores;
   const float* penalties;
   const i32 *prefixes, *active;
-  i64 source, positions, beam, window, min_len, no_repeat_ngram_size, paper_rule;
+  i64 source, positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix;
   double unkpen, temperature;
   AAN_FIELDS(status, tokens, parents, scores, lineage, kept_at, kept_scores, penalties, prefixes, active, source,
-             positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, unkpen, temperature)
+             positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix, unkpen, temperature)
 
   static constexpr i32 kNoPrefix = -1;
   i32 prefix(i64 slot) const { return prefixes[slot * positions + status[slot].step]; }
@@ -131,7 +132,7 @@ struct Kernel {
 
 struct Call {
   const Kernel* kernel;
-  i64 arguments[47];
+  i64 arguments[63];
 };
 
 template <class T>

@@ -28,6 +28,7 @@ constexpr Kernel kKernels[] = {
     row_kernel<Store<u16>>("store_bf16"),
     row_kernel<Embed<float>>("embed_fp32"),
     row_kernel<Embed<i8>>("embed_int8"),
+    row_kernel<Gate>("gate"),
     row_kernel<AddNorm>("add_norm"),
     row_kernel<Recur>("recur"),
     row_kernel<LogProbabilities>("log_probabilities"),

@@ -24,14 +24,28 @@ struct Embed {
   }
 };
 
+struct Gate {
+  i64 rows;
+  Strided<float> halves;
+  i64 dim;
+  Activation activation;
+  AAN_FIELDS(rows, halves, dim, activation)
+
+  void run(i64 row) const {
+    float *first = halves[row], *second = first + dim;
+    for (i64 c = 0, left = dim; left > 0; c += kLanes, left -= kLanes)
+      store(first + c, activate(load(first + c, left), activation) * load(second + c, left), left);
+  }
+};
+
 struct AddNorm {
   i64 rows;
   Strided<float> y, x;
   Strided<const float> h, gated;
   const float *weight, *bias;
-  i64 dim, post;
+  i64 dim, post, centred;
   double epsilon;
-  AAN_FIELDS(rows, y, x, h, gated, weight, bias, dim, post, epsilon)
+  AAN_FIELDS(rows, y, x, h, gated, weight, bias, dim, post, centred, epsilon)
 
   void run(i64 row) const {
     const AddNorm op = *this;  // a copy, which the stores below cannot alias
@@ -53,10 +67,10 @@ struct AddNorm {
       std::memcpy(out, stream, op.dim * sizeof(float));
       return;
     }
-    const float mean = sum(total) / op.dim;
+    const float mean = op.centred ? sum(total) / op.dim : 0;
     for (i64 c = 0, left = op.dim; left > 0; c += kLanes, left -= kLanes) {
-      const vf centred = fill_from(load(stream + c, left) - mean, left, 0);
-      squares += centred * centred;
+      const vf deviation = fill_from(load(stream + c, left) - mean, left, 0);
+      squares += deviation * deviation;
     }
     const float inverse = 1 / std::sqrt(sum(squares) / op.dim + static_cast<float>(op.epsilon));
     for (i64 c = 0, left = op.dim; left > 0; c += kLanes, left -= kLanes) {

@@ -69,6 +69,7 @@ struct Advance {
       for (i64 j = 0; j < n; ++j) {
         const i64 at = (i * beam + k) * n + j;
         float total = scores[at] - (tokens[at] == kUnk ? static_cast<float>(search.unkpen) : 0);
+        if (is_forced && search.free_prefix) total = 0;
         total += search.scores[(slot * search.positions + status.step) * beam + k];
         const bool allowed = is_forced ? j == n - 1 : j == n - 2 ? may_end : status.step < status.limit;
         choices[k * n + j] = {allowed && !std::isnan(total) ? total : -kInfinity, static_cast<i32>(k * n + j)};
