@@ -7,7 +7,6 @@ from fairseq.models import transformer
 from fairseq.modules import LearnedPositionalEmbedding, SinusoidalPositionalEmbedding, transformer_layer
 from torch import Tensor, nn
 
-from aan_plugin.engine.kernels.contract import NORM_EPSILON
 from aan_plugin.engine.kernels.torch_common import ACTIVATE
 from aan_plugin.engine.spec import BOS, EOS, FIRST_POSITION, PAD, UNK, ModelSpec, StackSpec, Unsupported
 from aan_plugin.models.transformer import AANDecoder, AANDecoderLayer
@@ -78,7 +77,7 @@ def _unusual_parts(model: Any) -> list[str]:
     problems = []
     for module in model.modules():
         problems += [flag for name, flag in _PARTS.items() if _present(getattr(module, name, None))]
-        if isinstance(module, nn.LayerNorm) and module.eps != NORM_EPSILON:
+        if isinstance(module, nn.LayerNorm) and module.eps != ModelSpec.norm_epsilon:
             problems.append("a layer norm with an unusual epsilon")
     if any(layer.encoder_attn is None for layer in model.decoder.layers.children()):
         problems.append("--no-cross-attention")
