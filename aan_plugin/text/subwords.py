@@ -14,6 +14,7 @@ from aan_plugin.files import StrPath
 from aan_plugin.text import moses
 from aan_plugin.text.cleaning import clean
 from aan_plugin.text.conventions import Conventions
+from aan_plugin.text.imported_codecs import ImportedMoses, ImportedSentencePiece, ImportedTokenizer
 from aan_plugin.text.preprocessing import Preprocessor
 from aan_plugin.text.respelling import respell, unmerge
 from aan_plugin.text.vocabulary import BYTE_PIECE, Vocabulary
@@ -22,6 +23,12 @@ SPM_FILE = "spm.model"
 BPE_FILE = "bpe.codes"
 TARGET_SPM_FILE = "spm.target.model"  # where the target has its own
 TARGET_BPE_FILE = "bpe.target.codes"
+# Of imported models: see imported_codecs.py.
+IMPORTED_SPM_FILE = "imported.spm"
+IMPORTED_TARGET_SPM_FILE = "imported.target.spm"
+IMPORTED_JSON_FILE = "imported.tokenizer.json"
+IMPORTED_BPE_FILE = "imported.codes"
+IMPORTED_FILES = (IMPORTED_SPM_FILE, IMPORTED_TARGET_SPM_FILE, IMPORTED_JSON_FILE, IMPORTED_BPE_FILE)
 
 _CACHED_WORDS = 100_000
 _LONGEST_WORD = 1000  # BPE is quadratic in a word's length, so longer runs of letters are cut first
@@ -49,10 +56,7 @@ class SentencePiece:
         vocabulary: Vocabulary | None = None,
         conventions: Conventions | None = None,
     ) -> None:
-        try:
-            self.processor = _processor_for(_read(path))
-        except (RuntimeError, OSError):
-            raise InputError(f"{path} is not a sentencepiece model, or is damaged") from None
+        self.processor = load_processor(path)
         self._vocabulary = vocabulary
         hyphens = "@-@" if self._score("▁@-@") is not None else "-"
         self._text = Preprocessor(lang, conventions or Conventions(), vocabulary if conventions else None, hyphens)
@@ -122,7 +126,7 @@ class MosesBPE:
     ) -> None:
         from subword_nmt.apply_bpe import BPE
 
-        header, merges = _read_codes(path)
+        header, merges = read_codes(path)
         self.lang, self._vocabulary = lang, vocabulary
         self._bpe = BPE(io.StringIO(header + "".join(f"{left} {right}\n" for left, right in merges)))
         self._halves = _halves(merges, first_version=not header.endswith("0.2\n"))
@@ -181,10 +185,19 @@ class MosesBPE:
 def load_codec(
     path: StrPath, lang: str, vocabulary: Vocabulary | None = None, conventions: Conventions | None = None
 ) -> Codec:
-    """The codec of a prepared or model folder's `spm.model` or `bpe.codes`, chosen by that name.
+    """The codec of a prepared or model folder's subword model, chosen by the file's name.
 
-    A piece that `vocabulary` lacks is split into pieces that it has. `conventions` default to those of `aan prepare`.
+    A piece that `vocabulary` lacks is split into pieces that it has, unless the model is an imported one.
+    `conventions` default to those of `aan prepare`.
     """
+    name = Path(path).name
+    if name in (IMPORTED_SPM_FILE, IMPORTED_TARGET_SPM_FILE):
+        return ImportedSentencePiece(load_processor(path), vocabulary)
+    if name == IMPORTED_JSON_FILE:
+        return ImportedTokenizer(_read(path), path, vocabulary)
+    if name == IMPORTED_BPE_FILE:
+        is_lower_cased = conventions is not None and conventions.case == "lower"
+        return ImportedMoses(MosesBPE(path, lang).segment, lang, is_lower_cased, vocabulary)
     kind = MosesBPE if is_bpe_file(path) else SentencePiece
     return kind(path, lang, vocabulary, conventions)
 
@@ -222,14 +235,18 @@ def _halves(merges: list[tuple[str, str]], first_version: bool) -> dict[str, tup
     return halves
 
 
-def _processor_for(model: bytes) -> Any:
-    """A processor is never changed, so the two sides of a joint vocabulary share one."""
+def load_processor(path: StrPath) -> Any:
+    """sentencepiece's processor. It is never changed, so the two sides of a joint vocabulary share one."""
     import sentencepiece
 
+    model = _read(path)
     digest = hashlib.sha256(model).digest()
     if (processor := _processors.get(digest)) is None:
         processor = sentencepiece.SentencePieceProcessor()
-        processor.LoadFromSerializedProto(model)
+        try:
+            processor.LoadFromSerializedProto(model)
+        except (RuntimeError, OSError):
+            raise InputError(f"{path} is not a sentencepiece model, or is damaged") from None
         _processors[digest] = processor
     return processor
 
@@ -241,7 +258,7 @@ def _read(path: StrPath) -> bytes:
         raise InputError(f"cannot read the subword model {path}: {error.strerror}") from None
 
 
-def _read_codes(path: StrPath) -> tuple[str, list[tuple[str, str]]]:
+def read_codes(path: StrPath) -> tuple[str, list[tuple[str, str]]]:
     """The version line and the merges. subword-nmt would end the process on a bad line, so check them here."""
     try:
         lines = _read(path).decode("utf-8-sig").rstrip("\r\n").split("\n")

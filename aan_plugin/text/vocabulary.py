@@ -1,5 +1,6 @@
 """fairseq's dictionary (dict.LANG.txt), without fairseq."""
 
+import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,6 +15,9 @@ SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")
 BYTE_PIECE = re.compile(r"<0x[0-9A-F]{2}>")  # of sentencepiece's byte fallback
 
 _OVERWRITE = " #fairseq:overwrite"
+_QUOTED = " #aan:quoted"  # the row's piece is a JSON string
+_NEEDS_QUOTES = re.compile(r"[\n\r\ud800-\udfff]|^\ufeff")
+_JSON_STRING = re.compile(r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"')
 _UNUSUAL_ROW = re.compile(r"\n(?![^ \n]+ [0-9]+$)", re.MULTILINE)
 _FILLER = re.compile(r"madeupword\d{4}")
 
@@ -60,7 +64,8 @@ class Vocabulary:
         seen = set(SPECIALS)
         with atomic_file(path, "w") as file:
             for symbol, count in zip(self.symbols[UNK + 1 :], self.counts[UNK + 1 :], strict=True):
-                file.write(f"{symbol} {count}{_OVERWRITE if symbol in seen else ''}\n")
+                row = f"{json.dumps(symbol)} {count}{_QUOTED}" if _NEEDS_QUOTES.search(symbol) else f"{symbol} {count}"
+                file.write(f"{row}{_OVERWRITE if symbol in seen else ''}\n")
                 seen.add(symbol)
 
     def reserve(self, pieces: Iterable[str]) -> None:
@@ -116,9 +121,14 @@ def _checked_rows(text: str, path: StrPath) -> Iterator[tuple[str, int]]:
     seen = set(SPECIALS)
     for number, line in enumerate(text.split("\n"), 1):
         row = line.rstrip()
-        symbol, space, count = row.removesuffix(_OVERWRITE).rpartition(" ")
+        entry = row.removesuffix(_OVERWRITE)
+        symbol, space, count = entry.removesuffix(_QUOTED).rpartition(" ")
         if not space or not count.removeprefix("-").isdecimal():
             raise InputError(f"{path}, line {number}: expected a piece, a space and a count, not {line[:60]!r}")
+        if entry.endswith(_QUOTED):
+            if not _JSON_STRING.fullmatch(symbol):
+                raise InputError(f"{path}, line {number}: expected a piece in JSON's quotes, not {symbol[:60]!r}")
+            symbol = json.loads(symbol)
         if symbol in seen and not row.endswith(_OVERWRITE):
             raise InputError(f"{path}, line {number}: {symbol!r} is in the dictionary twice")
         seen.add(symbol)
