@@ -20,6 +20,7 @@ from aan_plugin.text.directions import Directions
 from aan_plugin.text.framing import Framing
 from aan_plugin.text.subwords import (
     BPE_FILE,
+    IMPORTED_FILES,
     SPM_FILE,
     TARGET_BPE_FILE,
     TARGET_SPM_FILE,
@@ -34,7 +35,7 @@ CONFIG = "config.json"
 WEIGHTS = "weights.safetensors"
 SHORTLIST = "shortlist.safetensors"
 DICTIONARIES = ("dict.source.txt", "dict.target.txt")
-SUBWORD_MODELS = (SPM_FILE, BPE_FILE, TARGET_SPM_FILE, TARGET_BPE_FILE)
+SUBWORD_MODELS = (SPM_FILE, BPE_FILE, TARGET_SPM_FILE, TARGET_BPE_FILE, *IMPORTED_FILES)
 FILES = (CONFIG, WEIGHTS, SHORTLIST, *DICTIONARIES, *SUBWORD_MODELS)
 
 _SIDES = ("source", "target")
