@@ -13,7 +13,7 @@ LEVELS = [
     {"__main__", "cli"},
     {"bench", "demo"},
     {"serving"},
-    {"translating", "exporting", "preparing", "tasks"},
+    {"translating", "importing", "exporting", "preparing", "tasks"},
     {"training"},
     {"fairseq_compat"},
     {"models"},

@@ -1,0 +1,1 @@
+"""`aan import`: a Hugging Face model becomes a model folder."""

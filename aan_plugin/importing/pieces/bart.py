@@ -1,0 +1,37 @@
+"""BART: GPT-2's BPE over bytes, from tokenizer.json or from vocab.json and merges.txt."""
+
+from typing import Any
+
+from aan_plugin.errors import InputError
+from aan_plugin.importing.pieces.files import TokeniserFiles
+from aan_plugin.importing.pieces.imported import ImportedText, Sides
+from aan_plugin.importing.pieces.tables import JSON, json_table
+from aan_plugin.text.framing import TEXT, Framing
+from aan_plugin.text.subwords import read_codes
+
+
+def read(files: TokeniserFiles) -> ImportedText:
+    if not (files.has(JSON) or files.has("vocab.json")):
+        raise InputError(f"{files.folder} has no tokeniser: it needs {JSON}, or vocab.json and merges.txt")
+    tokenizer, name = (files.json(JSON), JSON) if files.has(JSON) else (_from_tables(files), "merges.txt")
+    if isinstance(splitter := tokenizer.get("pre_tokenizer"), dict) and splitter.get("type") == "ByteLevel":
+        splitter["add_prefix_space"] = bool(files.setting("add_prefix_space", bool))  # the settings outrank the file
+    sides = Sides(files, json_table(files, tokenizer, name=name))
+    return sides.framed(Framing(("<s>", TEXT, "</s>"), sides.opening("</s>"), free_prefix=True))
+
+
+def _from_tables(files: TokeniserFiles) -> dict[str, Any]:
+    """What tokenizer.json would hold."""
+    rows = {piece: row for row, piece in files.numbered("vocab.json").items()}
+    _, merges = read_codes(files.folder / "merges.txt")
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    options = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False}
+    return {
+        "added_tokens": [
+            {"id": row, "content": piece, "special": is_special, **options}
+            for row, (piece, is_special) in sorted(files.added.items())
+        ],
+        "pre_tokenizer": dict(byte_level),
+        "decoder": byte_level,
+        "model": {"type": "BPE", "vocab": rows, "merges": merges},
+    }
