@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             metavar="SRC[,TGT]",
             help=f"the training text's {what}: {', '.join(choices)}, or auto (the default) to find out from the data",
         )
-    add("--weights", choices=("fp32", "fp16", "int8"), default="fp32", help="how to store them (default: fp32)")
+    options.add_weights(parser)
     add("--shortlist", action="store_true", help="learn a lexical shortlist from the folder's training data")
     add(
         "--split",

@@ -20,6 +20,7 @@ COMMANDS = {
     "average": "average the weights of checkpoints",
     "convert": "turn a trained Transformer into a starting point for an AAN model",
     "export": "turn a checkpoint into a model folder",
+    "import": "turn a Hugging Face model into a model folder",
     "translate": "translate text with a model folder, line for line",
     "serve": "serve model folders over HTTP, with LibreTranslate's API",
     "score": "score translations against a reference",

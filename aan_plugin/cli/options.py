@@ -29,3 +29,8 @@ def add_trust(parser: argparse.ArgumentParser) -> None:
 def add_precision(parser: argparse.ArgumentParser) -> None:
     choices = ("auto", "fp32", "fp16", "bf16", "int8")
     parser.add_argument("--precision", choices=choices, default="auto", help="default: int8 on a CPU, fp16 on a GPU")
+
+
+def add_weights(parser: argparse.ArgumentParser) -> None:
+    choices = ("fp32", "fp16", "int8")
+    parser.add_argument("--weights", choices=choices, default="fp32", help="how to store them (default: fp32)")

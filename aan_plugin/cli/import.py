@@ -1,0 +1,20 @@
+"""Turn a Hugging Face model into a model folder: Marian (OPUS-MT), M2M-100, NLLB, BART, mBART, FSMT or T5."""
+
+import argparse
+
+from aan_plugin.cli import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", metavar="SOURCE", help="a folder, or a name on the Hugging Face Hub such as google-t5/t5-small")
+    add("-o", "--output", required=True, metavar="MODEL", help="the model folder to write")
+    add("-s", "--source-lang", metavar="LANG", help="the folder's default source language")
+    add("-t", "--target-lang", metavar="LANG", help="the folder's default target language")
+    options.add_weights(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from aan_plugin.importing.importer import import_model
+
+    import_model(args.source, args.output, (args.source_lang, args.target_lang), args.weights)

@@ -1,0 +1,60 @@
+"""What all families but T5 share: their configs have BART's keys, and their layers have fairseq's names."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from aan_plugin.engine.spec import UNK, ModelSpec, StackSpec
+from aan_plugin.importing.config import Config
+from aan_plugin.importing.plan import OUTPUT_BIAS, OUTPUT_TABLE, SOURCE_TABLE, TARGET_TABLE, Plan, Recipe, first_stored
+
+SIDES = ("encoder", "decoder")
+_SHARED, _HEAD, _BIAS = "shared.weight", "lm_head.weight", "final_logits_bias"
+_LEFT_BY_FAIRSEQ = ("version", "embed_positions._float_tensor", "embed_positions.weights")
+
+
+def vocabulary_size(config: Config, key: str, default: int) -> int:
+    return config.size(key, default, least=UNK + 1)
+
+
+def read_spec(config: Config, vocabularies: tuple[int, int], activation: str, scaled: bool, **layout: Any) -> ModelSpec:
+    """``activation`` and ``scaled`` are the family's defaults. ``layout`` holds fields of `StackSpec`."""
+    dim = config.size("d_model", 1024)
+    encoder, decoder = (
+        StackSpec(
+            vocabulary=vocabulary,
+            layers=config.size(f"{side}_layers", 12),
+            dim=dim,
+            ffn_dim=config.size(f"{side}_ffn_dim", 4096),
+            heads=config.heads(f"{side}_attention_heads", dim),
+            max_positions=config.size("max_position_embeddings", 1024),
+            embed_scale=dim**0.5 if config.flag("scale_embedding", scaled) else 1.0,
+            **layout,
+        )
+        for side, vocabulary in zip(SIDES, vocabularies, strict=True)
+    )
+    activation = config.activation("activation_function", config.get("activation_function", activation))
+    return ModelSpec(encoder, decoder, mixer="attention", gate=False, activation=activation)
+
+
+def plan_by_name(spec: ModelSpec, stored: Collection[str], joint: bool, tied: bool) -> Plan:
+    """``joint``: whether both sides have one embedding. ``tied``: whether the output layer is the target's."""
+    spec = replace(spec, output_bias=_BIAS in stored)
+    shapes = spec.shapes()
+    recipes = {name: Recipe({name: shape}) for name, shape in shapes.items()}
+    recipes |= table_recipes(spec, stored, joint, tied)
+    if spec.output_bias:
+        recipes[OUTPUT_BIAS] = Recipe({_BIAS: (1, *shapes[OUTPUT_BIAS])}, lambda bias: bias[0])
+    return Plan(spec, recipes, {_SHARED, *(f"{side}.{name}" for side in SIDES for name in _LEFT_BY_FAIRSEQ)})
+
+
+def table_recipes(spec: ModelSpec, stored: Collection[str], joint: bool, tied: bool) -> dict[str, Recipe]:
+    """As in transformers, a table that is stored under its own name is used, whatever the config ties it to."""
+    outputs = [_HEAD, OUTPUT_TABLE]
+    targets = [TARGET_TABLE, _SHARED, SOURCE_TABLE] if joint else [TARGET_TABLE]
+    if tied:
+        targets, outputs = targets + outputs, outputs + targets
+    sources = [SOURCE_TABLE, _SHARED, *targets] if joint else [SOURCE_TABLE]
+    shapes = spec.shapes()
+    choices = {SOURCE_TABLE: sources, TARGET_TABLE: targets, OUTPUT_TABLE: outputs}
+    return {table: first_stored(names, stored, shapes[table]) for table, names in choices.items()}

@@ -1,0 +1,19 @@
+"""FSMT (the WMT19 models): fairseq's post-norm Transformer, with a dictionary for each side."""
+
+from collections.abc import Collection
+
+from aan_plugin.engine.spec import PAD
+from aan_plugin.importing.config import Config
+from aan_plugin.importing.families.fairseq_like import plan_by_name, read_spec, vocabulary_size
+from aan_plugin.importing.plan import Plan
+
+
+def plan(config: Config, stored: Collection[str]) -> Plan:
+    if config.get("pad_token_id", PAD) != PAD:
+        config.refuse("pad_token_id", f"not {PAD}, which shifts the positions")
+    sizes = vocabulary_size(config, "src_vocab_size", 42024), vocabulary_size(config, "tgt_vocab_size", 42024)
+    # The tables start as fairseq's, but fine-tuning in transformers changes them.
+    positions = "learned" if "encoder.embed_positions.weight" in stored else "sinusoidal"
+    spec = read_spec(config, sizes, activation="relu", scaled=True, positions=positions)
+    # The released models tie their output layer, whatever their configs say.
+    return plan_by_name(spec, stored, joint=config.flag("tie_word_embeddings", False), tied=True)

@@ -1,0 +1,111 @@
+"""Turns a Hugging Face model into a model folder."""
+
+import logging
+import re
+from pathlib import Path
+
+from aan_plugin.engine.spec import PAD, Unsupported
+from aan_plugin.errors import InputError, OptionError, with_flags
+from aan_plugin.files import atomic_folder
+from aan_plugin.importing.config import Config
+from aan_plugin.importing.families import FAMILIES
+from aan_plugin.importing.generation import merge_settings, read_defaults
+from aan_plugin.importing.pieces import TOKENISER_FILES, ImportedText, read_text
+from aan_plugin.importing.plan import Plan
+from aan_plugin.importing.shards import Shards
+from aan_plugin.importing.source import CONFIG, GENERATION, Source
+from aan_plugin.importing.weights import ConvertedWeights
+from aan_plugin.storage import folder
+from aan_plugin.storage.tensors import write_weights
+from aan_plugin.text.directions import Directions
+
+logger = logging.getLogger(__name__)
+
+Langs = tuple[str | None, str | None]
+
+_OTHER_HEADS = re.compile("Classification|QuestionAnswering|CausalLM|EncoderModel")
+
+
+def import_model(name: str, output: str, langs: Langs = (None, None), storage: str = "fp32") -> None:
+    """The arguments are those of `aan import`."""
+    with atomic_folder(output, folder.FILES if Path(output, folder.DICTIONARIES[0]).exists() else ()) as draft:
+        source = Source(name)
+        config, generation = Config(source.read_json(CONFIG)), source.read_json(GENERATION)
+        text, pair, plan, shards = _inspect(source, config, langs)
+
+        settings = merge_settings(config.values, generation, pair)
+        defaults, ignored = read_defaults(settings, len(text.framing.target), text.target.rows[PAD])
+        if ignored:
+            logger.warning("these generation settings of the model are not followed: %s", ", ".join(ignored))
+        weights = ConvertedWeights(plan, shards, text.source.rows, text.target.rows)
+        write_weights(draft / folder.WEIGHTS, weights, storage)
+        text.write(draft)
+        split = "none" if config.get("model_type") == "bart" else "sentences"  # BART reads whole passages
+        origin = source.provenance()
+        folder.seal(
+            draft,
+            pair,
+            weights.spec,
+            weights.tied,
+            split,
+            text.text,
+            framing=text.framing,
+            defaults=defaults,
+            origin=origin,
+        )
+    logger.info("wrote %s (%s weights); its licence is %s", output, storage, origin.licence or "not stated")
+
+
+def _inspect(source: Source, config: Config, langs: Langs) -> tuple[ImportedText, tuple[str, str], Plan, Shards]:
+    """Refuses with all the reasons. Weights are downloaded only for a model that has passed every other check."""
+    _check_kind(config)
+    family = FAMILIES.get(str(config.get("model_type")))
+    if family is None:
+        config.refuse("model_type", f"not one of {', '.join(FAMILIES)}")
+        raise _refusal(source, config.problems)
+
+    spec, problems = family(config, ()).spec, config.problems
+    source.fetch(*TOKENISER_FILES)
+    try:
+        text = read_text(source.folder, (spec.encoder.vocabulary, spec.decoder.vocabulary))
+        pair = _default_direction(text, langs)
+    except InputError as error:
+        problems.append(str(error))
+    if problems and source.is_remote:
+        raise _refusal(source, problems)
+
+    try:
+        shards = Shards(source)
+        plan = family(config, shards.shapes)
+        problems += plan.mismatches(shards.shapes)
+    except InputError as error:
+        problems.append(str(error))
+    if problems:
+        raise _refusal(source, problems)
+    return text, pair, plan, shards
+
+
+def _check_kind(config: Config) -> None:
+    if config.get("auto_map"):
+        config.problems.append(f"{CONFIG}: it needs code of its own (auto_map), and none is ever run")
+    if config.get("quantization_config"):
+        config.problems.append(f"{CONFIG}: it is quantised; import the model that it was made from")
+    if _OTHER_HEADS.search(str(config.get("architectures"))):
+        config.refuse("architectures", "not an encoder and a decoder that write text")
+
+
+def _refusal(source: Source, problems: list[str]) -> Unsupported:
+    reasons = "".join(f"\n  - {problem}" for problem in dict.fromkeys(problems))
+    return Unsupported(f"cannot import {source.name}:{reasons}")
+
+
+def _default_direction(text: ImportedText, asked: Langs) -> tuple[str, str]:
+    """In the model's own codes, with "" for a side left open. Where its files name no language, any code will do."""
+    source, target = (lang or "" for lang in text.langs)
+    directions = Directions(text.framing, (source, target or asked[1] or ""))
+    try:
+        source = directions.own_source(asked[0]) if asked[0] else source
+        target = directions.own_target(asked[1]) if asked[1] else target
+        return directions.choose(source, target) if source and target else (source, target)
+    except OptionError as error:
+        raise InputError(with_flags(str(error), {"source": "-s", "target": "-t"})) from None
