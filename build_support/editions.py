@@ -6,6 +6,7 @@ VARIABLE = "AAN_TRANSLATE_ONLY"
 
 TRANSLATING = [
     "charset-normalizer>=3.3",
+    "langcodes>=3.5.1",
     "numpy>=1.26",
     "sacremoses>=0.1",
     "safetensors>=0.8",
