@@ -29,6 +29,11 @@ class Preprocessor:
         if conventions.tokenizer != "none":
             moses.load_tokenizer(lang)  # not on first use: a process forked during an import cannot finish it
 
+    def in_language(self, lang: str) -> "Preprocessor":
+        if lang == self.lang or self.conventions.tokenizer == "none":
+            return self
+        return Preprocessor(lang, self.conventions, self._vocabulary, self._hyphens)
+
     @cached_property
     def _plain_marks(self) -> dict[int, str]:
         return {} if self._vocabulary is None else _missing_marks(self._vocabulary, self.conventions)

@@ -1,5 +1,6 @@
 """Text to subword pieces and back: sentencepiece, or Moses tokenisation with subword-nmt's BPE."""
 
+import copy
 import hashlib
 import io
 import re
@@ -200,6 +201,14 @@ def load_codec(
         return ImportedMoses(MosesBPE(path, lang).segment, lang, is_lower_cased, vocabulary)
     kind = MosesBPE if is_bpe_file(path) else SentencePiece
     return kind(path, lang, vocabulary, conventions)
+
+
+def in_language(codec: Codec, lang: str) -> Codec:
+    """A multilingual model's codec for one of its languages. Only Moses' rules differ among them."""
+    if isinstance(codec, SentencePiece | MosesBPE):
+        codec = copy.copy(codec)
+        codec._text = codec._text.in_language(lang)
+    return codec
 
 
 def is_bpe_file(path: StrPath) -> bool:
