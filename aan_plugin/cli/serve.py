@@ -1,5 +1,6 @@
 """Serve model folders over HTTP, with LibreTranslate's API. The sentences of concurrent requests share a batch.
 
+A multilingual model serves all its directions, unless -s or -t limits them.
 The server describes its API at /docs. SIGTERM stops it once the accepted requests are answered.
 """
 
@@ -11,7 +12,8 @@ from ipaddress import ip_address
 from aan_plugin.cli import options, translation_flags
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
-from aan_plugin.serving.directions import Direction, Directions
+from aan_plugin.serving.directions import Directions
+from aan_plugin.serving.served import Served
 from aan_plugin.storage.folder import ModelFolder
 from aan_plugin.translating.model import Model
 
@@ -22,7 +24,7 @@ KEY_VARIABLE = "AAN_API_KEY"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     count = options.positive
-    parser.add_argument("models", nargs="+", metavar="MODEL", help="a folder made by aan export for each direction")
+    parser.add_argument("models", nargs="+", metavar="MODEL", help="folders made by aan export or aan import")
     add = parser.add_argument_group("server").add_argument
     add("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in (default: 127.0.0.1)")
     add("--port", type=_port, default=5000, help="0 takes any free one (default: 5000)")
@@ -44,13 +46,14 @@ def run(args: argparse.Namespace) -> None:
 
     api_key = _api_key(args)
 
-    def load(path: StrPath) -> Direction:
+    def load(path: StrPath) -> Served:
         settings = translation_flags.settings(args, ModelFolder.open(path))
         model = Model(path, args.device, args.precision, args.threads, with_shortlist=settings.shortlist is not None)
-        return Direction(model, settings, args.batch_size)
+        return Served(model, settings, args.batch_size)
 
     with listen(args.host, args.port) as listener:
-        app = make_app(Directions(args.models, load), args.max_body, args.max_queue, api_key)
+        directions = Directions(args.models, load, args.source, args.target)
+        app = make_app(directions, args.max_body, args.max_queue, api_key)
         if api_key is None and not ip_address(listener.getsockname()[0]).is_loopback:
             logger.warning("anyone who can reach this machine may translate; $%s sets a key", KEY_VARIABLE)
         serve(app, listener)

@@ -10,7 +10,7 @@ from aan_plugin.translating.settings import SHORTLIST_SIZE, SPLITS, Settings
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("text").add_argument
-    text = "a multilingual model's {} language, such as {} (default: the model folder's)"
+    text = "a multilingual model's {} language, such as {}"
     add("-s", "--source", "--source-lang", metavar="LANG", help=text.format("source", "en"))
     add("-t", "--target", "--target-lang", metavar="LANG", help=text.format("target", "de"))
     add("--split", choices=SPLITS, help="none keeps each line whole (default: sentences, or the model folder's choice)")

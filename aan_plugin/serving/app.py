@@ -13,9 +13,10 @@ from pydantic import BaseModel
 import aan_plugin
 from aan_plugin.serving import schemas
 from aan_plugin.serving.bodies import BODY_SECONDS, MEDIA_TYPES, read_fields
-from aan_plugin.serving.directions import AUTO, Directions
+from aan_plugin.serving.directions import Directions
 from aan_plugin.serving.languages import language_name
 from aan_plugin.serving.metrics import Counting, Metrics
+from aan_plugin.serving.offers import AUTO
 from aan_plugin.serving.queueing import RequestQueue
 from aan_plugin.serving.refusals import add_refusals
 
@@ -26,8 +27,9 @@ def make_app(directions: Directions, max_body: int, max_queue: int, api_key: str
     metrics = Metrics(directions, queue)
     languages = {
         code: schemas.Language(code=code, name=language_name(code), targets=targets)
-        for code, targets in directions.targets_by_language().items()
+        for code, targets in directions.targets.items()
     }
+    all_languages = JSONResponse([language.model_dump() for language in languages.values()]).body  # it may be large
     refusals = {
         400: "Bad input",
         403: "A missing or wrong API key",
@@ -53,9 +55,9 @@ def make_app(directions: Directions, max_body: int, max_queue: int, api_key: str
     async def translate(request: Request) -> Response:
         """Translate a text or a list of texts. Line breaks, and the white space around each line, are kept."""
         asked = await read(request, schemas.TranslateRequest)
-        direction = directions.find(asked.source, asked.target)
+        served, direction = directions.find(asked.source, asked.target)
         texts = asked.q if isinstance(asked.q, list) else [asked.q]
-        work = partial(direction.translate, texts, asked.format == "html", asked.alternatives)
+        work = partial(served.translate, texts, direction.own, asked.format == "html", asked.alternatives)
         found = await queue.run(request, work)
         metrics.characters.labels(direction.source, direction.target).inc(sum(map(len, texts)))
         answer: dict[str, list[Any]] = {"translatedText": [versions[0] for versions in found]}
@@ -72,14 +74,14 @@ def make_app(directions: Directions, max_body: int, max_queue: int, api_key: str
         return [schemas.DetectedLanguage(language=directions.only_source(), confidence=0)]
 
     @app.post("/languages", include_in_schema=False)
-    @app.get("/languages")
-    async def list_languages() -> list[schemas.Language]:
+    @app.get("/languages", response_model=list[schemas.Language])
+    async def list_languages() -> Response:
         """Each language, with those that it can be translated to."""
-        return list(languages.values())
+        return Response(all_languages, media_type=JSONResponse.media_type)
 
     @app.get("/frontend/settings")
     async def frontend_settings() -> schemas.FrontendSettings:
-        first, has_key = directions.all[0], api_key is not None
+        first, has_key = directions.offers[0].usual, api_key is not None
         return schemas.FrontendSettings(
             apiKeys=has_key,
             keyRequired=has_key,

@@ -8,6 +8,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from aan_plugin.engine.scheduler import Load
 from aan_plugin.serving.directions import Directions
 from aan_plugin.serving.queueing import RequestQueue
 
@@ -36,10 +37,12 @@ class _EngineLoad(Collector):
         labels = ["source", "target"]
         waiting = GaugeMetricFamily("aan_sentences_waiting", "Sentences that wait for a slot", labels=labels)
         in_flight = GaugeMetricFamily("aan_sentences_in_flight", "Sentences in the batch", labels=labels)
-        for direction in self._directions.all:
-            load = direction.engine.load()
-            waiting.add_metric([direction.source, direction.target], load.waiting)
-            in_flight.add_metric([direction.source, direction.target], load.in_flight)
+        loads: dict[tuple[str, str], list[Load]] = {}  # multilingual models may have the same labels
+        for offer, served in zip(self._directions.offers, self._directions.all, strict=True):
+            loads.setdefault(offer.labels, []).append(served.engine.load())
+        for values, group in loads.items():
+            waiting.add_metric(values, sum(load.waiting for load in group))
+            in_flight.add_metric(values, sum(load.in_flight for load in group))
         yield from (waiting, in_flight)
 
 

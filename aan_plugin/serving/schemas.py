@@ -28,7 +28,9 @@ class TextRequest(BaseModel):
 
 
 class TranslateRequest(TextRequest):
-    source: Code = Field(description="A language code, or `auto` if one model alone gives the target", examples=["en"])
+    source: Code = Field(
+        description="A language code, or `auto` if one direction alone gives the target", examples=["en"]
+    )
     target: Code = Field(description="A language code", examples=["de"])
     format: Literal["text", "html"] = Field("text", description="`html` leaves markup, code and scripts as they are")
     alternatives: int = Field(0, ge=0, description="At most this many other translations; fewer than the beam")

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from aan_plugin.errors import OptionError
 from aan_plugin.text.framing import Framing
-from aan_plugin.text.languages import matching, standard_code
+from aan_plugin.text.languages import base_language, matching, standard_code
 
 ANY = ""  # the source language of a model that reads any, unless the user names one
 
@@ -53,8 +53,8 @@ class Directions:
         if target is None:
             target = _implied("target", self._default[1], targets, other_side=source)
         if target not in targets:
-            nearest = _nearest(target, targets)
-            raise OptionError(f"the model does not translate {source} to {target}; from {source}, `target` {nearest}")
+            instead = nearest(target, targets)
+            raise OptionError(f"the model does not translate {source} to {target}; from {source}, `target` {instead}")
         return source, target
 
 
@@ -79,7 +79,7 @@ def _own_code(side: str, asked: str, known: Collection[str]) -> str:
     if len(found) > 1:
         raise OptionError(f"`{side}` {asked!r} is ambiguous; name one of {', '.join(found)}")
     if not found:
-        raise OptionError(f"`{side}` {asked!r} is not a {side} language of the model; it {_nearest(asked, known)}")
+        raise OptionError(f"`{side}` {asked!r} is not a {side} language of the model; it {nearest(asked, known)}")
     return found[0]
 
 
@@ -90,23 +90,24 @@ def _implied(side: str, default: str, possible: Collection[str], other_side: str
         return choices[0]
     if default in choices:
         return default
-    raise OptionError(f"`{side}` is needed, since the model has several {side} languages: {_listed(choices)}")
+    raise OptionError(f"`{side}` is needed, since the model has several {side} languages: {listed(choices)}")
 
 
-def _nearest(asked: str, known: Collection[str]) -> str:
+def nearest(asked: str, known: Collection[str]) -> str:
     """The end of a sentence that tells what a side's language could be."""
     if len(known) <= _MOST_LISTED:
-        return f"may be {_listed(known)}"
+        return f"may be {listed(known)}"
 
-    def likeness(code: str) -> float:
-        spellings = (code, code.partition("_")[0], standard_code(code).partition("-")[0])
-        return max(difflib.SequenceMatcher(None, asked.lower(), other.lower()).ratio() for other in spellings)
+    def likeness(code: str) -> tuple[bool, float]:
+        spellings = (code, code.partition("_")[0], base_language(code))
+        ratios = (difflib.SequenceMatcher(None, asked.lower(), other.lower()).ratio() for other in spellings)
+        return base_language(code) == base_language(asked), max(ratios)
 
-    nearest = sorted(sorted(known), key=likeness, reverse=True)[: _MOST_LISTED // 2]
-    return f"may be one of {len(known)}, of which the nearest are {', '.join(nearest)}"
+    best = sorted(sorted(known), key=likeness, reverse=True)[: _MOST_LISTED // 2]
+    return f"may be one of {len(known)}, of which the nearest are {', '.join(best)}"
 
 
-def _listed(codes: Collection[str]) -> str:
+def listed(codes: Collection[str]) -> str:
     more = f" and {len(codes) - _MOST_LISTED} more" if len(codes) > _MOST_LISTED else ""
     return ", ".join(sorted(codes)[:_MOST_LISTED]) + more
 

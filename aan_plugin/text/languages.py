@@ -2,28 +2,33 @@
 
 import re
 from collections.abc import Collection
+from functools import cache
 
-# Of the languages that some tokeniser or splitter has rules for. The Chinese ones are all written alike.
-_OTHER_CODES = {
-    "zh": "zho chi cn cmn yue wuu lzh hak nan gan zhs zht", "ja": "jpn jp", "ko": "kor",
-    "ar": "ara arb", "bs": "bos", "ca": "cat", "cs": "ces cze", "da": "dan", "de": "deu ger", "el": "ell gre",
-    "en": "eng", "es": "spa", "et": "est", "fi": "fin", "fr": "fra fre", "ga": "gle", "hi": "hin", "hr": "hrv",
-    "hu": "hun", "is": "isl", "it": "ita", "lt": "lit", "lv": "lav lvs", "nb": "nob", "nl": "nld dut", "nn": "nno",
-    "no": "nor", "pl": "pol", "pt": "por", "ro": "ron rum", "ru": "rus", "sk": "slk", "sl": "slv", "sr": "srp",
-    "sv": "swe", "ta": "tam", "tr": "tur", "uk": "ukr",
-}  # fmt: skip
-_TWO_LETTERS = {other: lang for lang, others in _OTHER_CODES.items() for other in others.split()}
+# Where we differ from CLDR. The Chinese ones are all written alike, and `src` is more often "source" than Sardinian.
+_OTHER_CODES = {"zh": "cn yue wuu lzh hak nan gan zhs zht", "ja": "jp", "tl": "tgl", "tw": "twi", "src": "src"}
+_EXCEPTIONS = {other: lang for lang, others in _OTHER_CODES.items() for other in others.split()}
 # `base_language` reads these as `zh`, since they are split alike. To a user they are not the same.
 _KINDS_OF_CHINESE = {"zhs": "zh-Hans", "zht": "zh-Hant"} | {
     code: code for code in ("yue", "wuu", "lzh", "hak", "nan", "gan")
 }
+_WITH_SCRIPT = {"zh-CN": "zh-Hans-CN", "zh-SG": "zh-Hans-SG", "zh-TW": "zh-Hant-TW", "zh-HK": "zh-Hant-HK"}
 _NO_REGION = "XX"
 
 
 def base_language(code: str) -> str:
-    """`zh` for ZH, cmn, zh_CN or zho_Hans. Any other code only loses its capitals, region and script."""
+    """`zh` for ZH, cmn, zh_CN or zho_Hans. A language without two letters keeps its code, in lower case."""
     base = re.split("[-_]", code)[0].lower()
-    return _TWO_LETTERS.get(base, base)
+    if base in _EXCEPTIONS:
+        return _EXCEPTIONS[base]
+    return _two_letters(base) if re.fullmatch("[a-z]{3}", base) else base
+
+
+@cache
+def _two_letters(code: str) -> str:
+    import langcodes  # slow to import, and most models have two-letter codes
+
+    standard = langcodes.standardize_tag(code, macro=True)
+    return standard if len(standard) == 2 else code
 
 
 def standard_code(code: str) -> str:
@@ -39,11 +44,17 @@ def matching(asked: str, offered: Collection[str]) -> set[str]:
     code = standard_code(asked)
     if code in offered:
         return {code}
-    language, *variants = code.split("-")
+    language = code.partition("-")[0]
     alike = (other for other in offered if other.partition("-")[0] == language)
-    return {other for other in alike if _agree(variants, other.split("-")[1:])}
+    return {other for other in alike if _agree(code, other)}
 
 
-def _agree(variants: list[str], others: list[str]) -> bool:
-    """Whether they name no two scripts, and no two regions. A script has four letters."""
-    return all(one == other or (len(one) == 4) != (len(other) == 4) for one in variants for other in others)
+def _agree(code: str, other: str) -> bool:
+    """Whether they name no two scripts, and no two regions."""
+    ours, theirs = _variants(code), _variants(other)
+    return all(ours[kind] == theirs[kind] for kind in ours.keys() & theirs.keys())
+
+
+def _variants(code: str) -> dict[str, str]:
+    variants = _WITH_SCRIPT.get(code, code).split("-")[1:]
+    return {"script" if len(variant) >= 4 else "region": variant for variant in variants}

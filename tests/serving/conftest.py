@@ -5,16 +5,19 @@ import httpx
 import pytest
 
 from aan_plugin.serving.app import make_app
-from aan_plugin.serving.directions import Direction, Directions
+from aan_plugin.serving.directions import Directions
+from aan_plugin.serving.served import Served
 from aan_plugin.serving.server import listen, make_server
 from aan_plugin.translating.model import Model
 from aan_plugin.translating.settings import Settings
 
 
 @contextlib.contextmanager
-def running(paths, settings=None, max_body=2**20, max_queue=64, api_key=None):
+def running(paths, settings=None, max_body=2**20, max_queue=64, api_key=None, **languages):
     """A client of a real server on a free loopback port, which runs in a thread of this process."""
-    directions = Directions(paths, lambda path: Direction(Model(path, "cpu", "auto", 1), settings or Settings()))
+    directions = Directions(
+        paths, lambda path: Served(Model(path, "cpu", "auto", 1), settings or Settings()), **languages
+    )
     server = make_server(make_app(directions, max_body, max_queue, api_key))
     with listen("127.0.0.1", 0) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

@@ -74,7 +74,7 @@ def test_concurrent_clients_get_the_translations_of_a_file(client, model):
 
 
 def test_no_line_shifts_between_the_windows_of_a_long_request(client, monkeypatch):
-    monkeypatch.setattr("aan_plugin.serving.directions._WINDOW", 2)
+    monkeypatch.setattr("aan_plugin.serving.served._WINDOW", 2)
     found = translate(client, [SHEEP, f"{CAT}\n{CAT}\n\n{SHEEP}", " ", CAT]).json()["translatedText"]
     assert found == [SCHAF, f"{KATZE}\n{KATZE}\n\n{SCHAF}", " ", KATZE]
 

@@ -60,7 +60,7 @@ def test_a_full_queue_answers_429_while_its_requests_are_still_held(start, monke
 
 
 def test_a_short_request_passes_a_long_one_whose_client_then_leaves_and_frees_its_slots(start, monkeypatch):
-    monkeypatch.setattr("aan_plugin.serving.directions._WINDOW", 10**6)  # so that only the engine can stop it
+    monkeypatch.setattr("aan_plugin.serving.served._WINDOW", 10**6)  # so that only the engine can stop it
     client = start()
     engine = client.directions.all[0].engine
     with send(client, [SHEEP] * 20_000):
