@@ -9,7 +9,7 @@ _EVERYTHING = "the translating-only install leaves it out. Run `pip install .` i
 _SERVE = 'it comes with the extra "serve". Repeat the install command with ".[serve]" in place of "."'
 _CURES = {
     **dict.fromkeys(("torch", "fairseq", "fairseq_cli", "omegaconf", "sacrebleu", "matplotlib"), _EVERYTHING),
-    "tokenizers": _EVERYTHING,
+    "tokenizers": "the translating-only install leaves it out. Run `pip install tokenizers`",
     **dict.fromkeys(("fastapi", "starlette", "pydantic", "anyio", "uvicorn"), _SERVE),
     **dict.fromkeys(("prometheus_client", "python_multipart"), _SERVE),
 }

@@ -34,7 +34,7 @@ PACKAGE = ROOT / "aan_plugin"
 # Of the engine's modules, only the sets of kernels that are written in torch may import it.
 TRANSLATING_PATH = ["cli/main.py", "cli/translate.py", "cli/serve.py", "serving", "translating", "text", "engine"]
 IN_TORCH = ("engine/kernels/cuda", "engine/kernels/reference", "engine/kernels/torch_common")
-FULL_INSTALL_ONLY = {"torch", "triton", "fairseq", "omegaconf", "sacrebleu", "matplotlib"}
+FULL_INSTALL_ONLY = {"torch", "triton", "fairseq", "omegaconf", "sacrebleu", "matplotlib", "tokenizers"}
 
 
 def files_of(name):

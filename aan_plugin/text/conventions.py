@@ -28,10 +28,14 @@ _LONGEST_MEAN_WORD = 2.5  # characters; Chinese and Japanese words average under
 
 @dataclass(frozen=True)
 class Conventions:
-    """``case`` is one of CASES, where "true" is truecased. ``tokenizer`` is one of TOKENIZERS."""
+    """``case`` is one of CASES, where "true" is truecased. ``tokenizer`` is one of TOKENIZERS.
+
+    ``tidy_spaces`` is for imported models: whether output loses the spaces before stops, commas and English clitics.
+    """
 
     case: str = "kept"
     tokenizer: str = "none"
+    tidy_spaces: bool = False
 
     def __post_init__(self) -> None:
         if self.case not in CASES or self.tokenizer not in TOKENIZERS:

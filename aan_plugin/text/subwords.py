@@ -191,14 +191,13 @@ def load_codec(
     A piece that `vocabulary` lacks is split into pieces that it has, unless the model is an imported one.
     `conventions` default to those of `aan prepare`.
     """
-    name = Path(path).name
+    name, imported = Path(path).name, conventions or Conventions()
     if name in (IMPORTED_SPM_FILE, IMPORTED_TARGET_SPM_FILE):
-        return ImportedSentencePiece(load_processor(path), vocabulary)
+        return ImportedSentencePiece(load_processor(path), vocabulary, imported)
     if name == IMPORTED_JSON_FILE:
-        return ImportedTokenizer(_read(path), path, vocabulary)
+        return ImportedTokenizer(_read(path), path, vocabulary, imported)
     if name == IMPORTED_BPE_FILE:
-        is_lower_cased = conventions is not None and conventions.case == "lower"
-        return ImportedMoses(MosesBPE(path, lang).segment, lang, is_lower_cased, vocabulary)
+        return ImportedMoses(MosesBPE(path, lang).segment, lang, vocabulary, imported)
     kind = MosesBPE if is_bpe_file(path) else SentencePiece
     return kind(path, lang, vocabulary, conventions)
 

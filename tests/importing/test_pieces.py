@@ -1,15 +1,21 @@
 """Each family's text, against transformers' own tokeniser."""
 
+import json
 import random
+import re
 import shutil
+import sys
 
 import pytest
+import sentencepiece
 
-from aan_plugin.importing.pieces import MISSING, read_text
+from aan_plugin.errors import InputError
+from aan_plugin.importing.pieces import MISSING, TOKENISER_FILES, read_text
 from aan_plugin.storage.folder import DICTIONARIES
 from aan_plugin.text.cleaning import clean
 from aan_plugin.text.subwords import IMPORTED_JSON_FILE, load_codec
-from aan_plugin.text.vocabulary import Vocabulary
+from aan_plugin.text.unknown import Alphabet
+from aan_plugin.text.vocabulary import BOS, Vocabulary
 from tests.importing import tokenisers
 from tests.importing.tokenisers import write_json
 
@@ -44,6 +50,7 @@ class Imported:
     """The text of a Hugging Face folder, written out and read back as a model folder's is."""
 
     def __init__(self, folder, sizes, langs=("en", "de")):
+        self.folder = folder
         self.text = text = read_text(folder, sizes)
         out = folder / "imported"
         out.mkdir(exist_ok=True)
@@ -151,3 +158,212 @@ def test_text_that_spells_a_special_piece_is_only_text(case):
 def test_sentencepiece_is_preferred(case):
     kind, layout, ours, _ = case
     assert (IMPORTED_JSON_FILE in ours.text.files) == (kind == "bart" or (layout == "saved" and kind in WITH_JSON))
+
+
+def test_the_files_that_are_fetched_are_enough(case, tmp_path):
+    _, _, ours, theirs = case
+    for name in {*TOKENISER_FILES, "config.json"} & {file.name for file in ours.folder.iterdir()}:
+        shutil.copy(ours.folder / name, tmp_path)
+    again = read_text(tmp_path, tokenisers.vocabulary_sizes(theirs))
+    assert (again.files, again.framing, again.target.rows) == (
+        ours.text.files,
+        ours.text.framing,
+        ours.text.target.rows,
+    )
+
+
+def test_what_the_model_cannot_read_is_found(case):
+    kind, _, ours, _ = case
+    alphabet = Alphabet(ours.codecs[0], ours.vocabularies[0])
+    assert alphabet.knows("a cat")
+    assert alphabet.knows("a 犬") == (kind == "bart")  # which reads bytes
+
+
+def imported(kind, folder, layout="published", config=None, spare=0, **settings):
+    folder, theirs = lay_out(kind, layout, folder, **settings)
+    if config is not None:
+        write_json(folder / "config.json", config(theirs) if callable(config) else config)
+    sizes = tuple(size + spare for size in tokenisers.vocabulary_sizes(theirs))
+    langs = DIRECTIONS.get(kind, ("en", "de"))[:2]
+    return Imported(folder, sizes, langs), theirs
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("fsmt", {"do_lower_case": True}),
+        ("bart", {"add_prefix_space": True}),
+        ("nllb", {"legacy_behaviour": True}),
+        ("m2m100", {"language_codes": "wmt21"}),
+    ],
+)
+def test_a_setting_changes_the_source_as_in_transformers(kind, settings, tmp_path):
+    (usual, _), (ours, theirs) = imported(kind, tmp_path / "usual"), imported(kind, tmp_path, **settings)
+    assert usual.source_rows("The Dog.") != ours.source_rows("The Dog.") == theirs("The Dog.").input_ids
+
+
+@pytest.mark.parametrize("kind", ["t5", "marian", "m2m100", "mbart50", "nllb", "bart"])
+def test_spaces_are_tidied_where_transformers_tidies_them(kind, tmp_path):
+    ours, theirs = imported(kind, tmp_path, clean_up_tokenization_spaces=True)
+    rows = theirs("the dog , it 's a cat ! the house ?", add_special_tokens=False).input_ids
+    assert ours.decode_rows(rows) == theirs.decode(rows, skip_special_tokens=True)
+    assert (" ," in ours.decode_rows(rows)) == (kind in ("nllb", "bart"))
+
+
+@pytest.mark.parametrize(("kind", "layout"), [("marian", "both"), ("t5", "both"), ("bart", "both"), ("t5", "old")])
+def test_words_added_in_fine_tuning_are_single_pieces(kind, layout, tmp_path):
+    theirs = tokenisers.build(kind, tmp_path)
+    theirs.add_tokens(["zork", "zorkmid", "c++"])
+    if layout == "old":
+        write_json(tmp_path / "added_tokens.json", theirs.get_added_vocab())
+    else:
+        theirs.save_pretrained(tmp_path)
+    ours = Imported(tmp_path, (len(theirs),) * 2)
+    rows = ours.source_rows("the zorkmid sees azorks in c++")
+    assert rows == theirs("the zorkmid sees azorks in c++").input_ids and len(theirs) - 2 in rows
+    assert ours.decode_rows(rows) == clean(theirs.decode(rows, skip_special_tokens=True))
+
+
+def test_rows_beyond_the_tokeniser_are_kept_and_silent(tmp_path):
+    ours, theirs = imported("t5", tmp_path, spare=5)
+    size = len(theirs) + 5
+    assert sorted(ours.text.target.rows) == list(range(size))  # one of them stands for BOS
+    assert ours.decode_rows([*range(size - 5, size), *theirs("the dog").input_ids]) == "the dog"
+
+
+def test_a_mask_that_the_model_has_no_row_for_is_left_out(tmp_path):
+    ours, theirs = imported("bart", tmp_path, spare=-1)
+    assert ours.text.source.rows == list(range(theirs.mask_token_id))
+
+
+def test_marian_has_no_row_for_bos(tmp_path):
+    ours, theirs = imported("marian", tmp_path)
+    assert ours.text.target.rows[:4] == [MISSING, theirs.pad_token_id, 0, 1]
+
+
+def test_madlad_starts_from_unk_pads_with_bos_and_reads_bytes(tmp_path):
+    model, pieces = tokenisers.trained_spm("en de", 400, byte_fallback=True, user_defined_symbols="<2de>,<2en>,\n")
+    (tmp_path / "spiece.model").write_bytes(model)
+    write_json(tmp_path / "tokenizer_config.json", {"pad_token": "<s>", "extra_ids": 0})
+    write_json(tmp_path / "config.json", {"model_type": "t5", "decoder_start_token_id": 0, "eos_token_id": 2})
+    ours = Imported(tmp_path, (len(pieces),) * 2, ("", "de"))
+    expected = sentencepiece.SentencePieceProcessor(model_proto=model).encode("<2de> the 犬", add_eos=True)
+    assert ours.source_rows("the 犬") == expected and ours.decode_rows(expected) == "the 犬"
+    assert ours.text.target.rows[:4] == [MISSING, 1, 2, 0] and ours.opening_rows() == [0]
+    assert Alphabet(ours.codecs[0], ours.vocabularies[0]).knows("犬")
+
+
+def test_nllb_with_no_rows_in_its_settings_has_its_codes_before_the_mask(tmp_path):
+    expected, theirs = imported("nllb", tmp_path)
+    write_json(expected.folder / "tokenizer_config.json", {"tokenizer_class": "NllbTokenizerFast"})
+    write_json(expected.folder / "special_tokens_map.json", {"additional_special_tokens": tokenisers.NLLB_CODES})
+    ours = read_text(expected.folder, tokenisers.vocabulary_sizes(theirs))
+    assert ours.source.vocabulary.symbols == expected.vocabularies[0].symbols
+
+
+@pytest.mark.parametrize("name", ["MarianTokenizer", "M2M100Tokenizer", "FSMTTokenizer", "PreTrainedTokenizerFast"])
+def test_any_family_may_have_only_tokenizer_json(name, tmp_path):
+    theirs = tokenisers.build("bart", tmp_path / "bart")
+    theirs.add_tokens(["__en__", "__de__"], special_tokens=True)
+    theirs.backend_tokenizer.enable_truncation(3)
+    theirs.backend_tokenizer.save(str(tmp_path / "tokenizer.json"))
+    write_json(tmp_path / "config.json", {"tokenizer_class": name, "model_type": "bart", "langs": ["en", "de"]})
+    ours, line = Imported(tmp_path, (len(theirs),) * 2), "The dog sees a cat."
+    assert ours.ids(line)[:-1] == theirs(line, add_special_tokens=False).input_ids
+    assert ours.decode_rows(ours.source_rows(line)) == line
+
+
+def _setting(name, piece):
+    return lambda theirs: {name: theirs.convert_tokens_to_ids(piece)}
+
+
+@pytest.mark.parametrize(
+    ("kind", "config", "settings", "langs"),
+    [
+        ("t5", None, {}, ("en", None)),
+        ("t5", {"task_specific_params": {"translation_en_to_fr": {"prefix": "French: "}}}, {}, ("en", "fr")),
+        ("t5", {}, {}, (None, None)),
+        ("marian", {}, {}, ("en", "de")),
+        ("marian", {}, {"source_lang": "roa"}, (None, "de")),
+        ("marian", {}, {"source_lang": "fr+es"}, (None, "de")),
+        ("marian-tags", {}, {}, ("en", None)),
+        ("fsmt", {}, {}, ("en", "de")),
+        ("m2m100", {}, {}, (None, None)),
+        ("m2m100", {}, {"src_lang": "ha", "tgt_lang": "zu"}, ("ha", "zu")),
+        ("mbart25", _setting("decoder_start_token_id", "ro_RO"), {}, (None, "ro_RO")),
+        ("mbart50", _setting("forced_bos_token_id", "en_XX"), {"src_lang": "fi_FI"}, ("fi_FI", "en_XX")),
+    ],
+)
+def test_default_languages(kind, config, settings, langs, tmp_path):
+    text = imported(kind, tmp_path, config=config, **settings)[0].text
+    assert text.langs == langs
+    assert text.framing.any_source == ("source_lang" in settings)
+
+
+@pytest.mark.parametrize(("kind", "count"), [("m2m100", 100), ("mbart25", 25), ("mbart50", 52)])
+def test_every_language_has_transformers_row(kind, count, tmp_path):
+    ours, theirs = imported(kind, tmp_path)
+    rows = dict(zip(ours.vocabularies[0].symbols, ours.text.source.rows, strict=True))
+    found = {lang: rows[tag] for lang, tag in ours.text.framing.source_tags.items()}
+    assert found == theirs.lang_code_to_id and len(found) == count
+
+
+def test_bart_is_forced_to_say_bos_by_its_generation_settings(tmp_path):
+    folder, theirs = lay_out("bart", "published", tmp_path)
+    write_json(folder / "generation_config.json", {"forced_bos_token_id": 0, "eos_token_id": [2]})
+    assert Imported(folder, tokenisers.vocabulary_sizes(theirs)).frame.forced == (BOS,)
+
+
+NEEDED = [
+    ("t5", "published", "spiece.model"),
+    ("t5", "saved", "tokenizer.json"),
+    ("bart", "saved", "tokenizer.json"),
+    *(("bart", "published", name) for name in ("vocab.json", "merges.txt")),
+    *(("marian-separate", "published", name) for name in ("source.spm", "target.spm", "target_vocab.json")),
+    *(("m2m100", "published", name) for name in ("vocab.json", "sentencepiece.bpe.model")),
+    *(("fsmt", "published", name) for name in ("vocab-src.json", "vocab-tgt.json", "merges.txt")),
+]
+
+
+@pytest.mark.parametrize(("kind", "layout", "name"), NEEDED)
+def test_a_damaged_or_missing_file_is_named(kind, layout, name, tmp_path):
+    folder, theirs = lay_out(kind, layout, tmp_path)
+    whole, sizes = (folder / name).read_bytes(), tokenisers.vocabulary_sizes(theirs)
+    for content in (whole[: len(whole) // 2] + b"\xff", b"", b"[]", b'{"model":"x"}', None):
+        if content is None:
+            (folder / name).unlink()
+        else:
+            (folder / name).write_bytes(content)
+        with pytest.raises(InputError, match=re.escape(name)):
+            read_text(folder, sizes)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "changes", "message"),
+    [
+        ("t5", "tokenizer_config.json", {"tokenizer_class": "ByT5Tokenizer"}, "ByT5Tokenizer, is not one of Bart"),
+        ("t5", "tokenizer_config.json", {"extra_ids": "many"}, "extra_ids should be of type int"),
+        ("t5", "tokenizer_config.json", {"added_tokens_decoder": {"x": 1}}, "has no piece for 'x'"),
+        ("t5", "tokenizer_config.json", {"eos_token": "<end>"}, "no piece of its own to end a sentence"),
+        ("t5", "config.json", {"eos_token_id": 7}, "ends a sentence with piece 7"),
+        ("t5", "config.json", {"decoder_start_token_id": 9999}, "decoder_start_token_id is 9999"),
+        ("marian", "vocab.json", {"twin": 5}, "and 'twin' have the same number"),
+        ("marian", "vocab.json", {"late": 9999}, "they do not belong together"),
+        ("m2m100", "tokenizer_config.json", {"language_codes": "all"}, "language_codes is 'all'"),
+        ("nllb", "tokenizer_config.json", {"added_tokens_decoder": {}, "additional_special_tokens": []}, "no language"),
+        ("fsmt", "tokenizer_config.json", {"langs": ["en"]}, "langs should name"),
+        ("fsmt", "tokenizer_config.json", {"added_tokens_decoder": {"9": {"content": "zork"}}}, "such as 'zork'"),
+    ],
+)
+def test_settings_that_cannot_be_followed_are_refused(kind, name, changes, message, tmp_path):
+    folder, theirs = lay_out(kind, "published", tmp_path)
+    write_json(folder / name, json.loads((folder / name).read_bytes()) | changes)
+    with pytest.raises(InputError, match=message):
+        read_text(folder, tokenisers.vocabulary_sizes(theirs))
+
+
+def test_the_translating_only_install_is_told_what_it_lacks(tmp_path, monkeypatch):
+    ours, _ = imported("bart", tmp_path)
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
+    with pytest.raises(InputError, match=r"needs tokenizers, .* `pip install tokenizers`"):
+        load_codec(ours.folder / "imported" / IMPORTED_JSON_FILE, "en")

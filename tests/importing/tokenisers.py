@@ -68,7 +68,7 @@ def _corpus(langs):
 
 
 @functools.cache
-def _spm(langs, size, **options):
+def trained_spm(langs, size, **options):
     """The model's bytes, and its pieces."""
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
@@ -95,19 +95,21 @@ def _shuffled(pieces):
 
 
 def _t5(folder):
-    (folder / "spiece.model").write_bytes(_spm("en de", 150, pad_id=0, eos_id=1, unk_id=2, bos_id=-1)[0])
+    (folder / "spiece.model").write_bytes(trained_spm("en de", 150, pad_id=0, eos_id=1, unk_id=2, bos_id=-1)[0])
     return {"tokenizer_class": "T5Tokenizer", "extra_ids": 4}
 
 
 def _madlad(folder):
-    """The real one has <unk> <s> </s> as its first pieces, which transformers 5 cannot read. See test_pieces.py."""
-    model, _ = _spm("en de", 150, pad_id=0, eos_id=1, unk_id=2, bos_id=-1, user_defined_symbols=",".join(MADLAD_TAGS))
+    """With T5's special pieces, since transformers takes the third piece for <unk>. The real one's is the first."""
+    model, _ = trained_spm(
+        "en de", 150, pad_id=0, eos_id=1, unk_id=2, bos_id=-1, user_defined_symbols=",".join(MADLAD_TAGS)
+    )
     (folder / "spiece.model").write_bytes(model)
     return {"tokenizer_class": "T5Tokenizer", "extra_ids": 0}
 
 
 def _marian(folder, tags=(), separate=False):
-    (source, source_pieces), (target, target_pieces) = _spm("en", 100), _spm("de", 100)
+    (source, source_pieces), (target, target_pieces) = trained_spm("en", 100), trained_spm("de", 100)
     (folder / "source.spm").write_bytes(source)
     (folder / "target.spm").write_bytes(target)
     pieces = source_pieces[3:] if separate else target_pieces[3:] + source_pieces[3:]
@@ -119,14 +121,14 @@ def _marian(folder, tags=(), separate=False):
 
 
 def _m2m100(folder):
-    model, pieces = _spm("en de", 150, model_type="bpe")
+    model, pieces = trained_spm("en de", 150, model_type="bpe")
     (folder / "sentencepiece.bpe.model").write_bytes(model)
     write_json(folder / "vocab.json", _numbered(["<s>", "<pad>", "</s>", "<unk>", *_shuffled(pieces[3:])]))
     return {"tokenizer_class": "M2M100Tokenizer"}
 
 
 def _nllb(folder):
-    model, pieces = _spm("en de", 150, model_type="bpe")
+    model, pieces = trained_spm("en de", 150, model_type="bpe")
     (folder / "sentencepiece.bpe.model").write_bytes(model)
     rows = enumerate([*NLLB_CODES, "<mask>"], len(pieces) + 1)
     added = {row: {"content": piece, "special": True} for row, piece in rows}
@@ -134,7 +136,7 @@ def _nllb(folder):
 
 
 def _mbart(folder, name):
-    (folder / "sentencepiece.bpe.model").write_bytes(_spm("en de", 150)[0])
+    (folder / "sentencepiece.bpe.model").write_bytes(trained_spm("en de", 150)[0])
     return {"tokenizer_class": name}
 
 

@@ -37,3 +37,18 @@ def test_only_whole_fillers_are_silent(tmp_path):
     pieces = ["madeupword0000", "xmadeupword0001", "madeupword00020"]
     vocabulary = load(tmp_path, "".join(f"{piece} 0\n" for piece in pieces))
     assert vocabulary.decode([4, 5, 6, EOS]) == pieces[1:]
+
+
+@pytest.mark.parametrize(
+    "odd", ["", " ", "a b", "a 1", "\n", "a\r", "\x85", "\ufeffa", '"\\n"', "\ud800", "x #aan:quoted"]
+)
+def test_any_piece_survives_saving_even_twice(odd, tmp_path):
+    for pieces in ([odd], [odd, "plain", odd]):
+        Vocabulary((piece, 1) for piece in pieces).save(tmp_path / "dict.txt")
+        assert Vocabulary.load(tmp_path / "dict.txt").symbols[4:] == pieces
+
+
+def test_a_badly_quoted_piece_is_refused(tmp_path):
+    (tmp_path / "dict.txt").write_text('a 1\n"\\x" 1 #aan:quoted\n')
+    with pytest.raises(InputError, match="line 2: expected a piece in JSON's quotes"):
+        Vocabulary.load(tmp_path / "dict.txt")

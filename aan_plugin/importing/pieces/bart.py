@@ -3,7 +3,7 @@
 from typing import Any
 
 from aan_plugin.errors import InputError
-from aan_plugin.importing.pieces.files import TokeniserFiles
+from aan_plugin.importing.pieces.files import ADDED_OPTIONS, TokeniserFiles
 from aan_plugin.importing.pieces.imported import ImportedText, Sides
 from aan_plugin.importing.pieces.tables import JSON, json_table
 from aan_plugin.text.framing import TEXT, Framing
@@ -16,7 +16,7 @@ def read(files: TokeniserFiles) -> ImportedText:
     tokenizer, name = (files.json(JSON), JSON) if files.has(JSON) else (_from_tables(files), "merges.txt")
     if isinstance(splitter := tokenizer.get("pre_tokenizer"), dict) and splitter.get("type") == "ByteLevel":
         splitter["add_prefix_space"] = bool(files.setting("add_prefix_space", bool))  # the settings outrank the file
-    sides = Sides(files, json_table(files, tokenizer, name=name))
+    sides = Sides(files, json_table(files, tokenizer, name=name), may_tidy=False)
     return sides.framed(Framing(("<s>", TEXT, "</s>"), sides.opening("</s>"), free_prefix=True))
 
 
@@ -25,11 +25,10 @@ def _from_tables(files: TokeniserFiles) -> dict[str, Any]:
     rows = {piece: row for row, piece in files.numbered("vocab.json").items()}
     _, merges = read_codes(files.folder / "merges.txt")
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
-    options = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False}
     return {
         "added_tokens": [
-            {"id": row, "content": piece, "special": is_special, **options}
-            for row, (piece, is_special) in sorted(files.added.items())
+            {"id": row, "content": piece, "special": is_special, **{name: name in options for name in ADDED_OPTIONS}}
+            for row, (piece, is_special, options) in sorted(files.added.items())
         ],
         "pre_tokenizer": dict(byte_level),
         "decoder": byte_level,

@@ -17,13 +17,18 @@ TOKENISER_FILES = (
     *("added_tokens.json", "tokenizer.json", "spiece.model", "sentencepiece.bpe.model", "source.spm", "target.spm"),
     *("vocab.json", "target_vocab.json", "vocab-src.json", "vocab-tgt.json", "merges.txt"),
 )
+ADDED_OPTIONS = ("single_word", "lstrip", "rstrip", "normalized")
 
 
 class Added(NamedTuple):
-    """A piece that transformers looks for in the text before it cuts the rest. A special one is not text."""
+    """A piece that transformers looks for in the text before it cuts the rest. A special one is not text.
+
+    ``options`` are those of `ADDED_OPTIONS` that are on.
+    """
 
     piece: str
     is_special: bool
+    options: frozenset[str] = frozenset()
 
 
 class TokeniserFiles:
@@ -110,7 +115,8 @@ class TokeniserFiles:
         for row, entry in (self.setting("added_tokens_decoder", dict) or {}).items():
             if not (row.isdecimal() and isinstance(entry, dict) and isinstance(piece := entry.get("content"), str)):
                 raise self.damaged(_SETTINGS[0], f"added_tokens_decoder has no piece for {row!r}")
-            added[int(row)] = Added(piece, bool(entry.get("special")) or piece in self.specials)
+            is_special = bool(entry.get("special")) or piece in self.specials
+            added[int(row)] = Added(piece, is_special, frozenset(filter(entry.get, ADDED_OPTIONS)))
         return added
 
 

@@ -20,8 +20,10 @@ def read(files: TokeniserFiles) -> ImportedText:
     else:
         codes = _codes(files)
         source, target = (_table(files, f"vocab-{side}.json", codes) for side in ("src", "tgt"))
+        if (source := with_added(files, source)).words:
+            raise InputError(f"{files.folder}: FSMT's added pieces, such as {min(source.words)!r}, cannot be read")
         conventions = Conventions("lower" if files.setting("do_lower_case", bool) else "kept", "moses")
-        sides = Sides(files, with_added(files, source), target, conventions)
+        sides = Sides(files, source, target, conventions)
     return sides.framed(Framing(target=sides.opening("</s>"), free_prefix=True), (langs[0], langs[1]))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,12 +12,10 @@ from aan_plugin.importing.pieces.tables import Table
 from aan_plugin.storage.folder import DICTIONARIES, Text
 from aan_plugin.text.conventions import Conventions
 from aan_plugin.text.framing import Framing
+from aan_plugin.text.imported_codecs import ADDED_WORD, NOT_TEXT, ORDINARY
 from aan_plugin.text.vocabulary import BOS, EOS, SPECIALS, Vocabulary
 
 MISSING = -1
-
-# The counts in the dictionary. That of text is high enough for byte pieces to be taken as known.
-_TEXT, _NOT_TEXT = 1000, 0
 
 
 class Side(NamedTuple):
@@ -66,12 +64,22 @@ class ImportedText:
 
 
 class Sides:
-    """Both sides with our ids, from which a family's reader makes its framing."""
+    """Both sides with our ids, from which a family's reader makes its framing.
+
+    ``may_tidy`` is False for the tokenisers whose clean_up_tokenization_spaces transformers ignores.
+    """
 
     def __init__(
-        self, files: TokeniserFiles, source: Table, target: Table | None = None, conventions: Conventions | None = None
+        self,
+        files: TokeniserFiles,
+        source: Table,
+        target: Table | None = None,
+        conventions: Conventions | None = None,
+        may_tidy: bool = True,
     ) -> None:
-        target, conventions = target or source, conventions or Conventions()
+        target = target or source
+        tidy_spaces = may_tidy and bool(files.setting("clean_up_tokenization_spaces", bool))
+        conventions = replace(conventions or Conventions(), tidy_spaces=tidy_spaces)
         self._files, self._subwords = files, {table.subwords: table.content for table in (source, target)}
         self.source = _side(files, source, files.sizes[0], conventions)
         is_joint = source is target and files.sizes[0] == files.sizes[1]
@@ -116,9 +124,11 @@ def _side(files: TokeniserFiles, table: Table, size: int, conventions: Conventio
     for row in rest:
         piece = pieces.get(row)
         if piece is None or piece in SPECIALS:
-            entries.append((f"<row:{row}>", _NOT_TEXT))
+            entries.append((f"<row:{row}>", NOT_TEXT))
+        elif piece in table.control:
+            entries.append((piece, NOT_TEXT))
         else:
-            entries.append((piece, _NOT_TEXT if piece in table.control else _TEXT))
+            entries.append((piece, ADDED_WORD if piece in table.words else ORDINARY))
     return Side(specials + rest, Vocabulary(entries), Text(table.subwords, conventions))
 
 

@@ -4,7 +4,7 @@ import re
 
 from aan_plugin.errors import InputError
 from aan_plugin.importing.pieces.files import TokeniserFiles
-from aan_plugin.importing.pieces.imported import ImportedText
+from aan_plugin.importing.pieces.imported import ImportedText, Sides
 from aan_plugin.importing.pieces.multilingual import TAG_FIRST, tagged
 from aan_plugin.importing.pieces.tables import JSON, Table, json_table, sentencepiece_table, with_added
 
@@ -21,7 +21,7 @@ _LANGUAGES = {
 
 
 def read(files: TokeniserFiles) -> ImportedText:
-    return tagged(files, _table(files), _TAG, TAG_FIRST)
+    return tagged(files, Sides(files, _table(files)), _TAG, TAG_FIRST)
 
 
 def _table(files: TokeniserFiles) -> Table:

@@ -44,4 +44,4 @@ def _tables(files: TokeniserFiles) -> tuple[Table, Table]:
     target = sentencepiece_table(files, "target.spm", IMPORTED_TARGET_SPM_FILE)
     is_separate = files.setting("separate_vocabs", bool)
     pieces = files.numbered("target_vocab.json") if is_separate else source.pieces
-    return source, target._replace(pieces=pieces, control=source.control)
+    return source, target._replace(pieces=pieces, control=source.control, words=source.words)

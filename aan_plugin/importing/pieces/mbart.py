@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from aan_plugin.importing.pieces.files import TokeniserFiles
-from aan_plugin.importing.pieces.imported import ImportedText
+from aan_plugin.importing.pieces.imported import ImportedText, Sides
 from aan_plugin.importing.pieces.multilingual import TAG_FIRST, TAG_LAST, tagged
 from aan_plugin.importing.pieces.tables import Table, either_table, extended
 from aan_plugin.text.vocabulary import SPECIALS
@@ -23,16 +23,19 @@ _OWN_SPECIALS = 3  # sentencepiece's first pieces: <unk>, <s> and </s>
 
 
 def read_25(files: TokeniserFiles) -> ImportedText:
-    return tagged(files, _table(files, _FIRST_25.split(), _MBART_CODE), _MBART_CODE, TAG_LAST, starts_from_tag=True)
+    sides = Sides(files, _table(files, _FIRST_25.split(), _MBART_CODE))
+    return tagged(files, sides, _MBART_CODE, TAG_LAST, starts_from_tag=True)
 
 
 def read_50(files: TokeniserFiles) -> ImportedText:
-    return tagged(files, _table(files, f"{_FIRST_25} {_LATER}".split(), _MBART_CODE), _MBART_CODE, TAG_FIRST)
+    sides = Sides(files, _table(files, f"{_FIRST_25} {_LATER}".split(), _MBART_CODE))
+    return tagged(files, sides, _MBART_CODE, TAG_FIRST)
 
 
 def read_nllb(files: TokeniserFiles) -> ImportedText:
     source = TAG_LAST if files.setting("legacy_behaviour", bool) else TAG_FIRST
-    return tagged(files, _table(files, files.listed_specials, _NLLB_CODE), _NLLB_CODE, source)
+    sides = Sides(files, _table(files, files.listed_specials, _NLLB_CODE), may_tidy=False)
+    return tagged(files, sides, _NLLB_CODE, source)
 
 
 def _table(files: TokeniserFiles, codes: Sequence[str], code: re.Pattern[str]) -> Table:

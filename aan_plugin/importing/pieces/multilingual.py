@@ -5,7 +5,6 @@ import re
 from aan_plugin.errors import InputError
 from aan_plugin.importing.pieces.files import TokeniserFiles
 from aan_plugin.importing.pieces.imported import ImportedText, Sides
-from aan_plugin.importing.pieces.tables import Table
 from aan_plugin.text.framing import SOURCE, TARGET, TEXT, Framing
 
 TAG_FIRST = (SOURCE, TEXT, "</s>")
@@ -13,10 +12,9 @@ TAG_LAST = (TEXT, "</s>", SOURCE)
 
 
 def tagged(
-    files: TokeniserFiles, table: Table, tag: re.Pattern[str], source: tuple[str, ...], starts_from_tag: bool = False
+    files: TokeniserFiles, sides: Sides, tag: re.Pattern[str], source: tuple[str, ...], starts_from_tag: bool = False
 ) -> ImportedText:
     """The target's tag is forced after the start piece, unless the decoder ``starts_from_tag``."""
-    sides = Sides(files, table)
     source_tags, target_tags = sides.source.tags(tag), sides.target.tags(tag)
     if not (source_tags and target_tags):
         raise InputError(f"{files.folder}: the tokeniser lists no language that the model has a row for")

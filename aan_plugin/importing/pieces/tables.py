@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from aan_plugin.errors import InputError
 from aan_plugin.importing.pieces.files import TokeniserFiles
+from aan_plugin.text.conventions import Conventions
 from aan_plugin.text.imported_codecs import ImportedTokenizer
 from aan_plugin.text.subwords import IMPORTED_JSON_FILE, IMPORTED_SPM_FILE, load_processor
 
@@ -21,26 +22,28 @@ class Table(NamedTuple):
         pieces: by the model's row.
         control: the pieces that are not text.
         subwords, content: the subword model's name in a model folder, and its bytes.
+        words: the pieces that were added to the subword model's own, and are cut out of the text first.
     """
 
     pieces: dict[int, str]
     control: set[str]
     subwords: str
     content: bytes
+    words: frozenset[str] = frozenset()
 
 
 def with_added(files: TokeniserFiles, table: Table, tags: re.Pattern[str] = NO_TAGS) -> Table:
-    """With the pieces that the settings add, for a subword model that cannot look for words of its own."""
+    """With the pieces that the settings add, in the rows that they give."""
     placed = {added.piece: row for row, added in files.added.items()}
     pieces = {row: piece for row, piece in table.pieces.items() if piece not in placed}
     pieces |= {row: piece for piece, row in placed.items()}
     specials = {added.piece for added in files.added.values() if added.is_special}
     control = table.control | files.specials | specials | set(filter(tags.fullmatch, pieces.values()))
-    if words := [added.piece for added in files.added.values() if added.piece not in control]:
-        raise InputError(
-            f"{files.folder}: words such as {words[0]!r} were added to its tokeniser, which then needs a {JSON}"
-        )
-    return table._replace(pieces=pieces, control=control)
+    words = [added for added in files.added.values() if added.piece not in control]
+    for word in words:
+        if "single_word" in word.options or not word.piece:
+            raise InputError(f"{files.folder}: the tokeniser's added piece {word.piece!r} needs a {JSON} to be read")
+    return table._replace(pieces=pieces, control=control, words=frozenset(word.piece for word in words))
 
 
 def sentencepiece_table(files: TokeniserFiles, name: str, subwords: str = IMPORTED_SPM_FILE) -> Table:
@@ -71,7 +74,7 @@ def either_table(
     if files.has(name):
         plain = sentencepiece_table(files, name)
         control = table.control | plain.control
-        if set(plain.pieces.values()) - control == set(table.pieces.values()) - control:
+        if not table.words and set(plain.pieces.values()) - control == set(table.pieces.values()) - control:
             return plain._replace(pieces=table.pieces, control=control)
     return table
 
@@ -103,8 +106,9 @@ def json_table(
     if "dropout" in model:
         model["dropout"] = None
     content = json.dumps(tokenizer, ensure_ascii=False, separators=(",", ":")).encode(errors="surrogatepass")
-    ImportedTokenizer(content, files.folder / name, None)  # refuses now what would not load later
-    return Table(pieces, control, IMPORTED_JSON_FILE, content)
+    ImportedTokenizer(content, files.folder / name, None, Conventions())  # refuses now what would not load later
+    words = frozenset(entry["content"] for entry in tokenizer["added_tokens"])
+    return Table(pieces, control, IMPORTED_JSON_FILE, content, words)
 
 
 def extended(table: Table, control: Iterable[str]) -> Table:
