@@ -1,11 +1,38 @@
-"""The systems and sweeps that the decoding benchmark offers."""
+"""The systems and sweeps that the decoding benchmarks offer."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 
 class Entry(NamedTuple):
     label: str
     is_transformer: bool
+
+
+class Contender(NamedTuple):
+    """A row in the comparison on an imported model. It is run at each batch size and beam.
+
+    Attributes:
+        system: "engine", "ctranslate2" or "transformers".
+        precision: None follows --precision.
+        keywords: for `Translator.translate`, beside those that make all systems search alike.
+        by_default: whether it runs without being named in --systems.
+    """
+
+    label: str
+    system: str
+    precision: str | None = None
+    keywords: Mapping[str, Any] = {}
+    by_default: bool = True
+
+
+class Case(NamedTuple):
+    """``length`` fixes the output's length; otherwise it follows the source's."""
+
+    sweep: str
+    batch: int
+    beam: int
+    length: int | None = None
 
 
 SYSTEMS = {
@@ -16,6 +43,13 @@ SYSTEMS = {
     "engine-transformer": Entry("Transformer, our engine", True),
     "engine": Entry("AAN, our engine", False),
     "engine-shortlist": Entry("AAN, our engine, shortlist", False),
+}
+CONTENDERS = {
+    "transformers": Contender("transformers", "transformers"),
+    "ctranslate2": Contender("CTranslate2", "ctranslate2"),
+    "engine-fp32": Contender("Our engine, fp32", "engine", "fp32"),
+    "engine": Contender("Our engine", "engine"),
+    "engine-carry": Contender("Our engine, --carry", "engine", keywords={"carry": True}, by_default=False),
 }
 BEAMS = (1, 4, 8, 12, 16, 20)
 LENGTHS = (16, 64, 256, 1024)

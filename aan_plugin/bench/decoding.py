@@ -1,33 +1,24 @@
-"""The decoding benchmark: the same batches through every system, taking turns, after a warm-up."""
+"""The decoding benchmark: the same batches of ids through every system, taking turns, after a warm-up."""
 
 import importlib.util
 import logging
-import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
-from aan_plugin.bench.catalogue import SYSTEMS
-from aan_plugin.bench.process import Run, SystemFailure, SystemProcess
+from aan_plugin.bench import turns
+from aan_plugin.bench.catalogue import SYSTEMS, Case
+from aan_plugin.bench.contract import Batch, Setup
+from aan_plugin.bench.ctranslate2_setup import layouts
 from aan_plugin.bench.subjects import Subject, Text
-from aan_plugin.bench.systems import Batch, Setup
-from aan_plugin.errors import InputError
-from aan_plugin.workers import available_cores
+from aan_plugin.bench.systems import load_system
+from aan_plugin.bench.turns import Entrant, Launch, Variants
 
 logger = logging.getLogger(__name__)
 
-_TRIAL_STEPS = 6  # of a warm-up on the CPU, and of the trial that picks CTranslate2's settings
 _LONGEST_UNCACHED = 128  # beyond this its quadratic cost would swamp the run
-
-
-class Case(NamedTuple):
-    """``length`` fixes the output's length; otherwise it follows the source's."""
-
-    sweep: str
-    batch: int
-    beam: int
-    length: int | None = None
 
 
 @dataclass(frozen=True)
@@ -46,41 +37,25 @@ class Plan:
 def measure(plan: Plan) -> list[dict[str, Any]]:
     """One row for each case and system."""
     with ExitStack() as stack:
-        processes = _start(plan, stack)
-        return [row for case in plan.cases for row in _measure_case(plan, case, processes)]
+        processes = turns.start(list(_launches(plan)), plan.setup.device, stack)
+        entrants = [entrant for case in plan.cases for entrant in _entrants(plan, case, processes)]
+        return [_row(plan, entrant) for entrant in turns.take_turns(entrants, plan.setup.device)]
 
 
-def _start(plan: Plan, stack: ExitStack) -> dict[str, dict[Setup, SystemProcess]]:
-    wanted = [(name, setup) for name in plan.systems for setup in _variants(name, plan)]
-    processes: dict[str, dict[Setup, SystemProcess]] = {}
-    together = min(4, available_cores()) if plan.setup.device == "cpu" else 1
-    for first in range(0, len(wanted), together):
-        started = []
-        for name, setup in wanted[first : first + together]:
-            side = SYSTEMS[name].is_transformer
-            process = SystemProcess(name, plan.subjects[side], plan.texts[side] if "shortlist" in name else None, setup)
-            stack.callback(process.close)
-            started.append((name, setup, process))
-        for name, setup, process in started:
-            try:
-                process.wait()
-                processes.setdefault(name, {})[setup] = process
-                logger.info("loaded %s: %s", name, process.description)
-            except SystemFailure as error:
-                logger.warning("leaving out %s: %s", name, error)
-    if not processes:
-        raise InputError("none of the systems could be loaded")
-    return processes
+def _launches(plan: Plan) -> Iterator[Launch]:
+    for name in plan.systems:
+        side = SYSTEMS[name].is_transformer
+        load = partial(load_system, name, plan.subjects[side], plan.texts[side] if "shortlist" in name else None)
+        yield from (Launch(name, load, setup) for setup in _variants(name, plan))
 
 
 def _variants(name: str, plan: Plan) -> list[Setup]:
-    if name == "ctranslate2" and importlib.util.find_spec(name) is None:
+    if name != "ctranslate2":
+        return [plan.setup]
+    if importlib.util.find_spec(name) is None:
         logger.warning("leaving out CTranslate2, which is not installed; the extra [bench] brings it")
         return []
-    if name != "ctranslate2" or plan.setup.device != "cpu":
-        return [plan.setup]
-    workers = {1, min(plan.batches, plan.setup.threads) if any(case.batch > 1 for case in plan.cases) else 1}
-    return [replace(plan.setup, workers=count, mkl=mkl) for count in sorted(workers) for mkl in (False, True)]
+    return layouts(plan.setup, plan.batches if any(case.batch > 1 for case in plan.cases) else 1)
 
 
 def _choose_sentences(plan: Plan, case: Case) -> list[list[int]]:
@@ -88,8 +63,7 @@ def _choose_sentences(plan: Plan, case: Case) -> list[list[int]]:
     sources = next(iter(plan.texts.values())).sources
     order = sorted(range(len(sources)), key=lambda i: -len(sources[i]))
     batches = [order[start : start + case.batch] for start in range(0, len(order), case.batch)]
-    count = 1 if case.length else min(len(batches), plan.batches * (2 if case.batch == 1 else 1))
-    return [batches[(2 * i + 1) * len(batches) // (2 * count)] for i in range(count)]
+    return turns.spaced(batches, 1 if case.length else plan.batches * (2 if case.batch == 1 else 1))
 
 
 def _batches(text: Text, chosen: list[list[int]], case: Case) -> list[Batch]:
@@ -102,55 +76,20 @@ def _batches(text: Text, chosen: list[list[int]], case: Case) -> list[Batch]:
     return batches
 
 
-def _measure_case(plan: Plan, case: Case, processes: dict[str, dict[Setup, SystemProcess]]) -> Iterator[dict[str, Any]]:
-    logger.info("batch %d, beam %d%s", case.batch, case.beam, f", length {case.length}" if case.length else "")
+def _entrants(plan: Plan, case: Case, processes: dict[str, Variants]) -> Iterator[Entrant]:
     chosen = _choose_sentences(plan, case)
-    work = {side: _batches(text, chosen, case) for side, text in plan.texts.items()}
-    names = [name for name in processes if name != "fairseq-uncached" or (case.length or 0) <= _LONGEST_UNCACHED]
-    picked: dict[str, SystemProcess] = {}
-    runs: dict[str, list[Run]] = {name: [] for name in names}
-    for turn in range(-1, plan.repeats):
-        for name in list(runs):
-            batches = work[SYSTEMS[name].is_transformer]
-            try:
-                if turn < 0:
-                    picked[name] = _warm_up(processes[name], batches, case)
-                else:
-                    runs[name].append(picked[name].run(batches, case.beam))
-            except SystemFailure as error:
-                logger.warning("leaving %s out of this case: %s", name, error)
-                del runs[name]
-    for name, found in runs.items():
-        row = {**case._asdict(), "system": name, "settings": picked[name].description, **_summary(found)}
-        if plan.references and not case.length:
-            references = [plan.references[i] for numbers in chosen for i in numbers]
-            translations = list(map(plan.texts[SYSTEMS[name].is_transformer].decode, found[-1].outputs))
-            row["bleu"] = plan.bleu.corpus_score(translations, [references]).score
-        yield row
+    for name, variants in processes.items():
+        if name != "fairseq-uncached" or (case.length or 0) <= _LONGEST_UNCACHED:
+            batches = _batches(plan.texts[SYSTEMS[name].is_transformer], chosen, case)
+            yield Entrant(name, case, variants, [batches] * plan.repeats, turns.shortened(batches))
 
 
-def _warm_up(variants: dict[Setup, SystemProcess], batches: list[Batch], case: Case) -> SystemProcess:
-    """Return the fastest variant. At batch 1, one sentence is in flight, so none may have several workers."""
-    allowed = {setup: p for setup, p in variants.items() if setup.workers == 1 or (case.batch > 1 and len(batches) > 1)}
-    short = [batch._replace(max_len=min(batch.max_len, _TRIAL_STEPS)) for batch in batches]
-    for setup, process in allowed.items():
-        # On a GPU every shape must have been seen: graphs are captured and kernels compiled on first use.
-        process.run(short[-1:] if setup.device == "cpu" else batches, case.beam)
-    if len(allowed) == 1:
-        return next(iter(allowed.values()))
-    return min(allowed.values(), key=lambda process: process.run(short, case.beam).seconds)
-
-
-def _summary(runs: list[Run]) -> dict[str, Any]:
-    seconds, last = [run.seconds for run in runs], runs[-1]
-    median, tokens = statistics.median(seconds), sum(map(len, last.outputs))
-    return {
-        "sentences": len(last.outputs),
-        "output_tokens": tokens,
-        "seconds": seconds,
-        "tokens_per_second": tokens / median,
-        "ms_per_token": 1000 * median / tokens,
-        "spread": (max(seconds) - min(seconds)) / median,
-        "peak_mb": None if last.peak_bytes is None else max(run.peak_bytes or 0 for run in runs) / 1e6,
-        "state_kb": None if last.state_bytes is None else last.state_bytes / 1e3,
-    }
+def _row(plan: Plan, entrant: Entrant) -> dict[str, Any]:
+    entry, outputs = SYSTEMS[entrant.name], entrant.runs[-1].outputs
+    row = entrant.summary([run.seconds for run in entrant.runs], len(outputs), sum(map(len, outputs)))
+    row |= {"label": entry.label, "ms_per_token": 1000 / row["tokens_per_second"]}
+    if plan.references and not entrant.case.length:
+        references = [plan.references[i] for numbers in _choose_sentences(plan, entrant.case) for i in numbers]
+        translations = list(map(plan.texts[entry.is_transformer].decode, outputs))
+        row["bleu"] = plan.bleu.corpus_score(translations, [references]).score
+    return row

@@ -6,6 +6,7 @@ import multiprocessing
 import re
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -13,12 +14,12 @@ from typing import Any, NamedTuple
 
 import torch
 
-from aan_plugin.bench.systems import Batch, load_system
+from aan_plugin.bench.contract import Batch, Setup, System
 
 
 class Run(NamedTuple):
     seconds: float
-    outputs: list[list[int]]
+    outputs: list[Any]
     peak_bytes: int | None
     state_bytes: int | None
 
@@ -28,11 +29,11 @@ class SystemFailure(Exception):
 
 
 class SystemProcess:
-    def __init__(self, *arguments: Any) -> None:
-        """The arguments are those of ``load_system``. Call ``wait`` before ``run``."""
+    def __init__(self, load: Callable[[Setup], System], setup: Setup) -> None:
+        """The process imports the module of ``load`` before it counts memory. Call ``wait`` before ``run``."""
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, *arguments), daemon=True)
+        self._process = context.Process(target=_serve, args=(theirs, load, setup), daemon=True)
         self._process.start()
         theirs.close()
         self.description = ""
@@ -41,7 +42,8 @@ class SystemProcess:
         self.description = self._answer()
 
     def run(self, batches: list[Batch], beam: int) -> Run:
-        self._pipe.send((batches, beam))
+        with suppress(OSError):  # a process that has died is reported below
+            self._pipe.send((batches, beam))
         return self._answer()
 
     def close(self) -> None:
@@ -58,11 +60,11 @@ class SystemProcess:
         return answer
 
 
-def _serve(pipe: Connection, *arguments: Any) -> None:
+def _serve(pipe: Connection, load: Callable[[Setup], System], setup: Setup) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
-        memory = _GpuMemory(arguments[-1].device) if arguments[-1].device != "cpu" else _HostMemory()
-        system = load_system(*arguments)
+        memory = _GpuMemory(setup.device) if setup.device != "cpu" else _HostMemory()
+        system = load(setup)
         memory.finish()
         pipe.send(system.description)
     except Exception as error:

@@ -8,13 +8,11 @@ import numpy as np
 import torch
 
 from aan_plugin.engine.spec import EOS, UNK, ModelSpec
-from aan_plugin.errors import InputError
 from aan_plugin.fairseq_compat.describe import describe
 from aan_plugin.fairseq_compat.loading import build_model
 from aan_plugin.mixers import STOCK, mixer_kind
 from aan_plugin.storage.folder import SHORTLIST, WEIGHTS, ModelFolder
 from aan_plugin.storage.tensors import StoredWeights
-from aan_plugin.text.lines import read_lines
 from aan_plugin.text.shortlist import Shortlist
 from aan_plugin.text.subwords import Codec, SentencePiece
 
@@ -94,17 +92,6 @@ class Text:
     def decode(self, ids: list[int]) -> str:
         assert self.codec is not None
         return self.codec.decode(self.target.decode(ids))
-
-
-def read_text(path: str, reference: str | None) -> tuple[list[str], list[str] | None]:
-    """The lines that are not blank, and their references."""
-    lines, references = read_lines(path), read_lines(reference) if reference else None
-    if references is not None and len(references) != len(lines):
-        raise InputError(f"{path} has {len(lines)} lines but {reference} has {len(references)}")
-    filled = [i for i, line in enumerate(lines) if line]
-    if not filled:
-        raise InputError(f"{path} has no text")
-    return [lines[i] for i in filled], None if references is None else [references[i] for i in filled]
 
 
 def _options(spec: ModelSpec) -> argparse.Namespace:

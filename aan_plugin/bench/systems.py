@@ -1,50 +1,20 @@
 """The decoders that are compared. Each takes the same batches, with the same length limits, and returns ids."""
 
 import argparse
-import os
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from fairseq.data.data_utils import collate_tokens
 from fairseq.sequence_generator import SequenceGenerator
 
+from aan_plugin.bench.contract import Batch, Setup, System
+from aan_plugin.bench.ctranslate2_setup import compute_type, load_translator
 from aan_plugin.bench.subjects import Subject, Text
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.engine.spec import EOS, PAD
-
-
-class Batch(NamedTuple):
-    """With ``forced``, every output has exactly ``max_len`` tokens before EOS."""
-
-    sources: list[list[int]]
-    max_len: int
-    forced: bool
-
-
-Decode = Callable[[list[Batch], int], list[list[int]]]  # batches and a beam, to each sentence's ids with EOS
-
-
-@dataclass(frozen=True)
-class Setup:
-    """``workers`` (batches at once, sharing the threads) and ``mkl`` (packed MKL products) are CTranslate2's."""
-
-    device: str
-    precision: str
-    threads: int
-    shortlist: int
-    workers: int = 1
-    mkl: bool = False
-
-
-class System(NamedTuple):
-    description: str
-    decode: Decode
-    state_bytes: Callable[[int, int], int] | None = None
 
 
 def load_system(name: str, subject: Subject, lists: Text | None, setup: Setup) -> System:
@@ -104,23 +74,9 @@ def _fairseq(subject: Subject, setup: Setup, cached: bool) -> System:
 
 
 def _ctranslate2(subject: Subject, setup: Setup) -> System:
-    if setup.mkl:
-        os.environ.update(CT2_USE_MKL="1", CT2_USE_EXPERIMENTAL_PACKED_GEMM="1")
-    import ctranslate2
-
-    device = torch.device(setup.device)
-    fastest = "int8" if device.type == "cpu" else "float16"
-    compute = {"auto": fastest, "fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}.get(setup.precision, "int8")
     with tempfile.TemporaryDirectory() as folder:
-        source_words, target_words = _convert(subject.fairseq_model(), Path(folder), compute)
-        translator = ctranslate2.Translator(
-            f"{folder}/converted",
-            device.type,
-            device_index=device.index or 0,
-            compute_type=compute,
-            inter_threads=setup.workers,
-            intra_threads=setup.threads // setup.workers,
-        )
+        source_words, target_words = _convert(subject.fairseq_model(), Path(folder), compute_type(setup))
+        translator, description = load_translator(f"{folder}/converted", setup)
 
     def decode(batches: list[Batch], beam: int) -> list[list[int]]:
         pending = [
@@ -138,8 +94,7 @@ def _ctranslate2(subject: Subject, setup: Setup) -> System:
         ]
         return [[*map(target_words.index, result.result().hypotheses[0][:limit]), EOS] for result, limit in pending]
 
-    layout = f"{setup.workers} x {setup.threads // setup.workers} threads{', packed MKL' * setup.mkl}"
-    return System(f"{compute}, {layout}" if device.type == "cpu" else compute, decode)
+    return System(description, decode)
 
 
 def _convert(model: Any, folder: Path, compute: str) -> tuple[Any, Any]:

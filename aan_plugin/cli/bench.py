@@ -1,6 +1,8 @@
 """Measure decoding speed and memory side by side with fairseq and CTranslate2, or with --training, training speed.
 
 Without MODEL it uses seeded random base-size models, whose output is as long as the padded source.
+With a Hugging Face name or folder, or a MODEL from aan import, it translates the lines of -i FILE with our engine,
+CTranslate2 and transformers; --scoring gives their scoring errors instead.
 With --serving MODEL -i FILE, it measures aan serve against aan translate.
 """
 
@@ -9,10 +11,16 @@ import json
 import shlex
 from itertools import cycle, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from aan_plugin.bench import catalogue, report
+from aan_plugin.bench.catalogue import Case
+from aan_plugin.bench.contract import Setup
+from aan_plugin.bench.corpus import read_text
+from aan_plugin.bench.imported.opening import import_original, is_original, original_of
 from aan_plugin.cli import options
+from aan_plugin.engine.search import MAX_BEAM
 from aan_plugin.errors import InputError
 from aan_plugin.files import atomic_file
 from aan_plugin.storage.folder import SHORTLIST, ModelFolder
@@ -21,28 +29,42 @@ from aan_plugin.text.lines import read_lines
 from aan_plugin.translating.settings import SHORTLIST_SIZE
 from aan_plugin.workers import available_cores
 
+_SERVED_SENTENCES = 2000
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, count = parser.add_argument, options.positive
-    add("models", nargs="*", metavar="MODEL", help="model folders: an AAN model, a Transformer, or one of each")
+    text = "model folders: an AAN model, a Transformer, or one of each; or one imported or Hugging Face model"
+    add("models", nargs="*", metavar="MODEL", help=text)
     add("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     add("--threads", type=count, default=available_cores(), metavar="N", help="CPU threads (default: all cores)")
     options.add_precision(parser)
     add("--size", choices=("base", "tiny"), default="base", help="of the random models (default: base)")
+    text = f"the input's first N (default: all; --serving takes {_SERVED_SENTENCES}, and repeats a short input)"
+    add("--sentences", type=count, metavar="N", help=text)
     add("--json", metavar="FILE", help="also write every measurement here")
     add = parser.add_argument_group("decoding").add_argument
     add("-i", "--input", metavar="FILE", help="source text; random models take only its sentence lengths")
     add("--reference", metavar="FILE", help="its translation, for BLEU on the sentences that are used")
     add("--tokenize", metavar="NAME", help="sacreBLEU's tokeniser for that BLEU (default: by the target language)")
     add("--spm", metavar="FILE", help="with random models, count lengths in these pieces and not in words")
-    add("--systems", nargs="+", choices=catalogue.SYSTEMS, metavar="NAME", help=f"of {', '.join(catalogue.SYSTEMS)}")
+    text = f"of {', '.join(catalogue.SYSTEMS)}; for an imported model, of {', '.join(catalogue.CONTENDERS)}"
+    add("--systems", nargs="+", choices=catalogue.SYSTEMS | catalogue.CONTENDERS, metavar="NAME", help=text)
     add("--batch-size", nargs="+", type=count, metavar="N", help="default: 1 and 32, or 1 and 128 on a GPU")
     add("--beam", type=count, default=4, metavar="N", help="default: 4")
+    add("--beams", nargs="+", type=count, metavar="N", help="several, in place of --beam")
     add("--sweep", nargs="+", choices=("batch", "beam", "length"), default=[], help="at the first --batch-size")
     add("--batches", type=count, default=4, metavar="N", help="in each run, twice as many at batch 1 (default: 4)")
-    add("--repeats", type=count, default=3, metavar="N", help="timed runs of each system (default: 3)")
+    add("--repeats", type=count, metavar="N", help="timed runs of each system (default: 3, or 1 if imported)")
     add("--shortlist-size", type=count, default=SHORTLIST_SIZE, metavar="N", help=f"default: {SHORTLIST_SIZE}")
-    add("--plot", metavar="FILE", help="draw the sweeps in this .png or .svg")
+    add("--plot", metavar="FILE", help="a .png or .svg of the sweeps, or of an imported model's BLEU against speed")
+    add = parser.add_argument_group("an imported model").add_argument
+    add("-s", "--source", metavar="LANG", help="its source language (default: the model's)")
+    add("-t", "--target", metavar="LANG", help="its target language (default: the model's)")
+    add("--original", metavar="SOURCE", help="the Hugging Face name or folder behind MODEL (default: its origin)")
+    text = "about how many lines transformers gets, as it is slow (default: 128)"
+    add("--transformers-lines", type=count, default=128, metavar="N", help=text)
+    add("--scoring", action="store_true", help="compare the log-probabilities of --reference with transformers' fp32")
     add = parser.add_argument_group("training").add_argument
     add("--training", action="store_true", help="compare stock fairseq-train with our flags instead")
     add("--max-tokens", type=count, metavar="N", help="in a batch (default: 2048, or 16384 on a GPU)")
@@ -50,13 +72,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("serving").add_argument
     add("--serving", action="store_true", help="compare aan serve with aan translate instead, on one MODEL")
     add("--clients", type=count, default=32, metavar="N", help="each sends one sentence at a time (default: 32)")
-    add("--sentences", type=count, default=2000, metavar="N", help="of the input, repeated if short (default: 2000)")
     add("--requests", type=count, metavar="N", help="then send N more, and report the server's memory")
     add("--flags", type=shlex.split, default=[], help="more flags for both commands, as in --flags='--no-carry'")
 
 
 def run(args: argparse.Namespace) -> None:
-    folders = _check(args)
+    opened = [ModelFolder.open(model) for model in args.models if args.serving or not is_original(model)]
+    has_original = args.original or len(opened) < len(args.models) or any(folder.origin for folder in opened)
+    is_imported = bool(has_original and args.models) and not (args.serving or args.training)
+    folders = {folder.spec.mixer == "attention": folder for folder in opened}  # by whether it is the Transformer
+    _check(args, folders, is_imported)
+    args.repeats = args.repeats or (1 if is_imported else 3)
     from aan_plugin.bench.machine import describe_machine
     from aan_plugin.engine.kernels import parse_device
 
@@ -70,8 +96,11 @@ def run(args: argparse.Namespace) -> None:
         sizes = args.size, args.max_tokens or tokens, args.updates or updates
         rows = training.measure(device, args.precision, args.threads, *sizes)
         print(report.table(rows))
+    elif args.scoring:
+        rows = _compare_imported(args, opened, device)
+        print(report.table(rows))
     else:
-        rows = _decode(args, folders, device)
+        rows = _compare_imported(args, opened, device) if is_imported else _decode(args, folders, device)
         report.add_ratios(rows)
         print(report.decoding_tables(rows))
     print("; ".join(f"{name}: {value}" for name, value in machine.items()))
@@ -79,20 +108,22 @@ def run(args: argparse.Namespace) -> None:
         with atomic_file(args.json, "w") as file:
             json.dump({"machine": machine, "options": vars(args), "rows": rows}, file, indent=1)
     if args.plot:
-        report.plot_sweeps(rows, Path(args.plot))
+        plot = report.plot_sweeps if args.sweep else report.plot_quality
+        plot(rows, Path(args.plot))
 
 
-def _check(args: argparse.Namespace) -> dict[bool, ModelFolder]:
-    """Returns the model folders, by whether each is the Transformer."""
-    folders = {folder.spec.mixer == "attention": folder for folder in map(ModelFolder.open, args.models)}
+def _check(args: argparse.Namespace, folders: dict[bool, ModelFolder], is_imported: bool) -> None:
     faults = {
-        "give at most one AAN model and one Transformer": len(folders) < len(args.models),
-        "a MODEL needs its source text: pass -i FILE": folders and not args.input and not args.training,
-        "--reference needs a MODEL: random models have no BLEU": args.reference and not folders,
+        "a MODEL needs its source text: pass -i FILE": args.models and not args.input and not args.training,
+        "--reference needs a MODEL: random models have no BLEU": args.reference and not args.models,
         "--tokenize needs --reference": args.tokenize and not args.reference,
-        "--plot needs --sweep": args.plot and not args.sweep,
+        "--plot needs --sweep, or an imported model and --reference": args.plot
+        and not (args.sweep or (is_imported and args.reference)),
+        "--beams takes no --sweep, --serving or --training": args.beams
+        and (args.sweep or args.serving or args.training),
+        f"a beam is at most {MAX_BEAM}": is_imported and max(args.beams or [args.beam]) > MAX_BEAM,
         "--plot must end in .png or .svg": args.plot and not args.plot.endswith((".png", ".svg")),
-        "--training takes no MODEL or --sweep": args.training and (folders or args.sweep),
+        "--training takes no MODEL or --sweep": args.training and (args.models or args.sweep),
         "--serving needs one MODEL": args.serving and len(args.models) != 1,
         "--serving takes no --training, --sweep, --systems or --reference": args.serving
         and (args.training or args.sweep or args.systems or args.reference),
@@ -101,11 +132,37 @@ def _check(args: argparse.Namespace) -> dict[bool, ModelFolder]:
         "--updates must be at least 4": args.updates and args.updates < 4,
         "--max-tokens must be at least 128": args.max_tokens and args.max_tokens < 128,
     }
-    for name in args.systems or []:
-        faults[f"--systems {name} needs another MODEL, or one with a shortlist"] = not _possible(name, folders)
+    faults |= _faults_with_imported(args) if is_imported else _faults_without_imported(args, folders)
+    for path in filter(None, (args.json, args.plot)):  # not after an hour's run
+        faults[f"the folder of {path} does not exist"] = not Path(path).parent.is_dir()
     if found := [message for message, wrong in faults.items() if wrong]:
         raise InputError("; ".join(found))
-    return folders
+
+
+def _faults_with_imported(args: argparse.Namespace) -> dict[str, Any]:
+    others = [name for name in args.systems or [] if name not in catalogue.CONTENDERS]
+    return {
+        "an imported model must be the only MODEL": len(args.models) > 1,
+        f"for an imported model, --systems takes {', '.join(catalogue.CONTENDERS)}": others,
+        "an imported model ends its own sentences, so it takes no --sweep length": "length" in args.sweep,
+        "--original goes with a folder from aan import": args.original and is_original(args.models[0]),
+        "--scoring needs --reference": args.scoring and not args.reference,
+        "--scoring takes no --sweep, --beams or --plot": args.scoring and (args.sweep or args.beams or args.plot),
+    }
+
+
+def _faults_without_imported(args: argparse.Namespace, folders: dict[bool, ModelFolder]) -> dict[str, Any]:
+    faults = {
+        "give at most one AAN model and one Transformer": len(folders) < len(args.models) and not args.training,
+        "--scoring, --original, -s and -t are for comparing an imported model with its original": args.scoring
+        or (args.original or args.source or args.target),
+    }
+    for name in args.systems or []:
+        if name in catalogue.SYSTEMS:
+            faults[f"--systems {name} needs another MODEL, or one with a shortlist"] = not _possible(name, folders)
+        else:
+            faults[f"--systems {name} needs an imported model"] = True
+    return faults
 
 
 def _possible(name: str, folders: dict[bool, ModelFolder]) -> bool:
@@ -116,7 +173,7 @@ def _possible(name: str, folders: dict[bool, ModelFolder]) -> bool:
 def _serve(args: argparse.Namespace, folder: ModelFolder) -> list[dict[str, Any]]:
     from aan_plugin.bench import serving
 
-    lines = list(islice(cycle(filter(None, read_lines(args.input))), args.sentences))
+    lines = list(islice(cycle(filter(None, read_lines(args.input))), args.sentences or _SERVED_SENTENCES))
     if not lines:
         raise InputError(f"{args.input} has no text")
     flags = [f"--{name}={getattr(args, name)}" for name in ("device", "threads", "precision", "beam")]
@@ -127,28 +184,61 @@ def _serve(args: argparse.Namespace, folder: ModelFolder) -> list[dict[str, Any]
 
 
 def _decode(args: argparse.Namespace, folders: dict[bool, ModelFolder], device: Any) -> list[dict[str, Any]]:
-    from aan_plugin.bench.decoding import Case, Plan, measure
-    from aan_plugin.bench.subjects import Subject, Text, read_text
-    from aan_plugin.bench.systems import Setup
+    from aan_plugin.bench.decoding import Plan, measure
+    from aan_plugin.bench.subjects import Subject, Text
 
     subjects = {side: Subject(side, str(folder.path)) for side, folder in folders.items()}
     subjects = subjects or {side: Subject(side, None, args.size) for side in (True, False)}
-    lines, references = read_text(args.input, args.reference) if args.input else (None, None)
-    sizes = args.batch_size or [1, 32 if device.type == "cpu" else 128]
-    sweeps = {
-        "batch": [Case("batch", size, args.beam) for size in catalogue.BATCHES[device.type]],
-        "beam": [Case("beam", sizes[0], beam) for beam in catalogue.BEAMS],
-        "length": [Case("length", sizes[0], args.beam, length) for length in catalogue.LENGTHS],
-    }
+    lines, references = read_text(args.input, args.reference, args.sentences) if args.input else (None, None)
     plan = Plan(
         subjects=subjects,
         texts={side: Text(subject, lines, args.spm) for side, subject in subjects.items()},
         references=references,
         bleu=make_bleu(next(iter(folders.values())).langs[1], references, args.tokenize) if references else None,
         systems=[name for name in catalogue.SYSTEMS if name in (args.systems or [name]) and _possible(name, folders)],
-        cases=[case for sweep in args.sweep for case in sweeps[sweep]] or [Case("main", n, args.beam) for n in sizes],
+        cases=_cases(args, device),
         setup=Setup(str(device), args.precision, args.threads, args.shortlist_size),
         batches=args.batches,
         repeats=args.repeats,
     )
     return measure(plan)
+
+
+def _compare_imported(args: argparse.Namespace, opened: list[ModelFolder], device: Any) -> list[dict[str, Any]]:
+    from aan_plugin.bench.imported import lineup, scoring, speed
+    from aan_plugin.bench.imported.subject import PieceCounter, Subject
+
+    lines, references = read_text(args.input, args.reference, args.sentences)
+    names = lineup.choose(args.systems)
+    if args.scoring:
+        names = lineup.choose([*names, scoring.STANDARD])
+    has_peers = any(catalogue.CONTENDERS[name].system != "engine" for name in names)
+    with TemporaryDirectory() as scratch:
+        if opened:
+            folder = opened[0]
+            original = args.original or (original_of(folder) if has_peers else "")
+        else:
+            original = args.models[0]
+            folder = import_original(original, Path(scratch, "model"), (args.source, args.target))
+        subject = Subject(folder, original, folder.directions.choose(args.source, args.target))
+        counter = PieceCounter(subject)
+        lengths = list(map(counter.source, lines))
+        bleu = make_bleu(subject.langs[1], references, args.tokenize) if references else None
+        setup = Setup(str(device), args.precision, args.threads, args.shortlist_size)
+        launches = lineup.launches(subject, names, setup, Path(scratch))
+        if args.scoring and references:
+            return scoring.measure(launches, lines, references)
+        cases = _cases(args, device)
+        plan = speed.Plan(subject, lines, lengths, references, bleu, cases, args.repeats, args.transformers_lines)
+        return speed.measure(plan, launches, counter)
+
+
+def _cases(args: argparse.Namespace, device: Any) -> list[Case]:
+    sizes = args.batch_size or [1, 32 if device.type == "cpu" else 128]
+    sweeps = {
+        "batch": [Case("batch", size, args.beam) for size in catalogue.BATCHES[device.type]],
+        "beam": [Case("beam", sizes[0], beam) for beam in catalogue.BEAMS],
+        "length": [Case("length", sizes[0], args.beam, length) for length in catalogue.LENGTHS],
+    }
+    swept = [case for sweep in args.sweep for case in sweeps[sweep]]
+    return list(dict.fromkeys(swept or [Case("main", n, beam) for n in sizes for beam in args.beams or [args.beam]]))

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from aan_plugin.bench import catalogue, decoding, systems
+from aan_plugin.bench import catalogue, decoding, systems, turns
 from aan_plugin.bench.process import Run
 from aan_plugin.bench.subjects import Subject, Text
 from aan_plugin.bench.trainee import Trainee
@@ -18,8 +18,8 @@ SECONDS = {name: 0.5 * (1 + number) for number, name in enumerate(catalogue.SYST
 class InProcess:
     """Stands in for a system's process, which takes seconds to start."""
 
-    def __init__(self, name, *arguments):
-        self.system, self.seconds = systems.load_system(name, *arguments), SECONDS[name]
+    def __init__(self, load, setup):
+        self.system, self.seconds = load(setup), SECONDS[load.args[0]]
         self.description = self.system.description
 
     def run(self, batches, beam):
@@ -40,7 +40,7 @@ def test_every_transformer_system_decodes_the_same_model(name):
 
 
 def test_sweeps_give_every_system_the_same_work(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(decoding, "SystemProcess", InProcess)
+    monkeypatch.setattr(turns, "SystemProcess", InProcess)
     monkeypatch.setattr(decoding, "_variants", lambda name, plan: [plan.setup] * (HAS_CT2 or name != "ctranslate2"))
     for name, values in (("BEAMS", (1, 3)), ("LENGTHS", (4, 9)), ("BATCHES", {"cpu": (1, 3)})):
         monkeypatch.setattr(catalogue, name, values)
@@ -59,6 +59,23 @@ def test_sweeps_give_every_system_the_same_work(tmp_path, monkeypatch, capsys):
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_points_of_a_sweep_take_turns_too(monkeypatch):
+    timed = []
+
+    class Recording(InProcess):
+        def run(self, batches, beam):
+            if batches[0].max_len > 6:  # not a warm-up
+                timed.append((self.seconds, batches[0].max_len + 1))
+            return super().run(batches, beam)
+
+    monkeypatch.setattr(turns, "SystemProcess", Recording)
+    monkeypatch.setattr(catalogue, "LENGTHS", (8, 9))
+    flags = "--size tiny --device cpu --threads 1 --repeats 2 --sweep length --systems engine-transformer engine"
+    assert aan("bench", *flags.split()) == 0
+    one_round = [(SECONDS[name], length) for length in (8, 9) for name in ("engine-transformer", "engine")]
+    assert timed == one_round + one_round[::-1]
+
+
 def test_a_users_model_gets_bleu_and_memory(model, tmp_path):
     text = "-i", FORMAT_1 / "data" / "valid.en", "--reference", FORMAT_1 / "data" / "valid.de"
     flags = "--systems fairseq-aan engine --device cpu --threads 1 --precision fp32 --batch-size 8 --repeats 2"
@@ -70,7 +87,7 @@ def test_a_users_model_gets_bleu_and_memory(model, tmp_path):
 
 
 def test_bleu_has_the_tokeniser_that_aan_score_would_use(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(decoding, "SystemProcess", InProcess)
+    monkeypatch.setattr(turns, "SystemProcess", InProcess)
     monkeypatch.setattr(Text, "decode", lambda self, ids: "一只狗在公园里跑。")
     (tmp_path / "source").write_text("A dog sees a cat.\n")
     (tmp_path / "reference").write_text("一只狗在公园里跑。\n", "utf-8")

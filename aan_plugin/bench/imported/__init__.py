@@ -1,0 +1,1 @@
+"""Compares our engine with CTranslate2 and transformers on a Hugging Face model, with text in and text out."""

@@ -1,0 +1,40 @@
+"""Our engine, through `Translator` as a user has it."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from aan_plugin.bench.contract import Batch, Setup, System
+from aan_plugin.bench.imported.subject import Subject
+from aan_plugin.translating.direction import Direction
+from aan_plugin.translating.model import Model
+from aan_plugin.translating.translator import Translator
+
+
+def load(subject: Subject, keywords: Mapping[str, Any], setup: Setup) -> System:
+    logging.getLogger("aan_plugin.translating.results").disabled = True  # a warm-up cuts every line, on purpose
+    model = Model(subject.folder.path, setup.device, setup.precision, setup.threads)
+    translator = Translator(model)
+    options = {
+        "source": subject.langs[0],
+        "target": subject.langs[1],
+        "lenpen": subject.lenpen,
+        "no_repeat_ngram_size": subject.no_repeat_ngram_size,
+        "split": "none",
+        "carry": False,
+        **keywords,
+    }
+
+    def decode(batches: list[Batch], beam: int) -> list[str]:
+        lines = [line for batch in batches for line in batch.sources]
+        size, limit = max(len(batch.sources) for batch in batches), max(batch.max_len for batch in batches)
+        return translator.translate(lines, beam, size, max_len_a=0, max_len_b=limit, **options)
+
+    def score(sources: list[str], targets: list[str]) -> list[list[float]]:
+        direction = Direction(model, *subject.langs)
+        frame = direction.frame
+        left = [frame.wrap(direction.source.encode(line)) for line in sources]
+        right = [[*frame.forced, *direction.target.encode(line)] for line in targets]
+        return [scores[len(frame.forced) :].tolist() for scores in model.engine.score(left, right, start=frame.start)]
+
+    return System(model.engine.description, decode, score=score)
