@@ -175,8 +175,8 @@ def test_the_files_that_are_fetched_are_enough(case, tmp_path):
 def test_what_the_model_cannot_read_is_found(case):
     kind, _, ours, _ = case
     alphabet = Alphabet(ours.codecs[0], ours.vocabularies[0])
-    assert alphabet.knows("a cat")
-    assert alphabet.knows("a 犬") == (kind == "bart")  # which reads bytes
+    assert alphabet.knows("London")
+    assert alphabet.knows("London 犬") == (kind == "bart")  # which reads bytes
 
 
 def imported(kind, folder, layout="published", config=None, spare=0, **settings):
