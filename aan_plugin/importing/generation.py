@@ -28,10 +28,9 @@ _FILLERS = {"max_length": 20, "num_beams": 1}
 
 
 def merge_settings(config: Mapping[str, Any], generation: Mapping[str, Any], langs: tuple[str, str]) -> dict[str, Any]:
-    """generation_config.json wins over config.json, and the settings of the direction's task over both."""
-    chosen = {key: value for key, value in config.items() if _FILLERS.get(key) != value}
-    layers = (chosen, generation, _task_settings(config, langs))
-    return {key: value for layer in layers for key, value in layer.items() if value is not None}
+    """As in transformers, config.json counts only without a generation_config.json. The direction's task wins."""
+    general = generation or {key: value for key, value in config.items() if _FILLERS.get(key) != value}
+    return {key: value for key, value in {**general, **_task_settings(config, langs)}.items() if value is not None}
 
 
 def _task_settings(config: Mapping[str, Any], langs: tuple[str, str]) -> dict[str, Any]:

@@ -48,7 +48,7 @@ class Shards:
 def _fetch_files(source: Source) -> list[Path]:
     """In transformers' order of preference."""
     for name in _FORMATS:
-        source.fetch(name, name + _INDEX)
+        source.fetch(name, name + _INDEX, show_progress=True)
         if (source.folder / name).exists():
             return [source.folder / name]
         if (source.folder / (name + _INDEX)).exists():
@@ -61,7 +61,7 @@ def _fetch_shards(source: Source, index: str) -> list[Path]:
     names = sorted(set(map(str, places.values()))) if isinstance(places, dict) else []
     if not names or any(Path(name).name != name for name in names):
         raise InputError(f"{source.folder / index} needs a weight_map that names files in its own folder")
-    source.fetch(*names)
+    source.fetch(*names, show_progress=True)
     if missing := [name for name in names if not (source.folder / name).is_file()]:
         raise InputError(f"{source.name} lacks {', '.join(missing)}, which {index} names")
     return [source.folder / name for name in names]

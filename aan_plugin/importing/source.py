@@ -3,12 +3,14 @@
 import json
 import logging
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.repocard import metadata_load
+from huggingface_hub.utils import tqdm
 
 from aan_plugin.errors import InputError
 from aan_plugin.storage.folder import Provenance
@@ -23,16 +25,16 @@ class Source:
 
     def __init__(self, name: str) -> None:
         self.name, self.is_remote = name, not os.path.exists(name)
-        self.folder = self._download([GENERATION, CARD], revision=None) if self.is_remote else Path(name)
+        self.folder = self._download([GENERATION, CARD], None, _NoBar) if self.is_remote else Path(name)
         if not self.folder.is_dir():
             raise InputError(f"{name} is a file; name the folder that holds the model's {CONFIG}")
         if not (self.folder / CONFIG).is_file():
             raise InputError(f"{name} is not a Hugging Face model: it has no {CONFIG}")
 
-    def fetch(self, *patterns: str) -> None:
+    def fetch(self, *names: str, show_progress: bool = False) -> None:
         """Those that the model has, from the same commit as its config."""
         if self.is_remote:
-            self._download(list(patterns), revision=self.folder.name)
+            self._download(names, self.folder.name, None if show_progress else _NoBar)
 
     def read_json(self, name: str) -> dict[str, Any]:
         """Empty if there is no such file."""
@@ -60,16 +62,19 @@ class Source:
             return ", ".join(map(str, licence))
         return str(licence) if licence else None
 
-    def _download(self, patterns: list[str], revision: str | None) -> Path:
+    def _download(self, names: Sequence[str], revision: str | None, bar: Any = None) -> Path:
+        patterns = [CONFIG, *names]  # the Hub's client warns if nothing matches
         try:
-            # The config is always named, since the Hub's client warns if nothing matches.
             return Path(
-                huggingface_hub.snapshot_download(self.name, revision=revision, allow_patterns=[CONFIG, *patterns])
+                huggingface_hub.snapshot_download(self.name, revision=revision, allow_patterns=patterns, tqdm_class=bar)
             )
         except HFValidationError:
             raise InputError(f"{self.name} is neither a folder nor a name such as google-t5/t5-small") from None
-        except Exception as error:  # its releases use three HTTP libraries, whose errors share no base
+        except Exception as error:  # its releases use several HTTP libraries, whose errors share no base
             reason = " ".join(str(error).split()) or type(error).__name__
-            raise InputError(
-                f"{self.name} is not a folder, and the Hugging Face Hub did not give it: {reason}"
-            ) from None
+            raise InputError(f"{self.name} is not a folder, and its download failed: {reason}") from None
+
+
+class _NoBar(tqdm):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"disable": True})

@@ -15,5 +15,5 @@ def plan(config: Config, stored: Collection[str]) -> Plan:
     # The tables start as fairseq's, but fine-tuning in transformers changes them.
     positions = "learned" if "encoder.embed_positions.weight" in stored else "sinusoidal"
     spec = read_spec(config, sizes, activation="relu", scaled=True, positions=positions)
-    # The released models tie their output layer, whatever their configs say.
+    # A file without an output layer has it tied, whatever the config says.
     return plan_by_name(spec, stored, joint=config.flag("tie_word_embeddings", False), tied=True)
