@@ -60,22 +60,23 @@ class Decoder:
         self._candidate_scores = kernels.zeros(Holds.FP32, rows, search.options.window + 2)
         self._candidate_tokens = kernels.zeros(Holds.INT32, rows, search.options.window + 2)
 
-    def extend(self, width: int) -> None:
-        """Extend the hypotheses of the first ``width`` active slots by one token."""
-        y, rows = self._features(width)
-        scores, tokens = self._candidate_scores[: len(y)], self._candidate_tokens[: len(y)]
-        self._kernels.candidates(scores, tokens, y, self._weights.output, self.shortlists, self._search, rows)
-        self._kernels.advance(self._search, scores, tokens)
+    def extend(self, width: int, room: int) -> None:
+        """Extend the hypotheses of the first ``width`` active slots by one token, as far as ``room`` rows go."""
+        kernels, search = self._kernels, self._search
+        y, rows, segments = self._features(width, room)
+        scores, tokens = self._candidate_scores[:room], self._candidate_tokens[:room]
+        kernels.candidates(scores, tokens, y, self._weights.output, self.shortlists, search, rows, segments)
+        kernels.advance(search, scores, tokens, segments)
 
-    def predict(self, logits: Array, width: int) -> None:
-        """Write the next token's logits for the first ``width`` active slots, and leave the search where it is."""
-        y, _ = self._features(width)
-        self._kernels.linear(logits[: len(y)], y, self._weights.output, "linear")
+    def predict(self, logits: Array, width: int, room: int) -> None:
+        """Write the next token's logits for the same rows, and leave the search where it is."""
+        y, _, _ = self._features(width, room)
+        self._kernels.linear(logits[:room], y, self._weights.output, "linear")
 
-    def _features(self, width: int) -> tuple[Array, RowIndex]:
+    def _features(self, width: int, room: int) -> tuple[Array, RowIndex, Array]:
         weights, beam = self._weights, self._search.beam
-        flow = self._flow.first(width * beam)
-        rows, segments = RowIndex(*self._row_index[:, : width * beam]), self._segments[:width]
+        flow = self._flow.first(room)
+        rows, segments = RowIndex(*self._row_index[:, :room]), self._segments[:width]
         self._kernels.locate(rows, segments, self._search)
 
         _embed(flow, weights.decoder, self._offsets, rows.token, rows.position)
@@ -84,7 +85,7 @@ class Decoder:
             flow.add(layer.mixer.step(flow, state, rows), after_mixer, layer.mixer.gated)
             flow.add(layer.cross_attention(flow, memory, segments, beam), after_source)
             flow.add(layer.ffn(flow), after_ffn)
-        return flow.y, rows
+        return flow.y, rows, segments
 
 
 def _embed(flow: Flow, stack: Stack, offsets: Array, tokens: Array, positions: Array) -> None:

@@ -24,6 +24,9 @@ class SearchOptions:
     the ``beam`` best that have ended. ``n`` counts EOS.
 
     With ``free_prefix``, a forced token scores 0, as in transformers, and not its real log-probability.
+
+    A finite ``gap`` makes the search inexact. A continuation is then dropped if its sum is further than that below the
+    step's best, or below the sum with which it would tie the best hypothesis that has ended.
     """
 
     beam: int = 4
@@ -35,6 +38,7 @@ class SearchOptions:
     no_repeat_ngram_size: int = 0
     rule: str = "fairseq"
     free_prefix: bool = False
+    gap: float = math.inf
 
     def __post_init__(self) -> None:
         require_count("beam", self.beam, 1, MAX_BEAM)

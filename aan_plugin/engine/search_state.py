@@ -7,8 +7,8 @@ import numpy as np
 from aan_plugin.engine.kernels.contract import Array, Holds, Kernels
 from aan_plugin.engine.search import SearchOptions
 
-STATUS_COLUMNS = 5
-STEP, LIMIT, SOURCE_LENGTH, KEPT, DONE = range(STATUS_COLUMNS)
+STATUS_COLUMNS = 6
+STEP, LIMIT, SOURCE_LENGTH, KEPT, DONE, LIVE = range(STATUS_COLUMNS)
 NO_PREFIX = -1
 
 
@@ -22,12 +22,15 @@ class Shape(NamedTuple):
 
 
 class RowIndex(NamedTuple):
-    """Where each hypothesis of the active slots stands. Row ``i * beam + k`` is beam k of the i-th active slot.
+    """Where each live hypothesis of the active slots stands. A slot's rows lie together, with no gaps between slots.
+
+    Any rows after the last are *spare*. They belong to the idle slot, and a kernel may leave them out.
 
     Each slot has two halves of recurrent state, which swap roles at every step. A row reads its parent's state in one
     (``read``; -1 at the first step) and writes its own in the other (``write``), so reordering beams moves nothing.
     """
 
+    slot: Array
     token: Array
     position: Array
     read: Array
@@ -38,7 +41,7 @@ class SearchState:
     """The buffers are int32 or fp32. There is one slot more than asked for: the idle one, which pads a batch.
 
     Attributes:
-        status: slot x 5; see the column names above.
+        status: slot x 6; see the column names above. Beams are best first, and the first ``LIVE`` of them go on.
         tokens, parents, scores: slot x position x beam. The input at that position, the beam that it came from, and the
             summed log-probability. The flat index into these is a *cell*.
         lineage: for each row of recurrent state, the cell of each of its positions. Only a key/value cache and n-gram
@@ -60,7 +63,6 @@ class SearchState:
         self.tokens = kernels.zeros(Holds.INT32, slots, shape.positions, beam)
         self.parents = kernels.zeros(Holds.INT32, slots, shape.positions, beam)
         self.scores = kernels.zeros(Holds.FP32, slots, shape.positions, beam)
-        self.scores[:, 0, 1:] = -np.inf  # never written again: every sentence starts with one live beam
 
         needs_lineage = looks_back or options.no_repeat_ngram_size
         self.lineage = kernels.zeros(Holds.INT32, self.state_rows, shape.positions) if needs_lineage else None

@@ -1,5 +1,6 @@
 """The buffers and recorded passes for some slots: sentences enter, step together whatever their positions, and end."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -14,6 +15,7 @@ from aan_plugin.engine.search_state import (
     DONE,
     KEPT,
     LIMIT,
+    LIVE,
     NO_PREFIX,
     SOURCE_LENGTH,
     STATUS_COLUMNS,
@@ -53,7 +55,7 @@ class Workspace(ABC):
         self.decoder = Decoder(kernels, weights, self.search, self.encoder.memory)
         self.sentences: dict[int, Sentence] = {}  # by slot
         # Recordings never refer to self: a cycle would keep the buffers after the workspace is dropped.
-        self._steps: dict[int, Callable[[], None]] = {}
+        self._steps: dict[tuple[int, int], Callable[[], None]] = {}
         self._encodings: dict[tuple[int, int], Callable[[], None]] = {}
 
     @abstractmethod
@@ -61,7 +63,7 @@ class Workspace(ABC):
         """Take these slots one or more positions on. Returns the result of each that has ended."""
 
     @abstractmethod
-    def _record_step(self, width: int) -> Callable[[], None]: ...
+    def _record_step(self, width: int, room: int) -> Callable[[], None]: ...
 
     def admit(self, sentences: Sequence[Sentence], slots: np.ndarray) -> None:
         """Put each sentence in its slot, and encode them. ``slots`` is int32."""
@@ -70,6 +72,7 @@ class Workspace(ABC):
         lengths = np.array([len(sentence.source) for sentence in sentences])
         status = np.zeros((len(slots), STATUS_COLUMNS), np.int32)
         status[:, LIMIT], status[:, SOURCE_LENGTH] = [sentence.max_len for sentence in sentences], lengths
+        status[:, LIVE] = 1
         self.search.status[kernels.upload(slots)] = kernels.upload(status)
         starts = np.array([[sentence.start] for sentence in sentences], np.int32)
         self.search.tokens[kernels.upload(slots), 0] = kernels.upload(starts)
@@ -110,24 +113,29 @@ class Workspace(ABC):
             self._encodings[tokens, count] = kernels.record(work)
         self._encodings[tokens, count]()
 
-    def _run_decoder(self, slots: np.ndarray) -> None:
-        """Make these the active slots, and replay the step that was recorded for as many."""
+    def _run_decoder(self, slots: np.ndarray, rows: int | None = None) -> None:
+        """Make these the active slots, and replay the step that was recorded for as many, and about that many rows."""
         search = self.search
         width = min(self.kernels.bucket(len(slots)), self.shape.slots)
-        if width not in self._steps:
+        room = width * search.beam if rows is None else min(width * search.beam, self.kernels.bucket(rows))
+        if (width, room) not in self._steps:
             search.active[:] = search.idle  # recording may take a trial step
-            self._steps[width] = self._record_step(width)
+            self._steps[width, room] = self._record_step(width, room)
         padded = np.full(width, search.idle, np.int32)
         padded[: len(slots)] = slots
         search.active[:width] = self.kernels.upload(padded)
-        self._steps[width]()
+        self._steps[width, room]()
 
 
 class SearchWorkspace(Workspace):
-    _has_had_prefixes = False
+    def __init__(self, kernels: Kernels, weights: Weights, shape: Shape, options: SearchOptions) -> None:
+        super().__init__(kernels, weights, shape, options)
+        self._has_had_prefixes = False
+        self._live = np.zeros(shape.slots, np.int32)  # on the host: the rows that each slot is expected to need
 
     def admit(self, sentences: Sequence[Sentence], slots: np.ndarray) -> None:
         super().admit(sentences, slots)
+        self._live[slots] = self.search.beam
         self._has_had_prefixes |= any(sentence.prefix for sentence in sentences)
         if self._has_had_prefixes:
             columns = np.full((len(slots), self.shape.positions), NO_PREFIX, np.int32)
@@ -140,14 +148,21 @@ class SearchWorkspace(Workspace):
 
     def step(self, slots: np.ndarray) -> dict[int, list[Hypothesis]]:
         """A result is empty if no hypothesis had a finite score."""
-        self._run_decoder(slots)
+        self._run_decoder(slots, self._expected_rows(slots))
         status = self.kernels.download(self.search.status)
+        self._live[slots] = status[slots, LIVE]
         ended = slots[status[slots, DONE] > 0]
         return self._collect(ended, status[ended]) if len(ended) else {}
 
-    def _record_step(self, width: int) -> Callable[[], None]:
+    def _expected_rows(self, slots: np.ndarray) -> int | None:
+        """With room to grow, since a step is replayed several times. None where room for every beam is as good."""
+        if self.kernels.skips_spare_rows or self.search.options.gap == math.inf:
+            return None
+        return int(self._live[slots].sum()) * 9 // 8 + self.search.beam
+
+    def _record_step(self, width: int, room: int) -> Callable[[], None]:
         most_steps = _NARROW_STEPS if width <= _NARROW_BATCH else _WIDE_STEPS
-        return self.kernels.record(partial(self.decoder.extend, width), most_steps)
+        return self.kernels.record(partial(self.decoder.extend, width, room), most_steps)
 
     def _collect(self, slots: np.ndarray, status: np.ndarray) -> dict[int, list[Hypothesis]]:
         kernels, search = self.kernels, self.search
@@ -209,5 +224,5 @@ class ScoringWorkspace(Workspace):
         ended = slots[positions + 1 == self._lengths[slots]]
         return {slot: self._scores[slot, : self._lengths[slot]].copy() for slot in ended.tolist()}
 
-    def _record_step(self, width: int) -> Callable[[], None]:
-        return self.kernels.record(partial(self.decoder.predict, self._logits, width))
+    def _record_step(self, width: int, room: int) -> Callable[[], None]:
+        return self.kernels.record(partial(self.decoder.predict, self._logits, width, room))

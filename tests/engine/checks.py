@@ -29,7 +29,7 @@ CASES = [
     ("decay", True, 13, 33, 1, 530, 5, {"temperature": 0.7, "min_len": 3, "no_repeat_ngram_size": 1}, 517),
     ("average", False, 7, 18, 2, 23, 20, {}, 0),
     ("attention", False, 0, 128, 2, 64, 2, {"no_repeat_ngram_size": 3, "min_len": 0}, 0),
-    ("attention", False, 0, 21, 3, 70, 3, {"free_prefix": True}, 41),
+    ("attention", False, 0, 21, 3, 70, 3, {"free_prefix": True, "gap": 1.5}, 41),
 ]
 T5_LIKE = 6  # this case has all that imported models add
 
@@ -133,6 +133,12 @@ def _shadow(name):
         self.seen.add(name)
         if name == "add_norm" and twins[3] is not None:  # y is the left half of the gated pair, but not in the copies
             twins[3][:, : twins[0].shape[1]] = twins[0]
+        if name in ("attend_cache", "candidates"):  # what spare rows get is not defined
+            rows = next(argument for argument in twins if isinstance(argument, RowIndex))
+            for i in range(1 if name == "attend_cache" else 2):
+                twins[i][rows.slot == self.idle] = torch.as_tensor(arguments[i])[rows.slot == self.idle] = 0
+        if name == "locate":
+            self.idle = arguments[2].idle
         if name == "candidates":  # one that cannot be chosen may name any token, and near-ties may swap
             scores, tokens = twins[:2]
             near = torch.isclose(scores[:, :, None], scores[:, None], atol=self.tolerance).sum(2) > 1
@@ -339,7 +345,7 @@ def compile_for_hopper():
         kernels = Compiling(CPU, precision)
         space = SearchWorkspace(kernels, Weights(spec, weights, kernels), Shape(2, 64, 64, CASES[number][-1]), options)
         space.encoder.encode(64, 2)
-        space.decoder.extend(2)
+        space.decoder.extend(2, 2 * options.beam)
         kernels.backtrack(space.search.tokens, space.search.scores, space.search, space.search.active)
     defined = {
         k for m in (layers, candidates, bookkeeping) for n, k in vars(m).items() if n[0] != "_" and hasattr(k, "params")

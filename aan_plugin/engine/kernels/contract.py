@@ -73,11 +73,13 @@ class Kernels(ABC, Generic[Matrix]):
         precision: "fp32", "fp16", "bf16" or "int8".
         batch_rows: the default number of hypotheses in flight.
         encoder_tokens: the most tokens in one encoder pass.
+        skips_spare_rows: whether rows that ``locate`` leaves spare cost nothing in the rest of a recorded step.
     """
 
     precision: str
     batch_rows: int
     encoder_tokens: int
+    skips_spare_rows = False
 
     @abstractmethod
     def describe(self) -> str:
@@ -197,7 +199,10 @@ class Kernels(ABC, Generic[Matrix]):
 
     @abstractmethod
     def locate(self, rows: "RowIndex", segments: Array, search: "SearchState") -> None:
-        """Fill in the rows and cross-attention segments of the active slots, and extend their lineage."""
+        """Fill in the rows and cross-attention segments of the active slots, and extend their lineage.
+
+        A slot that is done gets no rows. Nor does one whose rows do not fit, nor any after it: they sit this step out.
+        """
 
     @abstractmethod
     def candidates(
@@ -209,6 +214,7 @@ class Kernels(ABC, Generic[Matrix]):
         lists: Shortlists | None,
         search: "SearchState",
         rows: "RowIndex",
+        segments: Array,
     ) -> None:
         """Each row's likeliest ordinary tokens, best first, and then EOS and UNK, with their log-probabilities.
 
@@ -217,8 +223,8 @@ class Kernels(ABC, Generic[Matrix]):
         """
 
     @abstractmethod
-    def advance(self, search: "SearchState", scores: Array, tokens: Array) -> None:
-        """One step of beam search in each active slot that is not done."""
+    def advance(self, search: "SearchState", scores: Array, tokens: Array, segments: Array) -> None:
+        """One step of beam search in each active slot that has rows."""
 
     @abstractmethod
     def backtrack(self, tokens: Array, sums: Array, search: "SearchState", slots: Array) -> None:

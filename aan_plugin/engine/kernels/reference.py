@@ -142,23 +142,26 @@ class TorchKernels(TorchBuffers):
         lists: Shortlists | None,
         search: SearchState,
         rows: RowIndex,
+        segments: Tensor,
     ) -> None:
         if lists is None:
             logits, ids = y.new_empty(len(y), output.outputs), None
             self.linear(logits, y, output, "linear")
         else:
-            slots = search.active[: len(y) // search.beam]
             y = y if output.input_factors is None else _rotate(y, output.input_factors)
-            by_slot = y.unflatten(0, (-1, search.beam)) @ lists.selected.index_select(0, slots).transpose(1, 2)
-            ids = lists.ids[slots]
-            logits = (by_slot if output.bias is None else by_slot + output.bias[ids][:, None]).flatten(0, 1)
+            selected = lists.selected.index_select(0, search.active[: len(segments)])
+            products = reference_search.by_slot(y, segments, search.beam, 0) @ selected.transpose(1, 2)
+            logits, ids = products[reference_search.beams_in_use(segments, search.beam)], lists.ids[rows.slot]
+            logits = F.pad(logits, (0, 0, 0, len(y) - len(logits)))
+            if output.bias is not None:
+                logits += output.bias[ids]
         reference_search.candidates(scores, tokens, logits, ids, search, rows)
 
     def locate(self, rows: RowIndex, segments: Tensor, search: SearchState) -> None:
         reference_search.locate(rows, segments, search)
 
-    def advance(self, search: SearchState, scores: Tensor, tokens: Tensor) -> None:
-        reference_search.advance(search, scores, tokens)
+    def advance(self, search: SearchState, scores: Tensor, tokens: Tensor, segments: Tensor) -> None:
+        reference_search.advance(search, scores, tokens, segments)
 
     def backtrack(self, tokens: Tensor, sums: Tensor, search: SearchState, slots: Tensor) -> None:
         reference_search.backtrack(tokens, sums, search, slots)

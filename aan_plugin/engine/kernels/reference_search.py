@@ -6,9 +6,20 @@ In shapes, S is the number of active slots, K the beam, and W the window (``Sear
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from aan_plugin.engine.search_state import DONE, KEPT, LIMIT, NO_PREFIX, SOURCE_LENGTH, STEP, RowIndex, SearchState
+from aan_plugin.engine.search_state import (
+    DONE,
+    KEPT,
+    LIMIT,
+    LIVE,
+    NO_PREFIX,
+    SOURCE_LENGTH,
+    STEP,
+    RowIndex,
+    SearchState,
+)
 from aan_plugin.engine.spec import EOS, PAD, UNK
 
 # The last two of a row's W + 2 candidates. The spare one is the token that the prefix forces, or else UNK.
@@ -16,37 +27,52 @@ _EOS_COLUMN, _SPARE_COLUMN = -2, -1
 
 
 def locate(rows: RowIndex, segments: Tensor, search: SearchState) -> None:
-    beam, slot = search.beam, search.active[: len(segments)]  # S
-    step = search.status[slot, STEP]  # S
-    beams = torch.arange(beam, device=slot.device)  # K
+    beam, active, room = search.beam, search.active[: len(segments)], len(rows.slot)
+    counts = torch.where(search.status[active, DONE] == 0, search.status[active, LIVE], 0)  # S
+    counts[counts.cumsum(0) > room] = 0
+
+    # A slot's rows attend together to its source.
+    segments[:, 0], segments[:, 1] = torch.where(counts > 0, counts.cumsum(0) - counts, 0), counts
+    segments[:, 2], segments[:, 3] = active * search.shape.source, search.status[active, SOURCE_LENGTH]
+
+    owner, k = beams_in_use(segments, beam).nonzero(as_tuple=True)
+    slot, k = F.pad(active[owner], (0, room - len(k)), value=search.idle), F.pad(k, (0, room - len(k)))
+    step = search.status[slot, STEP]
 
     # A slot writes the half of its state that matches its step's parity, and reads its parents in the other.
-    own_half = (2 * slot + step % 2)[:, None]
-    parent_rows = (own_half ^ 1) * beam + search.parents[slot, step]  # S x K
-    rows.token.copy_(search.tokens[slot, step].flatten())
-    rows.position.copy_(step.repeat_interleave(beam))
-    rows.read.copy_(torch.where(step[:, None] > 0, parent_rows, -1).flatten())
-    rows.write.copy_((own_half * beam + beams).flatten())
-
-    # A slot's K rows attend together to its source.
-    segments[:, 0], segments[:, 1] = torch.arange(len(slot), device=slot.device) * beam, beam
-    segments[:, 2], segments[:, 3] = slot * search.shape.source, search.status[slot, SOURCE_LENGTH]
+    own_half = 2 * slot + step % 2
+    rows.slot.copy_(slot)
+    rows.token.copy_(search.tokens[slot, step, k])
+    rows.position.copy_(step)
+    rows.read.copy_(torch.where(step > 0, (own_half ^ 1) * beam + search.parents[slot, step, k], -1))
+    rows.write.copy_(own_half * beam + k)
 
     if search.lineage is not None:  # a row's cells are its parent's, and then its own
-        own_cells = (slot * search.shape.positions + step)[:, None] * beam + beams
         search.lineage[rows.write] = search.lineage[rows.read]
-        search.lineage[rows.write, rows.position] = own_cells.flatten().int()
+        search.lineage[rows.write, step] = ((slot * search.shape.positions + step) * beam + k).int()
+
+
+def beams_in_use(segments: Tensor, beam: int) -> Tensor:
+    """S x K. Those that are true are the rows, in order."""
+    return torch.arange(beam, device=segments.device) < segments[:, 1:2]
+
+
+def by_slot(of_rows: Tensor, segments: Tensor, beam: int, filler: float) -> Tensor:
+    """From rows x N to S x K x N, with ``filler`` for each beam that has no row."""
+    in_use = beams_in_use(segments, beam)
+    spread = of_rows.new_full((*in_use.shape, of_rows.shape[1]), filler)
+    spread[in_use] = of_rows[: int(in_use.sum())]
+    return spread
 
 
 def candidates(
     scores: Tensor, tokens: Tensor, logits: Tensor, ids: Tensor | None, search: SearchState, rows: RowIndex
 ) -> None:
-    """``ids`` (S x columns) names the columns of the logits where they are a shortlist."""
+    """``ids`` (rows x columns) names the columns of the logits where they are a shortlist."""
     options = search.options
     tempered = logits if options.temperature == 1 else logits.float() / options.temperature
     lprobs = tempered.log_softmax(1, dtype=torch.float32)  # bans come after this, and nothing is normalised again
-    ids = None if ids is None else ids.repeat_interleave(search.beam, 0)
-    prefix = search.prefixes[search.active[: len(logits) // search.beam].repeat_interleave(search.beam), rows.position]
+    prefix = search.prefixes[rows.slot, rows.position]
     is_forced = _is_forced(prefix)
     spare = torch.where(is_forced, prefix, UNK)[:, None].long()  # rows x 1
     spare_lprobs = lprobs.gather(1, spare)[:, 0]
@@ -98,13 +124,11 @@ class _Ranking(NamedTuple):
     ends: Tensor
 
 
-def advance(search: SearchState, scores: Tensor, tokens: Tensor) -> None:
-    beam = search.beam
-    slot = search.active[: len(scores) // beam]
-    is_live = search.status[slot, DONE] == 0
-    slot = slot[is_live]
+def advance(search: SearchState, scores: Tensor, tokens: Tensor, segments: Tensor) -> None:
+    beam, has_rows = search.beam, segments[:, 1] > 0
+    slot, segments = search.active[: len(segments)][has_rows], segments[has_rows]
     step, limit = search.status[slot, STEP], search.status[slot, LIMIT]
-    scores, tokens = (x.view(len(is_live), beam, -1)[is_live] for x in (scores, tokens))  # S x K x (W + 2)
+    scores, tokens = by_slot(scores, segments, beam, -torch.inf), by_slot(tokens, segments, beam, PAD)
 
     ranking = _rank(search, slot, scores, tokens)
     kept = _keep_finished(search, slot, ranking)
@@ -118,7 +142,8 @@ def advance(search: SearchState, scores: Tensor, tokens: Tensor) -> None:
         # A sum can only fall, so the best live one is bounded by its value under the first or the last penalty.
         soonest, latest = (totals[:, 0] / search.penalties[at] for at in (torch.minimum(step + 1, limit), limit))
         done &= search.kept_scores[slot, :, 1].amin(1) >= torch.maximum(soonest, latest)
-    done |= step >= limit
+    live = (totals > -torch.inf).sum(1, dtype=torch.int32)
+    done |= (step >= limit) | (live == 0)
 
     goes_on = ~done
     next_cells = slot[goes_on], step[goes_on] + 1
@@ -127,17 +152,19 @@ def advance(search: SearchState, scores: Tensor, tokens: Tensor) -> None:
     search.scores[next_cells] = totals[goes_on]
     search.status[slot, STEP] = step + goes_on.int()
     search.status[slot, KEPT] = kept
+    search.status[slot, LIVE] = live
     search.status[slot, DONE] = done.int()
 
 
 def _rank(search: SearchState, slot: Tensor, lprobs: Tensor, tokens: Tensor) -> _Ranking:
-    """Apply the penalty on UNK, the prefix and the rules of length, add each beam's sum, and sort."""
+    """Apply the penalty on UNK, the prefix and the rules of length, add each beam's sum, sort, and apply the gap."""
     step, limit, per_beam = search.status[slot, STEP], search.status[slot, LIMIT], lprobs.shape[2]
     lprobs = torch.where(tokens == UNK, lprobs - search.options.unkpen, lprobs)
     prefix = search.prefixes[slot, step]
     lprobs[_is_forced(prefix), :, :_SPARE_COLUMN] = -torch.inf
     if search.options.free_prefix:
-        lprobs[_is_forced(prefix), :, _SPARE_COLUMN] = 0
+        forced = lprobs[_is_forced(prefix), :, _SPARE_COLUMN]
+        lprobs[_is_forced(prefix), :, _SPARE_COLUMN] = torch.where(forced > -torch.inf, 0, forced)
     too_short = (step < search.options.min_len) & (prefix == NO_PREFIX)
     ending = lprobs[:, :, _EOS_COLUMN].masked_fill(too_short[:, None], -torch.inf)
     lprobs[step >= limit] = -torch.inf  # at the limit only EOS is left, at its real score
@@ -145,6 +172,10 @@ def _rank(search: SearchState, slot: Tensor, lprobs: Tensor, tokens: Tensor) -> 
 
     totals = (lprobs + search.scores[slot, step][:, :, None]).flatten(1)  # S x K (W + 2)
     totals, order = totals.masked_fill(totals.isnan(), -torch.inf).sort(dim=1, descending=True, stable=True)
+    is_kept = torch.arange(search.beam, device=slot.device) < search.status[slot, KEPT, None]
+    best_ended = search.kept_scores[slot, :, 1].masked_fill(~is_kept, -torch.inf).amax(1)
+    floor = torch.maximum(totals[:, 0], best_ended * search.penalties[step]) - search.options.gap
+    totals = totals.masked_fill(totals < floor[:, None], -torch.inf)
     parent, column = (order // per_beam).int(), order % per_beam
     return _Ranking(totals, parent, tokens.flatten(1).gather(1, order), column == per_beam + _EOS_COLUMN)
 

@@ -155,10 +155,11 @@ class TritonKernels(TorchBuffers):
     def locate(self, rows: RowIndex, segments: Tensor, search: SearchState) -> None:
         self.launch(
             bookkeeping.locate, (len(segments),),
-            row_tokens=rows.token, row_positions=rows.position, reads=rows.read, writes=rows.write, segments=segments,
+            row_slots=rows.slot, row_tokens=rows.token, row_positions=rows.position, reads=rows.read, writes=rows.write,
+            segments=segments, width=len(segments), room=len(rows.slot), idle=search.idle,
             active=search.active, status=search.status, tokens=search.tokens, parents=search.parents,
             lineage=search.lineage, source=search.shape.source, positions=search.shape.positions,
-            BEAM=search.beam, BEAMS=_block(search.beam), BLOCK=64,
+            BEAM=search.beam, BEAMS=_block(search.beam), SLOTS=_block(search.shape.slots), BLOCK=64,
         )  # fmt: skip
 
     def candidates(
@@ -170,13 +171,14 @@ class TritonKernels(TorchBuffers):
         lists: Shortlists | None,
         search: SearchState,
         rows: RowIndex,
+        segments: Tensor,
     ) -> None:
-        logits = self._logits(y, output, lists, search)
+        logits = self._logits(y, output, lists, search, segments)
         chunks = cdiv(logits.shape[1], _CHUNK)
         common = dict(  # noqa: C408
             summary=scores.new_empty(len(y), 3, chunks), logits=logits, banned=self._banned(output, search, rows),
-            ids=None if lists is None else lists.ids, active=search.active, sharpness=1 / search.options.temperature,
-            COLUMNS=logits.shape[1], VOCABULARY=output.outputs, BEAM=search.beam, CHUNK=_CHUNK, CHUNKS=chunks,
+            ids=None if lists is None else lists.ids, slots=rows.slot, sharpness=1 / search.options.temperature,
+            COLUMNS=logits.shape[1], VOCABULARY=output.outputs, CHUNK=_CHUNK, CHUNKS=chunks,
         )  # fmt: skip
         self.launch(candidates.summarise, (len(y), cdiv(chunks, _CHUNKS_TOGETHER)), **common, TOGETHER=_CHUNKS_TOGETHER)
         self.launch(
@@ -185,12 +187,13 @@ class TritonKernels(TorchBuffers):
             positions=rows.position, **common, BLOCK=_block(chunks), WINDOW=search.options.window,
         )  # fmt: skip
 
-    def advance(self, search: SearchState, scores: Tensor, tokens: Tensor) -> None:
+    def advance(self, search: SearchState, scores: Tensor, tokens: Tensor, segments: Tensor) -> None:
         options = search.options
         self.launch(
-            bookkeeping.advance, (len(scores) // search.beam,),
+            bookkeeping.advance, (len(segments),),
             candidate_scores=scores, candidate_tokens=tokens, active=search.active, penalties=search.penalties,
-            prefixes=search.prefixes, min_len=options.min_len, unkpen=float(options.unkpen),
+            segments=segments, prefixes=search.prefixes, min_len=options.min_len, unkpen=float(options.unkpen),
+            gap=float(options.gap),
             PAPER=options.rule == "paper", FREE_PREFIX=options.free_prefix, WINDOW=options.window,
             BLOCK=_block(search.beam * (options.window + 2)), **_history(search),
         )  # fmt: skip
@@ -201,17 +204,19 @@ class TritonKernels(TorchBuffers):
             out_tokens=tokens, out_sums=sums, slots=slots, length=tokens.shape[2], **_history(search),
         )  # fmt: skip
 
-    def _logits(self, y: Tensor, output: TorchMatrix, lists: Shortlists | None, search: SearchState) -> Tensor:
+    def _logits(
+        self, y: Tensor, output: TorchMatrix, lists: Shortlists | None, search: SearchState, segments: Tensor
+    ) -> Tensor:
         columns = output.outputs if lists is None else lists.ids.shape[1]
         logits = y.new_empty(len(y), columns)
         if lists is None:
             float_product(logits, y, output)
             return logits
         self.launch(
-            candidates.shortlist_logits, (len(y) // search.beam, cdiv(columns, 64)),
+            candidates.shortlist_logits, (len(segments), cdiv(columns, 64)),
             logits=logits, y=y, y_stride=y.stride(0), weight=output.weight, bias=output.bias,
-            ids=lists.ids, active=search.active,
-            COLUMNS=columns, BEAM=search.beam, BEAMS=_block(search.beam, _SMALLEST_DOT), DIM=y.shape[1], BLOCK=64,
+            ids=lists.ids, active=search.active, segments=segments,
+            COLUMNS=columns, BEAMS=_block(search.beam, _SMALLEST_DOT), DIM=y.shape[1], BLOCK=64,
         )  # fmt: skip
         return logits
 

@@ -11,17 +11,21 @@ STEP, LIMIT, SOURCE_LENGTH = (
     tl.constexpr(search_state.LIMIT),
     tl.constexpr(search_state.SOURCE_LENGTH),
 )
-KEPT, DONE = tl.constexpr(search_state.KEPT), tl.constexpr(search_state.DONE)
+KEPT, DONE, LIVE = tl.constexpr(search_state.KEPT), tl.constexpr(search_state.DONE), tl.constexpr(search_state.LIVE)
 PAD, UNK, NO_PREFIX = tl.constexpr(spec.PAD), tl.constexpr(spec.UNK), tl.constexpr(search_state.NO_PREFIX)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["width", "room"])
 def locate(
+    row_slots: tl.tensor,
     row_tokens: tl.tensor,
     row_positions: tl.tensor,
     reads: tl.tensor,
     writes: tl.tensor,
     segments: tl.tensor,
+    width: int,
+    room: int,
+    idle: int,
     active: tl.tensor,
     status: tl.tensor,
     tokens: tl.tensor,
@@ -31,22 +35,39 @@ def locate(
     positions: int,
     BEAM: tl.constexpr,
     BEAMS: tl.constexpr,
+    SLOTS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    i, k = tl.program_id(0), tl.arange(0, BEAMS)
-    slot, real, rows = tl.load(active + i), k < BEAM, i * BEAM + k
+    i, k, every = tl.program_id(0), tl.arange(0, BEAMS), tl.arange(0, SLOTS)
+    statuses = status + tl.load(active + every, every < width, idle) * FIELDS
+    counts = tl.where(tl.load(statuses + DONE) == 0, tl.load(statuses + LIVE), 0)
+    counts = tl.where(tl.cumsum(counts, 0) <= room, counts, 0)
+    first, count = tl.sum(tl.where(every < i, counts, 0)), tl.sum(tl.where(every == i, counts, 0))
+
+    # Each program takes its share of the spare rows.
+    spare = tl.sum(counts) + i * BEAM + k
+    is_spare = (k < BEAM) & (spare < room)
+    tl.store(row_slots + spare, idle, is_spare)
+    tl.store(row_tokens + spare, 0, is_spare)
+    tl.store(row_positions + spare, 0, is_spare)
+    tl.store(reads + spare, -1, is_spare)
+    tl.store(writes + spare, 2 * idle * BEAM, is_spare)
+
+    slot, real, rows = tl.load(active + i), k < count, first + k
     step = tl.load(status + slot * FIELDS + STEP)
     half, cells = 2 * slot + step % 2, (slot * positions + step) * BEAM + k
     read, write = tl.where(step > 0, (half ^ 1) * BEAM + tl.load(parents + cells, real, 0), -1), half * BEAM + k
+    tl.store(row_slots + rows, slot, real)
     tl.store(row_tokens + rows, tl.load(tokens + cells, real), real)
     tl.store(row_positions + rows, step, real)
     tl.store(reads + rows, read, real)
     tl.store(writes + rows, write, real)
-    tl.store(segments + 4 * i, i * BEAM)
-    tl.store(segments + 4 * i + 1, BEAM)
+    tl.store(segments + 4 * i, tl.where(count > 0, first, 0))
+    tl.store(segments + 4 * i + 1, count)
     tl.store(segments + 4 * i + 2, slot * source)
     tl.store(segments + 4 * i + 3, tl.load(status + slot * FIELDS + SOURCE_LENGTH))
     if lineage is not None:
+        tl.store(lineage + 2 * idle * BEAM * positions, idle * positions * BEAM)
         for start in range(0, step, BLOCK):
             at = start + tl.arange(0, BLOCK)[None, :]
             copied = real[:, None] & (at < step)
@@ -59,6 +80,7 @@ def locate(
 def advance(
     candidate_scores: tl.tensor,
     candidate_tokens: tl.tensor,
+    segments: tl.tensor,
     active: tl.tensor,
     status: tl.tensor,
     tokens: tl.tensor,
@@ -71,6 +93,7 @@ def advance(
     positions: int,
     min_len: int,
     unkpen: float,
+    gap: float,
     PAPER: tl.constexpr,
     FREE_PREFIX: tl.constexpr,
     BEAM: tl.constexpr,
@@ -79,24 +102,28 @@ def advance(
     BLOCK: tl.constexpr,
 ) -> None:
     slot = tl.load(active + tl.program_id(0))
-    own = status + slot * FIELDS
-    if tl.load(own + DONE) != 0:
+    own, segment = status + slot * FIELDS, segments + 4 * tl.program_id(0)
+    count = tl.load(segment + 1)
+    if count == 0:
         return
     step, limit, kept = tl.load(own + STEP), tl.load(own + LIMIT), tl.load(own + KEPT)
-    index, k, first = tl.arange(0, BLOCK), tl.arange(0, BEAMS), tl.program_id(0) * BEAM * (WINDOW + 2)
+    index, k, first = tl.arange(0, BLOCK), tl.arange(0, BEAMS), tl.load(segment) * (WINDOW + 2)
     left, column, cell = index < BEAM * (WINDOW + 2), index % (WINDOW + 2), (slot * positions + step) * BEAM
-    is_unk = tl.load(candidate_tokens + first + index, left, 0) == UNK
-    totals = tl.load(candidate_scores + first + index, left, 0.0) - tl.where(is_unk, unkpen, 0.0)
+    is_live = index < count * (WINDOW + 2)
+    is_unk = tl.load(candidate_tokens + first + index, is_live, 0) == UNK
+    totals = tl.load(candidate_scores + first + index, is_live, float("-inf")) - tl.where(is_unk, unkpen, 0.0)
     prefix = tl.load(prefixes + slot * positions + step)
     is_forced = (prefix != NO_PREFIX) & (prefix != PAD) & (prefix != EOS)
     if FREE_PREFIX:
-        totals = tl.where(is_forced, 0.0, totals)
-    totals += tl.load(scores + cell + index // (WINDOW + 2), left, 0.0)
+        totals = tl.where(is_forced & (totals > float("-inf")), 0.0, totals)
+    totals += tl.load(scores + cell + index // (WINDOW + 2), is_live, 0.0)
     allowed = tl.where(column == WINDOW, (step >= min_len) | (prefix != NO_PREFIX), step < limit)
     allowed = tl.where(is_forced, column == WINDOW + 1, allowed) & (totals == totals)
     totals = tl.where(allowed, totals, float("-inf"))
     finished = tl.load(kept_scores + 2 * (slot * BEAM + k) + 1, k < kept, float("inf"))
     penalty = tl.load(penalties + step)
+    best_ended = tl.max(tl.where(k < kept, finished, float("-inf")))
+    totals = tl.where(totals < tl.maximum(tl.max(totals), best_ended * penalty) - gap, float("-inf"), totals)
     going_on, chosen, sums = tl.zeros([], tl.int32), tl.zeros([BEAMS], tl.int32), tl.zeros([BEAMS], tl.float32)
     tl.debug_barrier()  # every thread has read the status and the kept scores before any is written
 
@@ -125,13 +152,15 @@ def advance(
         live = tl.max(tl.where(k < BEAM, sums, float("-inf")))
         soonest, latest = tl.load(penalties + tl.minimum(step + 1, limit)), tl.load(penalties + limit)
         done = done & (tl.min(finished) >= tl.maximum(live / soonest, live / latest))
-    done = done | (step >= limit)
-    next_cells, going = cell + BEAM + k, k < tl.where(done, 0, BEAM)
-    tl.store(tokens + next_cells, tl.load(candidate_tokens + first + chosen), going)
+    survivors = tl.sum(tl.where((k < BEAM) & (sums > float("-inf")), 1, 0))
+    done = done | (step >= limit) | (survivors == 0)
+    next_cells, going = cell + BEAM + k, k < tl.where(done, 0, survivors)
+    tl.store(tokens + next_cells, tl.load(candidate_tokens + first + chosen, going), going)
     tl.store(parents + next_cells, chosen // (WINDOW + 2), going)
     tl.store(scores + next_cells, sums, going)
     tl.store(own + STEP, step + tl.where(done, 0, 1))
     tl.store(own + KEPT, kept)
+    tl.store(own + LIVE, survivors)
     tl.store(own + DONE, tl.where(done, 1, 0))
 
 

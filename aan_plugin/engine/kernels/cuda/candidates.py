@@ -21,25 +21,26 @@ def shortlist_logits(
     bias: tl.tensor,
     ids: tl.tensor,
     active: tl.tensor,
+    segments: tl.tensor,
     COLUMNS: tl.constexpr,
-    BEAM: tl.constexpr,
     BEAMS: tl.constexpr,
     DIM: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
     """One program for each active slot and block of its shortlist."""
     k, column = tl.arange(0, BEAMS), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
-    rows = (tl.program_id(0) * BEAM + k)[:, None]
+    segment = segments + 4 * tl.program_id(0)
+    rows, is_live = (tl.load(segment) + k)[:, None], (k < tl.load(segment + 1))[:, None]
     tokens = tl.load(ids + tl.load(active + tl.program_id(0)) * COLUMNS + column, column < COLUMNS, 0).to(tl.int64)
     total = tl.zeros([BEAMS, BLOCK], tl.float32)
     for start in range(0, DIM, BLOCK):
         c = start + tl.arange(0, BLOCK)[None, :]
-        features = tl.load(y + rows * y_stride + c, (k < BEAM)[:, None] & (c < DIM), 0.0)
+        features = tl.load(y + rows * y_stride + c, is_live & (c < DIM), 0.0)
         words = tl.load(weight + tokens[:, None] * DIM + c, c < DIM, 0.0)
         total += tl.dot(features, tl.trans(words), input_precision="ieee")
     if bias is not None:
         total += tl.load(bias + tokens).to(tl.float32)[None, :]
-    tl.store(logits + rows * COLUMNS + column[None, :], total, (k < BEAM)[:, None] & (column < COLUMNS)[None, :])
+    tl.store(logits + rows * COLUMNS + column[None, :], total, is_live & (column < COLUMNS)[None, :])
 
 
 @triton.jit
@@ -93,11 +94,10 @@ def summarise(
     logits: tl.tensor,
     banned: tl.tensor,
     ids: tl.tensor,
-    active: tl.tensor,
+    slots: tl.tensor,
     sharpness: float,
     COLUMNS: tl.constexpr,
     VOCABULARY: tl.constexpr,
-    BEAM: tl.constexpr,
     CHUNK: tl.constexpr,
     CHUNKS: tl.constexpr,
     TOGETHER: tl.constexpr,
@@ -107,7 +107,7 @@ def summarise(
     column = chunk[:, None] * CHUNK + tl.arange(0, CHUNK)[None, :]
     values = tl.load(logits + row * COLUMNS + column, column < COLUMNS, float("-inf")).to(tl.float32) * sharpness
     top = tl.maximum(tl.max(values, 1), -1e30)
-    allowed = _allowed(column, row, banned, ids, tl.load(active + row // BEAM), COLUMNS, VOCABULARY)
+    allowed = _allowed(column, row, banned, ids, tl.load(slots + row), COLUMNS, VOCABULARY)
     out = summary + row * 3 * CHUNKS + chunk
     tl.store(out, top, chunk < CHUNKS)
     tl.store(out + CHUNKS, tl.sum(tl.exp(values - top[:, None]), 1), chunk < CHUNKS)
@@ -125,18 +125,17 @@ def pick(
     logits: tl.tensor,
     banned: tl.tensor,
     ids: tl.tensor,
-    active: tl.tensor,
+    slots: tl.tensor,
     sharpness: float,
     COLUMNS: tl.constexpr,
     VOCABULARY: tl.constexpr,
-    BEAM: tl.constexpr,
     CHUNK: tl.constexpr,
     CHUNKS: tl.constexpr,
     BLOCK: tl.constexpr,
     WINDOW: tl.constexpr,
 ) -> None:
     row, chunk = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
-    slot, found, own = tl.load(active + row // BEAM), summary + row * 3 * CHUNKS + chunk, logits + row * COLUMNS
+    slot, found, own = tl.load(slots + row), summary + row * 3 * CHUNKS + chunk, logits + row * COLUMNS
     tops = tl.load(found, chunk < CHUNKS, float("-inf"))
     top = tl.max(tops)
     log_total = top + tl.log(tl.sum(tl.load(found + CHUNKS, chunk < CHUNKS, 0.0) * tl.exp(tops - top)))

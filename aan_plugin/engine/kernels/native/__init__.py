@@ -40,6 +40,8 @@ class NativeKernels(Kernels[Packed]):
     In int8, embeddings are int8 too, and stored keys and values are bf16.
     """
 
+    skips_spare_rows = True
+
     def __init__(self, precision: str, threads: int, core: Core, instruction_set: str | None = None) -> None:
         self.precision, self.threads, self.batch_rows = precision, threads, 256
         self.instruction_set = instruction_set or core.instruction_sets[-1]
@@ -285,7 +287,8 @@ class NativeKernels(Kernels[Packed]):
         self._call("select", lists=matrices.fields, unpacked=unpacked, slots=slots, ids=ids, count=len(slots))
 
     def locate(self, rows: RowIndex, segments: ndarray, search: SearchState) -> None:
-        self._call("locate", search=_search(search), row_index=rows._asdict(), segments=segments, width=len(segments))
+        sizes = {"width": len(segments), "room": len(rows.slot), "idle": search.idle}
+        self._call("locate", search=_search(search), row_index=rows._asdict(), segments=segments, **sizes)
 
     def candidates(
         self,
@@ -296,6 +299,7 @@ class NativeKernels(Kernels[Packed]):
         lists: Shortlists | None,
         search: SearchState,
         rows: RowIndex,
+        segments: ndarray,
     ) -> None:
         matrix, ids = (output, None) if lists is None else (lists.selected.lists, lists.ids)
         self._call(
@@ -306,12 +310,15 @@ class NativeKernels(Kernels[Packed]):
             rows=len(y),
             matrix=matrix.fields,
             ids=ids,
+            segments=segments,
+            width=len(segments),
             search=_search(search),
             row_index=rows._asdict(),
         )
 
-    def advance(self, search: SearchState, scores: ndarray, tokens: ndarray) -> None:
-        self._call("advance", search=_search(search), scores=scores, tokens=tokens, width=len(scores) // search.beam)
+    def advance(self, search: SearchState, scores: ndarray, tokens: ndarray, segments: ndarray) -> None:
+        width = len(segments)
+        self._call("advance", search=_search(search), scores=scores, tokens=tokens, segments=segments, width=width)
 
     def backtrack(self, tokens: ndarray, sums: ndarray, search: SearchState, slots: ndarray) -> None:
         count, length = len(slots), tokens.shape[2]
@@ -350,5 +357,6 @@ def _search(search: SearchState) -> Arguments:
         "paper_rule": options.rule == "paper",
         "free_prefix": options.free_prefix,
         "unkpen": options.unkpen,
+        "gap": options.gap,
         "temperature": options.temperature,
     }

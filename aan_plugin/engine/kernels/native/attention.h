@@ -119,7 +119,7 @@ struct AttendCache {
   void run(Context& context) const {
     const i64 padded = round_up(lineage.stride, 32), room = heads * padded;
     float* scores = context.scratch.floats(context.pool.threads() * room);
-    context.pool.run(rows, [&](i64 row, int thread) { attend(row, {scores + thread * room, padded}); });
+    context.pool.run(context.in_use(rows), [&](i64 row, int thread) { attend(row, {scores + thread * room, padded}); });
   }
 
   void attend(i64 row, Strided<float> scores) const {

@@ -10,9 +10,11 @@ struct Candidates {
   i64 rows;
   Matrix matrix;   // with shortlists, the first slot's
   const i32* ids;  // slot x outputs, or null without shortlists
+  const Segment* segments;
+  i64 width;
   SearchState search;
   RowIndex row_index;
-  AAN_FIELDS(scores, tokens, x, rows, matrix, ids, search, row_index)
+  AAN_FIELDS(scores, tokens, x, rows, matrix, ids, segments, width, search, row_index)
 
   static constexpr i64 kChunkPanels = 512 / kPanel;
   static constexpr unsigned kSpecialLanes = 1 << kPad | 1 << kEos | 1 << kUnk;  // of the first panel
@@ -39,7 +41,10 @@ struct Candidates {
     i64 chunks;
   };
 
-  void run(Context& context) const {
+  void run(Context& context) {
+    i64 used = 0;  // the rest are spare
+    for (i64 i = 0; i < width; ++i) used += segments[i].queries;
+    if (!(rows = used)) return;
     const i64 threads = context.pool.threads(), chunks = ceil_div(matrix.panels(), kChunkPanels), n = threads * rows;
     const i64 entries = round_up(search.window, 8);
     const i64 tracker_bytes = sizeof(Tracker) + entries * sizeof(Entry);
@@ -51,17 +56,18 @@ struct Candidates {
       trackers[i] = {vf{}, -kInfinity, kLowest, best + i * entries, spare_column(i % rows) / kPanel};
       std::fill_n(trackers[i].best, search.window, Entry{-kInfinity, kPad});
     }
-    const i64 block = ids ? search.beam : block_rows(rows, matrix);
-    context.pool.run(ceil_div(rows, block) * chunks, [&](i64 task, int thread) {
-      const i64 first = task / chunks * block;
-      scan(shared, thread, first, std::min(rows, first + block), task % chunks);
+    const i64 block = block_rows(rows, matrix);  // with shortlists, a block is a slot's rows instead
+    context.pool.run((ids ? width : ceil_div(rows, block)) * chunks, [&](i64 task, int thread) {
+      const i64 i = task / chunks, first = ids ? segments[i].first_query : i * block;
+      const i64 end = ids ? first + segments[i].queries : std::min(rows, first + block);
+      if (first < end) scan(shared, thread, first, end, task % chunks);
     });
     context.pool.run(ceil_div(rows, 8), [&](i64 task, int) {
       for (i64 row = 8 * task; row < std::min(rows, 8 * task + 8); ++row) merge(shared, threads, row);
     });
   }
 
-  i64 slot_of(i64 row) const { return search.active[row / search.beam]; }
+  i64 slot_of(i64 row) const { return row_index.slot[row]; }
   // A row's last candidate is the token that the prefix forces, or else UNK.
   i32 spare_column(i64 row) const { return search.is_forced(slot_of(row)) ? search.prefix(slot_of(row)) : kUnk; }
   i32 token_of(i64 row, i32 column) const { return ids ? ids[slot_of(row) * matrix.outputs + column] : column; }

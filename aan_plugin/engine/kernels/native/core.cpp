@@ -12,7 +12,7 @@ i64 rows_of(const Call* call) { return call->arguments[0]; }
 
 // Takes each row through all these row kernels while it is in the cache.
 void run_fused(Context& context, const Call* first, const Call* end) {
-  const i64 rows = rows_of(first), per_task = rows < kFewestSharedRows ? kFewestSharedRows : 2;
+  const i64 rows = context.in_use(rows_of(first)), per_task = rows < kFewestSharedRows ? kFewestSharedRows : 2;
   context.pool.run(ceil_div(rows, per_task), [=](i64 task, int) {
     for (i64 row = task * per_task; row < std::min(rows, (task + 1) * per_task); ++row)
       for (const Call* call = first; call < end; ++call) call->kernel->row(call->arguments, row);
@@ -20,7 +20,8 @@ void run_fused(Context& context, const Call* first, const Call* end) {
 }
 
 void run_calls(Context& context, const Call* call, const Call* end) {
-  while (call < end) {
+  context.live_rows = Context::kAllRows;
+  while (call < end && context.live_rows) {
     const Call* first = call++;
     if (first->kernel->whole) {
       first->kernel->whole(first->arguments, context);

@@ -66,7 +66,7 @@ struct Segment {
 // engine/search_state.py explains the next three.
 struct Status {
   using Element = i32;
-  i32 step, limit, source_length, kept, done;
+  i32 step, limit, source_length, kept, done, live;
 };
 
 struct SearchState {
@@ -78,9 +78,9 @@ struct SearchState {
   const float* penalties;
   const i32 *prefixes, *active;
   i64 source, positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix;
-  double unkpen, temperature;
+  double unkpen, gap, temperature;
   AAN_FIELDS(status, tokens, parents, scores, lineage, kept_at, kept_scores, penalties, prefixes, active, source,
-             positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix, unkpen, temperature)
+             positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix, unkpen, gap, temperature)
 
   static constexpr i32 kNoPrefix = -1;
   i32 prefix(i64 slot) const { return prefixes[slot * positions + status[slot].step]; }
@@ -88,8 +88,8 @@ struct SearchState {
 };
 
 struct RowIndex {
-  i32 *token, *position, *read, *write;
-  AAN_FIELDS(token, position, read, write)
+  i32 *slot, *token, *position, *read, *write;
+  AAN_FIELDS(slot, token, position, read, write)
 };
 
 // Memory for one kernel at a time, aligned to a cache line. Its contents do not survive growth.
@@ -119,6 +119,11 @@ struct Context {
   Pool pool;
   Scratch scratch;
   bool sentence_ended = false;
+
+  // `locate` lowers this for the rest of its pass, so that no kernel works on spare rows.
+  static constexpr i64 kAllRows = std::numeric_limits<i64>::max();
+  i64 live_rows = kAllRows;
+  i64 in_use(i64 rows) const { return std::min(rows, live_rows); }
 };
 
 // A kernel has `whole`, or else `row`, which reads and writes one row only. A run of row kernels is fused: one thread

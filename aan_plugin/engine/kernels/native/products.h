@@ -85,10 +85,10 @@ struct Linear {
   AAN_FIELDS(out, x, rows, matrix, activation)
 
   void run(Context& context) const {
-    const i64 block = block_rows(rows, matrix), panels = matrix.panels();
-    context.pool.run(ceil_div(rows, block) * panels, [&](i64 task, int) {
+    const i64 used = context.in_use(rows), block = block_rows(used, matrix), panels = matrix.panels();
+    context.pool.run(ceil_div(used, block) * panels, [&](i64 task, int) {
       const i64 first = task / panels * block;
-      multiply(first, std::min(rows, first + block), task % panels);
+      multiply(first, std::min(used, first + block), task % panels);
     });
   }
 

@@ -8,29 +8,36 @@ struct Locate {
   SearchState search;
   RowIndex row_index;
   Segment* segments;
-  i64 width;
-  AAN_FIELDS(search, row_index, segments, width)
+  i64 width, room, idle;
+  AAN_FIELDS(search, row_index, segments, width, room, idle)
 
-  void run(Context&) const {
-    const i64 beam = search.beam, positions = search.positions;
+  void run(Context& context) const {
+    i64 wanted = 0, row = 0;
     for (i64 i = 0; i < width; ++i) {
-      const i64 slot = search.active[i], step = search.status[slot].step, half = 2 * slot + step % 2;
-      segments[i].first_query = i * beam;
-      segments[i].queries = beam;
-      segments[i].first_key = slot * search.source;
-      segments[i].keys = search.status[slot].source_length;
-      for (i64 k = 0; k < beam; ++k) {
-        const i64 row = i * beam + k, cell = (slot * positions + step) * beam + k;
-        const i64 read = step ? (half ^ 1) * beam + search.parents[cell] : -1, write = half * beam + k;
-        row_index.token[row] = search.tokens[cell];
-        row_index.position[row] = step;
-        row_index.read[row] = read;
-        row_index.write[row] = write;
-        if (!search.lineage) continue;
-        if (step) std::copy_n(search.lineage + read * positions, step, search.lineage + write * positions);
-        search.lineage[write * positions + step] = cell;
-      }
+      const i64 slot = search.active[i];
+      const Status& status = search.status[slot];
+      const i32 live = status.done ? 0 : status.live;
+      wanted += live;
+      const i32 count = wanted <= room ? live : 0;
+      segments[i] = {count ? static_cast<i32>(row) : 0, count, static_cast<i32>(slot * search.source), status.source_length};
+      for (i64 k = 0; k < count; ++k) place(row++, slot, k);
     }
+    context.live_rows = row;
+    while (row < room) place(row++, idle, 0);
+  }
+
+  void place(i64 row, i64 slot, i64 k) const {
+    const i64 beam = search.beam, positions = search.positions, step = search.status[slot].step;
+    const i64 half = 2 * slot + step % 2, cell = (slot * positions + step) * beam + k;
+    const i64 read = step ? (half ^ 1) * beam + search.parents[cell] : -1, write = half * beam + k;
+    row_index.slot[row] = slot;
+    row_index.token[row] = search.tokens[cell];
+    row_index.position[row] = step;
+    row_index.read[row] = read;
+    row_index.write[row] = write;
+    if (!search.lineage) return;
+    if (step) std::copy_n(search.lineage + read * positions, step, search.lineage + write * positions);
+    search.lineage[write * positions + step] = cell;
   }
 };
 
@@ -38,8 +45,9 @@ struct Advance {
   SearchState search;
   const float* scores;
   const i32* tokens;
+  const Segment* segments;
   i64 width;
-  AAN_FIELDS(search, scores, tokens, width)
+  AAN_FIELDS(search, scores, tokens, segments, width)
 
   struct Choice {
     float total;
@@ -52,48 +60,61 @@ struct Advance {
   void run(Context& context) const {
     auto* choices = reinterpret_cast<Choice*>(context.scratch.reserve(search.beam * per_beam() * sizeof(Choice)));
     for (i64 i = 0; i < width; ++i) {
-      if (search.status[search.active[i]].done) continue;
-      rank(i, choices);
-      choose(i, choices);
+      if (!segments[i].queries) continue;
+      const i64 ranked = rank(i, choices);
+      choose(i, choices, ranked);
       context.sentence_ended |= search.status[search.active[i]].done;
     }
   }
 
-  // At most `beam` of the choices end a hypothesis, so the best 2 * beam are all that can matter.
-  void rank(i64 i, Choice* choices) const {
+  // Sorts the choices that can matter to the front, and returns their number. At most `beam` of them end a hypothesis,
+  // so that is at most 2 * beam.
+  i64 rank(i64 i, Choice* choices) const {
     const i64 slot = search.active[i], beam = search.beam, n = per_beam();
     const Status& status = search.status[slot];
     const bool is_forced = search.is_forced(slot);
     const bool may_end = status.step >= search.min_len || search.prefix(slot) != SearchState::kNoPrefix;
-    for (i64 k = 0; k < beam; ++k) {
+    i64 count = 0;
+    for (i64 k = 0; k < segments[i].queries; ++k) {
       for (i64 j = 0; j < n; ++j) {
-        const i64 at = (i * beam + k) * n + j;
+        const i64 at = (segments[i].first_query + k) * n + j;
         float total = scores[at] - (tokens[at] == kUnk ? static_cast<float>(search.unkpen) : 0);
-        if (is_forced && search.free_prefix) total = 0;
+        if (is_forced && search.free_prefix && total > -kInfinity) total = 0;
         total += search.scores[(slot * search.positions + status.step) * beam + k];
         const bool allowed = is_forced ? j == n - 1 : j == n - 2 ? may_end : status.step < status.limit;
-        choices[k * n + j] = {allowed && !std::isnan(total) ? total : -kInfinity, static_cast<i32>(k * n + j)};
+        if (allowed && total > -kInfinity) choices[count++] = {total, static_cast<i32>(k * n + j)};
       }
     }
-    std::partial_sort(choices, choices + 2 * beam, choices + beam * n);
+    i64 ranked = std::min(count, 2 * beam);
+    std::partial_sort(choices, choices + ranked, choices + count);
+    while (ranked && choices[ranked - 1].total < floor(slot, choices[0].total)) --ranked;
+    return ranked;
   }
 
-  void choose(i64 i, const Choice* choices) const {
+  // The least sum that the gap lets through.
+  float floor(i64 slot, float best) const {
+    const Status& status = search.status[slot];
+    for (i64 j = slot * search.beam; j < slot * search.beam + status.kept; ++j)
+      best = std::max(best, search.kept_scores[2 * j + 1] * search.penalties[status.step]);
+    return best - static_cast<float>(search.gap);
+  }
+
+  void choose(i64 i, const Choice* choices, i64 ranked) const {
     const i64 slot = search.active[i], beam = search.beam, n = per_beam();
     Status& status = search.status[slot];
     const i64 next = (slot * search.positions + status.step + 1) * beam;
-    const bool at_limit = status.step >= status.limit;
-    for (i64 rank = 0, going_on = 0; rank < 2 * beam; ++rank) {
+    status.live = 0;
+    for (i64 rank = 0; rank < ranked; ++rank) {
       const auto [total, index] = choices[rank];
       if (index % n == n - 2) {
-        if (rank < search.window && total > -kInfinity) keep(slot, index / n, total);
-      } else if (going_on < beam && !at_limit) {
-        search.tokens[next + going_on] = tokens[i * beam * n + index];
-        search.parents[next + going_on] = index / n;
-        search.scores[next + going_on++] = total;
+        if (rank < search.window) keep(slot, index / n, total);
+      } else if (status.live < beam && status.step < status.limit) {
+        search.tokens[next + status.live] = tokens[segments[i].first_query * n + index];
+        search.parents[next + status.live] = index / n;
+        search.scores[next + status.live++] = total;
       }
     }
-    status.done = at_limit || (status.kept == beam && !(search.paper_rule && can_improve(slot, search.scores[next])));
+    status.done = !status.live || (status.kept == beam && !(search.paper_rule && can_improve(slot, search.scores[next])));
     status.step += !status.done;
   }
 
