@@ -59,6 +59,9 @@ class WeightReader:
         """Pack one or more layers that share an input as one matrix."""
         return self._pack([self._layer(f"{prefix}.{name}") for name in names])
 
+    def linear_after_relu(self, name: str) -> PackedMatrix:
+        return self.kernels.pack_after_relu(*self._layer(name))
+
     def queries(self, prefix: str, stack: StackSpec, *others: str) -> PackedMatrix:
         """Pack the query layer, with attention's scale folded into it, and any others that share its input."""
         weight, bias = self._layer(f"{prefix}.q_proj")

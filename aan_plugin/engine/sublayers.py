@@ -7,8 +7,10 @@ from aan_plugin.engine.reading import WeightReader
 
 class FeedForward:
     def __init__(self, reader: WeightReader, prefix: str) -> None:
-        self.fc1, self.fc2 = reader.linear(prefix, "fc1"), reader.linear(prefix, "fc2")
         self.activation, self.is_gated = reader.spec.activation, reader.spec.gated_ffn
+        self.fc1 = reader.linear(prefix, "fc1")
+        has_zeros = self.activation in ("relu", "relu_squared")
+        self.fc2 = reader.linear_after_relu(f"{prefix}.fc2") if has_zeros else reader.linear(prefix, "fc2")
 
     def __call__(self, flow: Flow) -> Array:
         if not self.is_gated:

@@ -89,6 +89,9 @@ class Shadowed(Kernels):
         self.twins[id(packed)] = self.reference.pack(weight, bias)
         return packed
 
+    def pack_after_relu(self, weight, bias):
+        return self.pack(weight, bias)
+
     def shortlists(self, output, slots, size):
         lists = super().shortlists(output, slots, size)
         self.twins[id(lists)] = self.reference.shortlists(self.twins[id(output)], slots, size)
@@ -210,6 +213,24 @@ def check_products(kernels):
         assert ((out - ACTIVATE[activation](plain)).abs() <= error).all(), (rows, inputs, outputs)
 
 
+def check_sparse_products(kernels):
+    """Rows of every density give the product, to the same bits in any company."""
+    rng = np.random.default_rng(0)
+    for inputs, outputs in ((5, 3), (100, 129), (515, 300)):
+        weight, bias = (rng.normal(size=shape).astype(np.float32) for shape in ((outputs, inputs), outputs))
+        densities = rng.permutation([0, 0.01, 0.05, 0.1, 0.12, 0.13, 0.2, 0.5, 1] * 3)[:, None]
+        x = (rng.normal(size=(27, inputs)) * (rng.random((27, inputs)) < densities)).astype(np.float32)
+        matrix, (together, alone) = kernels.pack_after_relu(weight, bias), np.zeros((2, 27, outputs), np.float32)
+        kernels.linear(together, x, matrix, "linear")
+        for row in range(len(x)):
+            kernels.linear(alone[row : row + 1], x[row : row + 1], matrix, "linear")
+        np.testing.assert_array_equal(together, alone)
+        assert (np.abs(together - x @ weight.T - bias) <= 0.1 * np.linalg.norm(x, axis=1, keepdims=True) + 1e-5).all()
+        x[:, -1] = np.nan
+        kernels.linear(together, x, matrix, "linear")
+        assert np.isnan(together).all()
+
+
 def check_gates(kernels):
     for activation in ACTIVATIONS:
         halves = 3 * torch.randn(2, 2 * 1029, generator=torch.Generator().manual_seed(0))
@@ -285,6 +306,7 @@ def check_native(core, instruction_set):
         check_products(kernels(precision, 2))
         check_same_bits(functools.partial(kernels, precision))
     check_fullest_sums(kernels("int8", 2))
+    check_sparse_products(kernels("int8", 2))
     check_int8_rounding(kernels("int8", 2))
     check_log_probabilities(kernels("fp32", 2))
     check_gates(kernels("fp32", 2))

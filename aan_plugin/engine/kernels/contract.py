@@ -126,6 +126,10 @@ class Kernels(ABC, Generic[Matrix]):
     def pack(self, weight: np.ndarray, bias: np.ndarray | None) -> Matrix:
         """``weight`` is outputs x inputs. Both are fp32."""
 
+    def pack_after_relu(self, weight: np.ndarray, bias: np.ndarray) -> Matrix:
+        """For a layer with no activation of its own, whose inputs may be mostly zeros."""
+        return self.pack(weight, bias)
+
     @abstractmethod
     def pack_embedding(self, table: np.ndarray) -> Embedding:
         """``table`` is fp32."""

@@ -15,12 +15,25 @@ from aan_plugin.engine.memory import HUGE_PAGE, aligned_zeros, mapped_zeros
 from aan_plugin.engine.search_state import RowIndex, SearchState
 
 
+STRIP = 128  # kStrip in sparse.h
+
+
+class ByInputs(NamedTuple):
+    """A second copy of a matrix, for rows that are mostly zeros: ``SparseMatrix`` in sparse.h."""
+
+    levels: ndarray
+    input_scales: ndarray
+    output_scales: ndarray
+    bias: ndarray
+
+
 class Packed(NamedTuple):
     data: ndarray
     outputs: int
     inputs: int
     int8: bool
     input_factors: ndarray | None
+    by_inputs: ByInputs | None = None
 
     @property
     def fields(self) -> Arguments:
@@ -106,6 +119,18 @@ class NativeKernels(Kernels[Packed]):
         self._call("pack", matrix=packed.fields, weight=weight, bias=bias, factors=weight_factors)
         return packed
 
+    def pack_after_relu(self, weight: ndarray, bias: ndarray) -> Packed:
+        packed = self.pack(weight, bias)
+        if not packed.int8:
+            return packed
+        padding = 0, -packed.outputs % STRIP
+        table, input_scales, output_scales = self.pack_embedding(weight.T)  # it is rounded as an embedding is
+        strips = np.pad(table, ((0, 0), padding)).reshape(packed.inputs, -1, STRIP).swapaxes(0, 1)
+        levels = self._from_arena(strips.size).view(np.int8).reshape(strips.shape)
+        levels[:] = strips
+        by_inputs = ByInputs(levels, input_scales, np.pad(output_scales, padding), np.pad(bias, padding))
+        return packed._replace(by_inputs=by_inputs)
+
     def pack_embedding(self, table: ndarray) -> Embedding:
         table = self.upload(table)
         if self.precision != "int8":
@@ -168,7 +193,11 @@ class NativeKernels(Kernels[Packed]):
 
     def linear(self, out: ndarray, x: ndarray, matrix: Packed, activation: str) -> None:
         operand, code = self._operand(x, matrix), self._activations[activation]
-        self._call("linear", out=out, x=operand, rows=len(out), matrix=matrix.fields, activation=code)
+        product = {"out": out, "x": operand, "rows": len(out), "matrix": matrix.fields, "activation": code}
+        if matrix.by_inputs is None:
+            self._call("linear", **product)
+        else:
+            self._call("sparse_linear", dense=product, matrix=matrix.by_inputs._asdict())
 
     def _operand(self, x: ndarray, matrix: Packed) -> ndarray:
         """The left side of a product. All int8 products share one buffer for it."""
@@ -179,7 +208,11 @@ class NativeKernels(Kernels[Packed]):
         if rows * row_bytes > len(self._quantised):
             self._quantised = aligned_zeros((2 * rows * row_bytes,), np.uint8)
         out = self._quantised[: rows * row_bytes].reshape(rows, row_bytes)
-        self._call("quantise", rows=rows, out=out, x=x, factors=matrix.input_factors, inputs=inputs)
+        quantising = {"rows": rows, "out": out, "x": x, "factors": matrix.input_factors, "inputs": inputs}
+        if matrix.by_inputs is None:
+            self._call("quantise", **quantising)
+        else:
+            self._call("sift", rows=rows, dense=quantising, input_scales=matrix.by_inputs.input_scales)
         return out
 
     def gate(self, halves: ndarray, activation: str) -> None:

@@ -3,11 +3,6 @@
 // Each thread has this much room for one head's scores: four for each key, and a vector's worth of padding.
 constexpr i64 score_floats(i64 keys) { return round_up(4 * keys + kLanes, 32); }
 
-template <class T>
-AAN_INLINE void prefetch_head(const T* from, i64 width) {
-  for (i64 i = 0; i < width; i += 64 / sizeof(T)) __builtin_prefetch(from + i);
-}
-
 // What is added to a score for each head and each distance from query to key. It may have no table.
 struct RelativeBias {
   Strided<const float> table;
@@ -53,7 +48,7 @@ struct Attend {
 
     v4 top = -kInfinity - v4{};
     for (i64 j = 0; j < keys; ++j) {
-      if (!first) prefetch_head(value + j * stride, width);
+      if (!first) prefetch_span(value + j * stride, width);
       vf dots[4] = {};
       for (i64 c = 0; c < width; c += kLanes) {
         const i64 left = kWhole ? kLanes : width - c;
@@ -72,7 +67,7 @@ struct Attend {
       const i64 left = kWhole ? 2 * kLanes : width - c;
       vf mixed[8] = {};
       for (i64 j = 0; j < keys; ++j) {
-        if (!first && !c) prefetch_head(key + j * stride + width, width);  // the next head's
+        if (!first && !c) prefetch_span(key + j * stride + width, width);  // the next head's
         const vf low = load(value + j * stride + c, left);
         const vf high = left > kLanes ? load(value + j * stride + c + kLanes, left - kLanes) : vf{};
         AAN_UNROLL for (int i = 0; i < 4; ++i) {
@@ -130,8 +125,8 @@ struct AttendCache {
     for (i64 j = 0; j < keys; ++j) {
       const T *key = cache[cells[j]], *next = cache[cells[std::min(j + 1, keys - 1)]];
       for (i64 head = 0, start = 0; head < heads; ++head, start += width) {
-        prefetch_head(next + start, width);
-        prefetch_head(key + d + start, width);
+        prefetch_span(next + start, width);
+        prefetch_span(key + d + start, width);
         vf dot = {};
         for (i64 c = 0; c < width; c += kLanes) dot += load(q + start + c, width - c) * load(key + start + c, width - c);
         scores[head][j] = sum(dot) + (bias.table.data ? bias.at(head, j + 1 - keys) : 0);

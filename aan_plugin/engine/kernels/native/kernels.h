@@ -5,6 +5,7 @@
 
 #include "packing.h"
 #include "products.h"
+#include "sparse.h"
 
 #include "attention.h"
 #include "candidates.h"
@@ -19,6 +20,8 @@ constexpr Kernel kKernels[] = {
     whole_kernel<Select>("select"),
     row_kernel<Quantise>("quantise"),
     whole_kernel<Linear>("linear"),
+    row_kernel<Sift>("sift"),
+    whole_kernel<SparseLinear>("sparse_linear"),
     whole_kernel<Candidates>("candidates"),
     whole_kernel<Attend<float>>("attend_fp32"),
     whole_kernel<Attend<u16>>("attend_bf16"),

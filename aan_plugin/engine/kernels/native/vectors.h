@@ -39,6 +39,11 @@ AAN_INLINE void store(T* to, vf x, i64 n) {
   __builtin_expect(n >= kLanes, 1) ? store(to, x) : store_tail(to, x, n);
 }
 
+template <class T>
+AAN_INLINE void prefetch_span(const T* from, i64 width) {
+  for (i64 i = 0; i < width; i += 64 / sizeof(T)) __builtin_prefetch(from + i);
+}
+
 AAN_INLINE vf fill_from(vf x, i64 n, float filler) {
   if (__builtin_expect(n >= kLanes, 1)) return x;
   float lanes[kLanes];
