@@ -1,5 +1,7 @@
 """int8 on the kinds of weights and activations that training makes, and random initialisation does not."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import sacrebleu
@@ -70,7 +72,8 @@ def test_unused_channels_and_zero_rows_stay_exact(name):
 @pytest.mark.parametrize("name", kernel_names())
 @pytest.mark.parametrize("storage", ["fp32", "int8"])
 def test_a_model_with_rescaled_channels_scores_as_well_in_int8(name, storage, tmp_path):
-    spec, weights, requests, _ = build_case(5, sentences=12)  # pre-norm, and its activation commutes with scaling
+    spec, weights, requests, _ = build_case(5, sentences=12)  # pre-norm
+    spec = replace(spec, activation="relu")  # it commutes with scaling
     sentences = [request.source for request in requests]
 
     def scores(tensors, precision):
