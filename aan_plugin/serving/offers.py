@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from aan_plugin.errors import OptionError
+from aan_plugin.errors import InputError, OptionError
 from aan_plugin.storage.folder import ModelFolder
 from aan_plugin.text.directions import ANY
 from aan_plugin.text.languages import matching, standard_code
@@ -32,6 +32,8 @@ class Offer:
 
     def __init__(self, folder: ModelFolder, source: str | None = None, target: str | None = None) -> None:
         directions = folder.directions
+        if not directions.names_target:
+            raise InputError(f"{folder.path} names no language for clients to ask for; import it with -s and -t")
         try:
             if source is not None and target is not None:
                 directions.choose(source, target)

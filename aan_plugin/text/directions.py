@@ -28,7 +28,12 @@ class Directions:
     def __str__(self) -> str:
         targets = self.all_targets()
         sources = "any language" if ANY in self.targets else _summary(self.targets)
-        return f"{sources} to {_summary(targets)}"
+        return f"{sources} to {_summary(targets) or 'an unnamed language'}"
+
+    @property
+    def names_target(self) -> bool:
+        """False for an imported model whose files name no language, such as a summariser."""
+        return any(self.all_targets())
 
     def all_targets(self) -> set[str]:
         return {target for targets in self.targets.values() for target in targets}
@@ -38,6 +43,8 @@ class Directions:
         return asked if ANY in self.targets else _own_code("source", asked, self.targets)
 
     def own_target(self, asked: str) -> str:
+        if asked and not self.names_target:
+            raise OptionError("the model folder names no target language, so leave `target` out")
         return _own_code("target", asked, self.all_targets())
 
     def choose(self, source: str | None = None, target: str | None = None) -> tuple[str, str]:

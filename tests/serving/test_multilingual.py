@@ -5,6 +5,7 @@ import pytest
 from aan_plugin import InputError, Translator
 from aan_plugin.engine.engine import Engine
 from aan_plugin.serving.directions import Directions
+from aan_plugin.text.framing import Framing
 from tests.framed import MADLAD, NLLB, framed
 from tests.serving.helpers import SCHAF, SHEEP, metric, translate
 
@@ -73,3 +74,8 @@ def test_a_model_that_reads_any_language_takes_any_source(start, tmp_path):
     texts = {translate(client, SHEEP, source=source).json()["translatedText"] for source in ("auto", "en", "nonsense")}
     assert len(texts) == 1 and "nonsense" not in client.get("/metrics").text
     assert client.get("/frontend/settings").status_code == 200
+
+
+def test_a_folder_that_names_no_language_is_refused(tmp_path):
+    with pytest.raises(InputError, match="import it with -s and -t"):
+        Directions([framed(tmp_path / "model", Framing())], pytest.fail)

@@ -15,6 +15,7 @@ def tagged(codes, default=("", ""), **options):
 NLLB = tagged("arb_Arab ary_Arab deu_Latn eng_Latn pes_Arab prs_Arab srp_Cyrl tha_Thai yue_Hant zho_Hans zho_Hant")
 MBART = tagged("de_DE en_XX pt_XX zh_CN", ("en_XX", "de_DE"))
 BILINGUAL = Directions(Framing(), ("en", "de"))
+UNNAMED = Directions(Framing(), ("", ""))
 T5 = Directions(Framing(prompts={"en": {"de": "to German:", "fr": "to French:"}}), ("", ""))
 MADLAD = tagged("de en", any_source=True)
 PAIRS = tagged("de en fr", pairs=(("en", "de"), ("en", "fr"), ("de", "en")))
@@ -33,6 +34,7 @@ PAIRS = tagged("de en fr", pairs=(("en", "de"), ("en", "fr"), ("de", "en")))
         (MBART, ("de", "de"), ("de_DE", "de_DE")),
         (BILINGUAL, ("eng", "DE"), ("en", "de")),
         (Directions(Framing(), ("en", "en")), (None, None), ("en", "en")),
+        (UNNAMED, (None, None), ("", "")),
         (T5, (None, "fr"), ("en", "fr")),
         (MADLAD, (None, "de"), ("", "de")),
         (MADLAD, ("ja", "de"), ("ja", "de")),
@@ -55,6 +57,7 @@ def test_a_direction_is_found_by_any_code_that_names_it_alone(directions, asked,
         (MBART, ("de", None), "`target` is needed"),
         (MBART, (None, "en"), "`source` is needed"),
         (BILINGUAL, ("de", "en"), "`source` 'de' is not a source language of the model; it may be en$"),
+        (UNNAMED, ("en", "de"), "names no target language"),
         (T5, (None, None), "`target` is needed, .*: de, fr$"),
         (PAIRS, ("de", "fr"), "does not translate de to fr; from de, `target` may be en$"),
     ],
