@@ -4,6 +4,7 @@ from transformers import AutoTokenizer
 from transformers.utils import logging
 
 from aan_plugin.bench.imported.subject import Subject
+from aan_plugin.errors import InputError
 
 
 class TheirText:
@@ -13,6 +14,7 @@ class TheirText:
         logging.disable_progress_bar()
         self.tokenizer = AutoTokenizer.from_pretrained(subject.original, trust_remote_code=False)
         self.wrapping = subject.wrapping
+        self._tags = set(self.tokenizer.convert_tokens_to_ids(list(subject.folder.framing.tags)))
 
     def sources(self, lines: list[str]) -> list[list[int]]:
         before, after = map(self.tokenizer.convert_tokens_to_ids, (self.wrapping.before, self.wrapping.after))
@@ -21,7 +23,11 @@ class TheirText:
 
     def targets(self, lines: list[str]) -> list[list[int]]:
         """Without the forced pieces and EOS."""
+        if hasattr(self.tokenizer, "tgt_vocab_size"):
+            raise InputError("FSMT's tokeniser cannot encode the target language")
         return self.tokenizer(text_target=lines, add_special_tokens=False, verbose=False)["input_ids"]
 
     def decode(self, outputs: list[list[int]]) -> list[str]:
-        return self.tokenizer.batch_decode(outputs, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        """Without special pieces and language tags, as ours is."""
+        untagged = [[piece for piece in ids if piece not in self._tags] for ids in outputs]
+        return self.tokenizer.batch_decode(untagged, skip_special_tokens=True, clean_up_tokenization_spaces=False)

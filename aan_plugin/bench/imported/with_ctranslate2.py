@@ -22,33 +22,45 @@ def convert(subject: Subject, setup: Setup, converted: Path) -> None:
 def load(subject: Subject, converted: Path, setup: Setup) -> System:
     translator, description = load_translator(str(converted), setup)
     text = TheirText(subject)
-    pieces, ids = text.tokenizer.convert_ids_to_tokens, text.tokenizer.convert_tokens_to_ids
-    prefix = text.wrapping.forced
-    if json.loads((converted / "config.json").read_bytes())["decoder_start_token"] is None:  # as for mBART
-        prefix = [text.wrapping.start, *prefix]
+    source_pieces, target_pieces = (_vocabulary(converted, side) for side in ("source", "target"))
+    target_ids = {piece: number for number, piece in enumerate(target_pieces)}
+    prefix, forced = text.wrapping.forced, len(text.wrapping.forced)
+    if json.loads((converted / "config.json").read_bytes())["decoder_start_token"] is None:
+        prefix = [text.wrapping.start, *prefix]  # as for mBART. The start is not in the output
 
     def decode(batches: list[Batch], beam: int) -> list[str]:
         """Nothing waits for a batch before the next is sent, so that its workers are never idle."""
         pending = []
         for lines, max_len, _ in batches:
             pending += translator.translate_batch(
-                list(map(pieces, text.sources(lines))),
+                _spelt(text.sources(lines), source_pieces),
                 target_prefix=[prefix] * len(lines) if prefix else None,
                 beam_size=beam,
                 length_penalty=subject.lenpen,
                 no_repeat_ngram_size=subject.no_repeat_ngram_size,
-                min_decoding_length=len(text.wrapping.forced) + 1,
-                max_decoding_length=len(text.wrapping.forced) + max_len,
+                min_decoding_length=forced + 1,
+                max_decoding_length=forced + max_len,
                 max_input_length=0,
                 asynchronous=True,
             )
-        return text.decode([ids(result.result().hypotheses[0][len(prefix) :]) for result in pending])
+        best = (result.result().hypotheses[0][forced:] for result in pending)
+        return text.decode([[target_ids[piece] for piece in pieces] for pieces in best])
 
     def score(sources: list[str], targets: list[str]) -> list[list[float]]:
-        left, right = (list(map(pieces, side)) for side in (text.sources(sources), text.targets(targets)))
+        left, right = _spelt(text.sources(sources), source_pieces), _spelt(text.targets(targets), target_pieces)
         found = translator.score_batch(
             left, [prefix + target for target in right], max_batch_size=_SCORED_AT_ONCE, max_input_length=0
         )
         return [result.log_probs[-len(target) - 1 :] for result, target in zip(found, right, strict=True)]
 
     return System(description, decode, score=score)
+
+
+def _vocabulary(converted: Path, side: str) -> list[str]:
+    """The converter's name for each of the model's rows. For Marian's two vocabularies, it is not the tokeniser's."""
+    shared = converted / "shared_vocabulary.json"
+    return json.loads((shared if shared.exists() else converted / f"{side}_vocabulary.json").read_bytes())
+
+
+def _spelt(sentences: list[list[int]], pieces: list[str]) -> list[list[str]]:
+    return [[pieces[number] for number in ids] for ids in sentences]
