@@ -1,5 +1,7 @@
 """Text to pieces and back for the peers, by the original's own tokeniser."""
 
+from typing import Any
+
 from transformers import AutoTokenizer
 from transformers.utils import logging
 
@@ -12,7 +14,7 @@ class TheirText:
 
     def __init__(self, subject: Subject) -> None:
         logging.disable_progress_bar()
-        self.tokenizer = AutoTokenizer.from_pretrained(subject.original, trust_remote_code=False)
+        self.tokenizer: Any = AutoTokenizer.from_pretrained(subject.original, trust_remote_code=False)
         self.wrapping = subject.wrapping
         self._tags = set(self.tokenizer.convert_tokens_to_ids(list(subject.folder.framing.tags)))
 
