@@ -49,7 +49,7 @@ class ImportedSentencePiece(_Imported):
     def encode(self, text: str) -> list[str]:
         if self._added_word is None:
             return self._processor.encode(text, out_type=str)
-        pieces = []
+        pieces: list[str] = []
         for number, part in enumerate(self._added_word.split(text)):  # the odd parts are the words
             pieces += [part] if number % 2 else self._processor.encode(part, out_type=str)
         return pieces
@@ -68,7 +68,7 @@ class ImportedTokenizer(_Imported):
 
         super().__init__(vocabulary, conventions)
         try:
-            self._tokenizer = tokenizers.Tokenizer.from_buffer(content)
+            self._tokenizer: Any = tokenizers.Tokenizer.from_buffer(content)
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # some damage makes the library panic, which is no Exception
