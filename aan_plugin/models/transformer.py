@@ -12,6 +12,7 @@ from omegaconf import DictConfig
 from torch import nn
 
 from aan_plugin.models import config
+from aan_plugin.models.other_tasks import refuse_other_task
 from aan_plugin.models.self_attention import build_mixer
 from aan_plugin.storage import identity
 
@@ -47,6 +48,7 @@ class AANTransformerModel(TransformerModel):
 
     @classmethod
     def build_model(cls, args: argparse.Namespace | DictConfig, task: Any) -> "AANTransformerModel":
+        refuse_other_task(task)
         args = config.flat_options(args)
         config.resolve(args, ffn=False)
         _check_data(task)
