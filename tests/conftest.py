@@ -1,8 +1,10 @@
 """Fixtures for the whole suite."""
 
 import functools
+import itertools
 import os
 import runpy
+import shutil
 import sys
 from pathlib import Path
 from unittest import mock
@@ -76,3 +78,16 @@ def transformer_checkpoint(data, tmp_path_factory):
 def model():
     """A model folder that has learnt enough of the synthetic corpus to give different sentences different outputs."""
     return ROOT / "tests" / "format-1" / "model"
+
+
+@pytest.fixture(scope="session")
+def multilingual_data(tmp_path_factory):
+    """A data folder for en-de and en-fr, in which fr is a copy of de and all splits are the same 16 lines."""
+    kept, folder = ROOT / "tests" / "format-1" / "data", tmp_path_factory.mktemp("multilingual")
+    for lang in ("en", "de", "fr"):
+        shutil.copyfile(kept / "dict.en.txt", folder / f"dict.{lang}.txt")
+    for file, split, lang in itertools.product(kept.glob("valid.en-de.*"), ("train", "valid"), ("de", "fr")):
+        shutil.copyfile(file, folder / file.name.replace("valid", split).replace("de", lang))
+    for name in ("spm.model", "valid.en", "valid.de"):
+        shutil.copyfile(kept / name, folder / name)
+    return folder

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import importlib
 import io
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -123,6 +124,18 @@ def train(data, folder, *flags, arch="transformer_aan_tiny", updates=4):
         *("--distributed-world-size", 1, "--no-epoch-checkpoints", *flags),
     )
     return Path(folder, "checkpoint_last.pt")
+
+
+def hypotheses_in(log):
+    """The number, score and text of each H line that fairseq printed."""
+    return [(int(n), float(score), text) for n, score, text in re.findall(r"^H-(\d+)\t(\S+)\t(.*)$", log, re.M)]
+
+
+def assert_same_output(found, expected, count):
+    ours, theirs = hypotheses_in(found), hypotheses_in(expected)
+    assert len(ours) == count
+    assert [(number, text) for number, _, text in ours] == [(number, text) for number, _, text in theirs]
+    np.testing.assert_allclose([row[1] for row in ours], [row[1] for row in theirs], atol=1e-3)
 
 
 def weights_of(checkpoint):

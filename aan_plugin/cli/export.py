@@ -10,7 +10,7 @@ from aan_plugin.text.conventions import CASES, TOKENIZERS
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("checkpoint", metavar="CHECKPOINT", help="a fairseq checkpoint")
-    add("--data", required=True, metavar="DIR", help="the data folder of its training run, for the dictionaries")
+    add("--data", metavar="DIR", help="the data folder of its training run, for the dictionaries")
     add("-o", "--output", required=True, metavar="MODEL", help="the model folder to write")
     subwords = parser.add_mutually_exclusive_group()
     subwords.add_argument("--spm", metavar="FILE", help="the sentencepiece model (default: the data folder's)")
@@ -34,9 +34,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="sentences",
         help="the folder's default for aan translate --split; none suits a model trained on paragraphs",
     )
-    add("-s", "--source-lang", metavar="SRC", help="for a checkpoint that does not record its languages")
+    add(
+        "-s",
+        "--source-lang",
+        metavar="SRC",
+        help="for a checkpoint that does not record its languages; for a multilingual one, the folder's default",
+    )
     add("-t", "--target-lang", metavar="TGT", help="likewise")
     options.add_trust(parser)
+
+    multilingual = parser.add_argument_group("for a multilingual checkpoint whose files are not in --data")
+    multilingual.add_argument("--fixed-dictionary", metavar="FILE", help="the dictionary; then --data is not needed")
+    order = multilingual.add_mutually_exclusive_group()
+    order.add_argument("--langs", metavar="LANG,...", help="all the languages, in the order that training had")
+    order.add_argument("--lang-dict", metavar="FILE", help="the same, one on each line")
+    multilingual.add_argument(
+        "--lang-pairs", metavar="PAIRS", help="the only directions to offer: en-de,en-fr, or a file of them"
+    )
 
 
 def _each_side(choices: tuple[str, ...], text: str) -> tuple[str, str]:
@@ -56,6 +70,10 @@ def run(args: argparse.Namespace) -> None:
         spm=args.spm,
         bpe_codes=args.bpe_codes,
         langs=(args.source_lang, args.target_lang),
+        fixed_dictionary=args.fixed_dictionary,
+        lang_list=args.langs,
+        lang_dict=args.lang_dict,
+        lang_pairs=args.lang_pairs,
         target_spm=args.target_spm,
         target_bpe_codes=args.target_bpe_codes,
         cases=args.case,

@@ -2,17 +2,20 @@
 
 import logging
 import shutil
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from aan_plugin.engine.spec import ModelSpec
 from aan_plugin.errors import InputError
 from aan_plugin.exporting import inspecting
+from aan_plugin.exporting.languages import Given, Languages, find_languages
 from aan_plugin.fairseq_compat.describe import describe
 from aan_plugin.fairseq_compat.loading import load_model
-from aan_plugin.fairseq_compat.multilingual import refuse_multilingual
 from aan_plugin.files import atomic_folder
 from aan_plugin.preparing.data_folder import RECORD
-from aan_plugin.storage import datasets, folder, identity
-from aan_plugin.storage.checkpoints import Checkpoint, load_checkpoint, settings, verify_checkpoint
+from aan_plugin.storage import datasets, folder
+from aan_plugin.storage.checkpoints import Checkpoint, load_checkpoint, verify_checkpoint
 from aan_plugin.storage.tensors import save_weights
 from aan_plugin.text.alignment import Dataset
 from aan_plugin.text.shortlist import learn_shortlist
@@ -24,16 +27,13 @@ from aan_plugin.text.subwords import (
     find_subword_model,
     is_bpe_file,
 )
-from aan_plugin.text.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
-
-_PLAIN_TASKS = ("translation", "aan_translation", "translation_multi_simple_epoch")
 
 
 def export(
     checkpoint: str,
-    data: str,
+    data: str | None,
     output: str,
     *,
     spm: str | None = None,
@@ -41,6 +41,10 @@ def export(
     target_spm: str | None = None,
     target_bpe_codes: str | None = None,
     langs: tuple[str | None, str | None] = (None, None),
+    fixed_dictionary: str | None = None,
+    lang_list: str | None = None,
+    lang_dict: str | None = None,
+    lang_pairs: str | None = None,
     cases: tuple[str, str] = ("auto", "auto"),
     tokenizers: tuple[str, str] = ("auto", "auto"),
     storage: str = "fp32",
@@ -48,38 +52,21 @@ def export(
     split: str = "sentences",
     trust_pickle: bool = False,
 ) -> None:
-    """The arguments are the flags of `aan export`."""
+    """The arguments are the flags of `aan export`, except that ``langs`` is -s and -t, and ``lang_list`` --langs."""
+    if data is None:
+        if fixed_dictionary is None:
+            raise InputError("name the training run's data folder with --data")
+        data = str(Path(fixed_dictionary).parent)
     verify_checkpoint(checkpoint)
     state = load_checkpoint(checkpoint, trust_pickle)
-    _check_task(state, checkpoint)
-    source, target = pair = _languages(state, checkpoint, data, langs)
-    paths = [Path(data, f"dict.{lang}.txt") for lang in pair]
-    vocabularies = [Vocabulary.load(path) for path in paths]
-    identity.check(
-        identity.stored_in(state), identity.identify(source, target, *(v.symbols for v in vocabularies)), data
-    )
+    given = Given(langs, fixed_dictionary, lang_list, lang_dict, lang_pairs)
+    languages, spec, weights = _read_checkpoint(state, checkpoint, data, given)
+    vocabularies = languages.vocabularies
     subwords = [_subword_model(data, spm, bpe_codes)]
     subwords.append(_target_subword_model(target_spm, target_bpe_codes) or subwords[0])
-    sides = [
-        inspecting.Side(lang, path, *inspecting.count_pieces(data, pair, lang, vocabulary), file, is_bpe_file(name))
-        for lang, path, vocabulary, (file, name) in zip(pair, paths, vocabularies, subwords, strict=True)
-    ]
-    inspecting.check_subwords(*sides)
-    for side in sides:
-        inspecting.refuse_language_tags(side)
-    # Whoever gave `aan prepare` segmented text knows what the model reads.
-    inspecting.check_word_segmentation(sides[0], accepted=tokenizers[0] != "auto" or Path(data, RECORD).exists())
-    text = [
-        folder.Text(name, inspecting.choose_conventions(side, case, tokenizer))
-        for (_, name), side, case, tokenizer in zip(subwords, sides, cases, tokenizers, strict=True)
-    ]
-    spec, weights = describe(load_model(state, checkpoint))
-    for path, vocabulary, stack in zip(paths, vocabularies, (spec.encoder, spec.decoder), strict=True):
-        if len(vocabulary) != stack.vocabulary:
-            raise InputError(
-                f"{path} has {len(vocabulary)} symbols, but {checkpoint} was trained on {stack.vocabulary}"
-            )
-    training = _training_data(data, pair, vocabularies) if shortlist else None
+    text = _inspect_text(data, languages, subwords, cases, tokenizers)
+    _check_sizes(languages, spec, checkpoint)
+    training = _training_data(data, languages) if shortlist else None
 
     with atomic_folder(output, folder.FILES if Path(output, folder.DICTIONARIES[0]).exists() else ()) as draft:
         tied = save_weights(draft / folder.WEIGHTS, weights, storage)
@@ -91,30 +78,64 @@ def export(
         if training:
             logger.info("learning the shortlist")
             learn_shortlist(training[0], training[1], vocabularies).save(draft / folder.SHORTLIST)
-        folder.seal(draft, pair, spec, tied, split, text)
-    logger.info("wrote %s (%s to %s, %s weights)", output, source, target, storage)
+        folder.seal(draft, languages.default, spec, tied, split, text, framing=languages.framing)
+    logger.info("wrote %s (%s, %s weights)", output, folder.ModelFolder.open(output).directions, storage)
 
 
-def _check_task(state: Checkpoint, name: str) -> None:
-    options = settings(state, "task")
-    refuse_multilingual(options, name)
-    task = options.get("task") or options.get("_name")
-    if task and task not in _PLAIN_TASKS:
-        logger.warning("%s was trained with --task %s; nothing that it adds to a sentence is added", name, task)
+def _read_checkpoint(
+    state: Checkpoint, name: str, data: str, given: Given
+) -> tuple[Languages, ModelSpec, dict[str, Any]]:
+    """What is wrong with its languages and with its layers is told together."""
+    problems = []
+    try:
+        languages = find_languages(state, name, data, given)
+    except InputError as error:
+        problems.append(str(error))
+    try:
+        spec, weights = describe(load_model(state, name))
+    except InputError as error:
+        problems.append(str(error))
+    if problems:
+        raise InputError("; and ".join(problems))
+    return languages, spec, weights
 
 
-def _languages(state: Checkpoint, name: str, data: str, given: tuple[str | None, str | None]) -> tuple[str, str]:
-    task = identity.stored_in(state) or settings(state, "task")
-    trained = task.get("source_lang"), task.get("target_lang")
-    if all(trained) and given[::-1] == trained and given != trained:
-        raise InputError(f"{name} translates {trained[0]} to {trained[1]}, not {given[0]} to {given[1]}")
-    # fairseq takes the direction from the file names where its flags leave it out.
-    named = {tuple(path.name.split(".")[1].split("-")) for path in Path(data).glob("*.*-*.*.idx")}
-    found = named.pop() if len(named) == 1 else (None, None)
-    source, target = (a or b or c for a, b, c in zip(given, trained, found, strict=False))
-    if not source or not target:
-        raise InputError(f"{name} does not record its languages; pass -s and -t")
-    return source, target
+def _check_sizes(languages: Languages, spec: ModelSpec, name: str) -> None:
+    sides = zip(languages.dictionaries, languages.vocabularies, (spec.encoder, spec.decoder), strict=True)
+    for path, vocabulary, stack in sides:
+        if len(vocabulary) != stack.vocabulary:
+            tags = " with the language tags" if languages.framing else ""
+            cure = "; check --fixed-dictionary, and --langs or --lang-dict" if languages.framing else ""
+            raise InputError(
+                f"{path} has {len(vocabulary)} symbols{tags}, but {name} was trained on {stack.vocabulary}{cure}"
+            )
+
+
+def _inspect_text(
+    data: str,
+    languages: Languages,
+    subwords: list[tuple[Path, str]],
+    cases: tuple[str, str],
+    tokenizers: tuple[str, str],
+) -> list[folder.Text]:
+    """All the languages of a side are taken to have been prepared alike."""
+    sides = []
+    for index, (file, name) in enumerate(subwords):
+        pair_of = {pair[index]: pair for pair in reversed(languages.pairs)}
+        counts, openings = inspecting.count_pieces(data, pair_of, languages.vocabularies[index])
+        lang = next(iter(pair_of)) if len(pair_of) == 1 else ("source", "target")[index]
+        sides.append(inspecting.Side(lang, languages.dictionaries[index], counts, openings, file, is_bpe_file(name)))
+    inspecting.check_subwords(*sides)
+    for side in sides:
+        inspecting.refuse_language_tags(side)
+    # Whoever gave `aan prepare` segmented text knows what the model reads.
+    accepted = tokenizers[0] != "auto" or Path(data, RECORD).exists()
+    for lang in sorted({source for source, _ in languages.pairs}):
+        inspecting.check_word_segmentation(replace(sides[0], lang=lang), accepted)
+    return [
+        folder.Text(name, inspecting.choose_conventions(side, case, tokenizer))
+        for (_, name), side, case, tokenizer in zip(subwords, sides, cases, tokenizers, strict=True)
+    ]
 
 
 def _subword_model(data: str, spm: str | None, bpe_codes: str | None) -> tuple[Path, str]:
@@ -131,7 +152,13 @@ def _target_subword_model(spm: str | None, bpe_codes: str | None) -> tuple[Path,
     return None
 
 
-def _training_data(data: str, langs: tuple[str, str], vocabularies: list[Vocabulary]) -> list[Dataset]:
+def _training_data(data: str, languages: Languages) -> list[Dataset]:
+    langs, vocabularies, framing = languages.default, languages.vocabularies, languages.framing
+    if framing and (len(framing.target_tags) > 1 or not all(langs)):
+        raise InputError(
+            "--shortlist is learnt from one direction, so it needs a model with one target language, "
+            "and -s if there are several source languages"
+        )
     sides = []
     for lang in langs:
         if (prefix := inspecting.dataset_prefix(data, "train", langs, lang)) is None:

@@ -1,7 +1,7 @@
 """Finds out how a checkpoint's training text was prepared, and refuses what a model folder could not follow."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,7 +24,7 @@ _FEWEST_TAGS = 0.002  # of all pieces; a tag on each sentence makes ten times as
 
 @dataclass(frozen=True)
 class Side:
-    """One language of a model. ``counts`` say how often its text has each piece, and ``openings`` how often
+    """The source or the target. ``counts`` say how often its text has each piece, and ``openings`` how often
     a sentence starts with it, if that is known.
     """
 
@@ -42,15 +42,24 @@ def dataset_prefix(data: str, split: str, langs: Sequence[str], lang: str) -> st
     return next((prefix for prefix in prefixes if Path(f"{prefix}.idx").exists()), None)
 
 
-def count_pieces(data: str, langs: Sequence[str], lang: str, vocabulary: Vocabulary) -> tuple[Counts, Counts | None]:
-    """A side's counts and openings.
+def count_pieces(
+    data: str, pair_of: Mapping[str, Sequence[str]], vocabulary: Vocabulary
+) -> tuple[Counts, Counts | None]:
+    """A side's counts and openings. ``pair_of`` has, for each of its languages, a direction that it is part of.
 
     The datasets are better than the dictionary: a joint one mixes the two sides, and a borrowed one has no counts.
     """
+    pieces, openings = np.zeros((2, len(vocabulary)), np.int64)
+    for lang, pair in pair_of.items():
+        if (sample := _sample(data, pair, lang, len(vocabulary))) is not None:
+            pieces += np.bincount(sample, minlength=len(vocabulary))
+            openings += np.bincount(sample[1:][sample[:-1] == EOS], minlength=len(vocabulary))
+    if not pieces.any():
+        return vocabulary.usage, None
+    return vocabulary.usage_of(pieces.tolist()), vocabulary.usage_of(openings.tolist())
 
-    def count(ids: np.ndarray) -> Counts:
-        return vocabulary.usage_of(np.bincount(ids.astype(np.int32), minlength=len(vocabulary)).tolist())
 
+def _sample(data: str, langs: Sequence[str], lang: str, symbols: int) -> np.ndarray | None:
     for split in ("train", "valid"):
         if (prefix := dataset_prefix(data, split, langs, lang)) is None:
             continue
@@ -62,9 +71,9 @@ def count_pieces(data: str, langs: Sequence[str], lang: str, vocabulary: Vocabul
             continue
         stride = max(_BLOCK_TOKENS, len(ids) // _SAMPLE_BLOCKS)
         sample = np.concatenate([ids[start : start + _BLOCK_TOKENS] for start in range(0, len(ids), stride)])
-        if sample.min() >= 0 and sample.max() < len(vocabulary):
-            return count(sample), count(sample[1:][sample[:-1] == EOS])
-    return vocabulary.usage, None
+        if sample.min() >= 0 and sample.max() < symbols:
+            return sample.astype(np.int32)
+    return None
 
 
 def check_subwords(source: Side, target: Side) -> None:
@@ -108,7 +117,7 @@ def refuse_language_tags(side: Side) -> None:
     if len(tags) > 1 and sum(tags.values()) > _FEWEST_TAGS * sum(side.counts.values()):
         raise InputError(
             f"the model is multilingual (the text behind {side.dictionary} has the tags {' '.join(sorted(tags)[:5])}), "
-            "which aan export does not support; run it in fairseq, with a tag on each line"
+            "but its task did not add them, so we cannot know where they go; run it in fairseq, with a tag on each line"
         )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from fairseq import models
 from fairseq.data import Dictionary
+from fairseq.models.bart import BARTModel
 from fairseq.models.transformer import TransformerConfig, TransformerModel
 from torch import nn
 
@@ -31,7 +32,7 @@ def model_options(state: Checkpoint, name: str) -> argparse.Namespace:
     task = settings(state, "task")
     stored |= {key: task[key] for key in _FROM_TASK if stored.get(key) is None and task.get(key)}
     stored["arch"] = stored.get("arch") or stored.get("_name")
-    if models.ARCH_MODEL_REGISTRY.get(stored["arch"]) not in (TransformerModel, AANTransformerModel):
+    if models.ARCH_MODEL_REGISTRY.get(stored["arch"]) not in (TransformerModel, BARTModel, AANTransformerModel):
         raise InputError(f"{name} holds the architecture {stored['arch']!r}, which is neither a Transformer nor an AAN")
     # The embeddings come from the checkpoint, so the files that they once started from need not exist.
     options = argparse.Namespace(**{**stored, "encoder_embed_path": None, "decoder_embed_path": None})

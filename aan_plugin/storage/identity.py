@@ -7,13 +7,16 @@ from typing import Any
 from aan_plugin.errors import InputError
 
 KEY = "aan"  # in the checkpoint's "task_state"
+MULTILINGUAL_KEY = "aan_multilingual"  # likewise; it holds the digests, and "langs" in the order of their tags
 
 
 def identify(source_lang: str, target_lang: str, source: Sequence[str], target: Sequence[str]) -> dict[str, str]:
     """``source`` and ``target`` are the dictionaries' symbols in order, the four specials included."""
+    return {"source_lang": source_lang, "target_lang": target_lang, **digests(source, target)}
+
+
+def digests(source: Sequence[str], target: Sequence[str]) -> dict[str, str]:
     return {
-        "source_lang": source_lang,
-        "target_lang": target_lang,
         "source_dictionary": hashlib.sha256("\n".join(source).encode()).hexdigest(),
         "target_dictionary": hashlib.sha256("\n".join(target).encode()).hexdigest(),
     }

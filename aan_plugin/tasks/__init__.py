@@ -1,3 +1,3 @@
-"""The ``aan_translation`` task. Importing this package registers it with fairseq."""
+"""The tasks ``aan_translation`` and ``aan_multilingual``. Importing this package registers them with fairseq."""
 
-from aan_plugin.tasks import translation  # noqa: F401
+from aan_plugin.tasks import multilingual, translation  # noqa: F401

@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 _DTYPES = {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}
 _SWITCHES = ("score_reference", "sampling", "match_source_len", "constraints", "print_alignment", "retain_dropout")
+_ENGINES_EXTRAS = ("prefix_tokens", "bos_token")
 _OUR_FLAGS = {"precision": "--aan-precision", "search": "--aan-search"}  # the other options are fairseq's own
 
 
@@ -117,7 +118,7 @@ class EngineGenerator:
         return getattr(object.__getattribute__(self, "stock"), name)
 
     def generate(self, models: list[Any], sample: dict[str, Any], **extras: Any) -> list[list[dict[str, Any]]]:
-        if given := [name for name, value in extras.items() if value is not None and name != "prefix_tokens"]:
+        if given := [name for name, value in extras.items() if value is not None and name not in _ENGINES_EXTRAS]:
             if not self._warned:
                 announce_fallback(given, self.options.rule)
                 self._warned = True
@@ -126,12 +127,16 @@ class EngineGenerator:
         max_len = int(self.stock.max_len_a * sources.shape[1] + self.stock.max_len_b)
         forced = extras.get("prefix_tokens")
         prefixes = [[]] * len(sources) if forced is None else forced.tolist()
-        requests = [Request(row[row != PAD], max_len, prefix=ids) for row, ids in zip(sources, prefixes, strict=True)]
+        start = EOS if extras.get("bos_token") is None else int(extras["bos_token"])
+        requests = [
+            Request(row[row != PAD], max_len, prefix=prefix, start=start)
+            for row, prefix in zip(sources, prefixes, strict=True)
+        ]
         with _naming_flags():
             found = self._engines.get(self._model).search(requests, self.options)
         for prefix, hypotheses in zip(prefixes, found, strict=True):
-            if EOS in prefix[1:] and len(hypotheses) == 1:  # fairseq fills the beam with copies of a whole reference
-                hypotheses *= self.options.nbest
+            if EOS in prefix[1:] and len(hypotheses) == 1 and not hypotheses[0].truncated:
+                hypotheses *= self.options.nbest  # fairseq fills the beam with copies of a whole reference
         return [[_as_dict(hypothesis) for hypothesis in hypotheses] for hypotheses in found]
 
 

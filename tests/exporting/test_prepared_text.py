@@ -114,19 +114,15 @@ def with_task_options(path, **options):
     return path
 
 
-MULTI = "translation_multi_simple_epoch"
-
-
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
-        ({"task": MULTI, "lang_pairs": ["en-de"], "decoder_langtok": True}, "--decoder-langtok"),
-        ({"task": MULTI, "lang_pairs": ["en-de"], "encoder_langtok": "tgt"}, "--encoder-langtok"),
+        ({"task": "multilingual_translation", "lang_pairs": "en-de", "encoder_langtok": "tgt"}, "--encoder-langtok"),
         ({"task": "multilingual_translation", "lang_pairs": "en-de,en-fr"}, "--lang-pairs en-de,en-fr"),
         ({"task": "translation_from_pretrained_bart"}, "--task translation_from_pretrained_bart"),
     ],
 )
-def test_a_multilingual_checkpoint_is_refused(options, reason, tmp_path, capsys):
+def test_a_multilingual_checkpoint_of_another_task_is_refused(options, reason, tmp_path, capsys):
     checkpoint, data = with_task_options(tmp_path / "multi.pt", **options), FORMAT_1 / "data"
     assert aan("export", checkpoint, "--data", data, "-o", tmp_path / "model") == 2
     assert f"is multilingual (trained with {reason})" in capsys.readouterr().err
@@ -134,24 +130,10 @@ def test_a_multilingual_checkpoint_is_refused(options, reason, tmp_path, capsys)
         fairseq("generate", data, "--path", checkpoint, "--gen-subset", "valid", "--task", "aan_translation")
 
 
-def test_many_languages_into_one_without_tags_export(tmp_path):
-    checkpoint = with_task_options(tmp_path / "multi.pt", task=MULTI, lang_pairs=["en-de", "fr-de"])
-    assert aan("export", checkpoint, "--data", FORMAT_1 / "data", "-o", tmp_path / "model") == 0
-
-
 def test_an_unknown_task_gets_a_warning(tmp_path, caplog):
     checkpoint = with_task_options(tmp_path / "other.pt", task="translation_with_context")
     assert aan("export", checkpoint, "--data", FORMAT_1 / "data", "-o", tmp_path / "model") == 0
     assert "was trained with --task translation_with_context" in caplog.text
-
-
-def test_a_checkpoint_that_fairseqs_multilingual_task_trained_is_refused(shared, tmp_path, capsys):
-    case, langs = shared / "cases" / "export" / "multilingual", ("-s", "en", "-t", "zh")
-    assert export(case, tmp_path / "model", "--spm", case / "spm.model", *langs) == 2
-    assert "is multilingual" in capsys.readouterr().err
-    flags = "--path", case / "checkpoint.pt", "--gen-subset", "valid", "--task", "aan_translation"
-    with pytest.raises(InputError, match="is multilingual"):
-        fairseq("generate", case / "data", *flags, *langs)
 
 
 @pytest.mark.parametrize(("count", "code"), [(1, 0), (900, 2)])

@@ -7,27 +7,22 @@ from argparse import Namespace
 import pytest
 import torch
 from fairseq.models.transformer import TransformerModel
+from fairseq.sequence_generator import SequenceGenerator
 
 from aan_plugin import InputError
-from aan_plugin.engine.spec import Unsupported
+from aan_plugin.engine.search import SearchOptions
+from aan_plugin.engine.spec import EOS, Unsupported
 from aan_plugin.errors import OptionError
 from aan_plugin.fairseq_compat.describe import describe
 from aan_plugin.storage.checkpoints import load_checkpoint, save_checkpoint
-from aan_plugin.tasks.generator import EngineCache, obstacles
-from tests.helpers import PLUGIN, fairseq, random_model, train
+from aan_plugin.tasks.generator import EngineCache, EngineGenerator, obstacles
+from tests.helpers import PLUGIN, assert_same_output, fairseq, random_model, sample_of, train
 
 OURS = ("--task", "aan_translation")
 
 
 def generate(data, checkpoint, *flags):
     return fairseq("generate", data, "--path", checkpoint, "--batch-size", 16, "--max-len-b", 12, "--beam", 3, *flags)
-
-
-def assert_same_output(found, expected, count):
-    ours, theirs = (re.findall(r"^H-(\d+)\t(\S+)\t(.*)$", log, re.M) for log in (found, expected))
-    assert len(ours) == count
-    assert [(number, text) for number, _, text in ours] == [(number, text) for number, _, text in theirs]
-    assert [float(row[1]) for row in ours] == pytest.approx([float(row[1]) for row in theirs], abs=1e-3)
 
 
 @pytest.mark.parametrize("which", ["checkpoint", "transformer_checkpoint"])
@@ -45,6 +40,15 @@ def test_generate_equals_fairseqs(request, data, caplog, which, flags):
     arguments = data, request.getfixturevalue(which), "--nbest", 2, *flags.split()
     assert_same_output(generate(*arguments, *OURS), generate(*arguments), 2 * 19)
     assert caplog.text.count("decoding with the AAN engine") == 1
+
+
+@pytest.mark.parametrize("limit", [2, 3, 4])
+def test_a_whole_reference_as_prefix_gives_fairseqs_hypotheses_at_any_length_limit(limit):
+    model, sample, prefix = random_model(0), sample_of([[5, 6, EOS]]), torch.tensor([[7, 8, 9, EOS]])
+    stock = SequenceGenerator([model], model.decoder.dictionary, 3, max_len_b=limit)
+    ours = EngineGenerator(stock, model, SearchOptions(3, 3), EngineCache("auto"))
+    (found,), (expected,) = (search.generate([model], sample, prefix_tokens=prefix) for search in (ours, stock))
+    assert [h["tokens"].tolist() for h in found] == [h["tokens"].tolist() for h in expected]
 
 
 @pytest.mark.parametrize(
