@@ -17,7 +17,7 @@ from aan_plugin.storage.tensors import StoredWeights
 from tests.helpers import CPU
 
 
-def check(path, searches, kernels):
+def check(path, searches, kernels, with_scoring=True):
     """Each search has transformers' output for a text: its pieces after the forced ones, and their scores."""
     folder = ModelFolder.open(path)
     engine = Engine(folder.spec, StoredWeights(folder.path / WEIGHTS, folder.tied), kernels=kernels)
@@ -28,18 +28,22 @@ def check(path, searches, kernels):
         sources = [frame.wrap(source.encode(text.split())) for text in search["texts"]]
         targets = [[*frame.forced, *map(target.symbols.index, pieces)] for pieces in search["pieces"]]
         assert all(ids[-1] == EOS for ids in targets)
-        scores = engine.score(sources, targets, start=frame.start)
-        for ours, theirs in zip(scores, search["scores"], strict=True):
-            np.testing.assert_allclose(ours[forced:], theirs, atol=1e-3)
-
         options = SearchOptions(search["beam"], min_len=forced + 1, free_prefix=folder.framing.free_prefix)
         limit = forced + search["max_len"]
         requests = [Request(ids, limit, prefix=frame.forced, start=frame.start) for ids in sources]
-        assert [found[0].tokens.tolist() for found in engine.search(requests, options)] == targets
+        best = [found[0] for found in engine.search(requests, options)]
+        assert [hypothesis.tokens.tolist() for hypothesis in best] == targets
+
+        expected = np.concatenate(search["scores"])
+        scorings = [[hypothesis.token_scores for hypothesis in best]]
+        if with_scoring:
+            scorings.append(engine.score(sources, targets, start=frame.start))
+        for scores in scorings:
+            np.testing.assert_allclose(np.concatenate([ours[forced:] for ours in scores]), expected, atol=1e-3)
 
 
 if __name__ == "__main__":
     from aan_plugin.engine.kernels.cuda import TritonKernels
 
     for file in sys.argv[1:]:
-        check(**json.loads(Path(file).read_text()), kernels=TritonKernels(CPU, "fp32"))
+        check(**json.loads(Path(file).read_text()), kernels=TritonKernels(CPU, "fp32"), with_scoring=False)

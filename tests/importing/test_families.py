@@ -76,7 +76,7 @@ def test_scores_and_searches_equal_transformers(imported, name, kernels):
 
 def test_the_triton_kernels_equal_transformers(imported, tmp_path):
     pytest.importorskip("triton")
-    for name in ("marian", "m2m100", "bart", "fsmt", "madlad"):
+    for name in ("marian", "m2m100", "mbart", "fsmt", "madlad"):
         model, folder, _ = imported(name)
         searches = [search(model, name, TEXTS[:1], 2, 1)]
         seeded.write_json(tmp_path / name, {"path": str(folder), "searches": searches})

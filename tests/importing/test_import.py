@@ -97,6 +97,21 @@ def test_marians_positions_are_the_stored_ones_or_else_those_of_transformers(tmp
         edit_weights(saved, {f"model.{name}": 2 * table})
 
 
+def test_fsmt_without_stored_positions_has_those_of_transformers(tmp_path, output):
+    model = seeded.build("fsmt")
+    for table in (model.model.encoder.embed_positions, model.model.decoder.embed_positions):
+        table.make_weight(*table.weight.shape, table.padding_idx)
+    saved = seeded.save(model, "fsmt", tmp_path / "saved")
+
+    def scores(positions):
+        assert imported(saved, output).spec.decoder.positions == positions
+        return Translator.load(output, "cpu", "fp32").score(["w1 w2 w3"], ["w3 w4 w5"])
+
+    expected = scores("learned")
+    edit_weights(saved, {f"model.{side}.embed_positions.weight": None for side in ("encoder", "decoder")})
+    np.testing.assert_allclose(scores("sinusoidal"), expected, atol=1e-5)
+
+
 def test_tables_are_found_under_the_names_that_released_models_use(tmp_path, output):
     saved = saved_model(tmp_path, "madlad")
     expected, shared = imported(saved, output).files, load_file(saved / SAFETENSORS)["shared.weight"]

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from aan_plugin.engine.spec import ModelSpec, StackSpec
+from aan_plugin.engine.spec import ModelSpec, Shapes, StackSpec
 from aan_plugin.importing.config import Config
 from aan_plugin.importing.families.fairseq_like import SIDES, table_recipes, vocabulary_size
 from aan_plugin.importing.plan import Plan, Recipe, zeros
@@ -34,7 +34,7 @@ def plan(config: Config, stored: Collection[str]) -> Plan:
     for side, stack in zip(SIDES, (spec.encoder, spec.decoder), strict=True):
         is_encoder = side == "encoder"
         take(f"{side}.layer_norm", f"{side}.final_layer_norm", 1.0 if is_encoder else output_scale)
-        table = {f"{side}.block.0.layer.0.SelfAttention.relative_attention_bias.weight": (buckets, stack.heads)}
+        table: Shapes = {f"{side}.block.0.layer.0.SelfAttention.relative_attention_bias.weight": (buckets, stack.heads)}
         recipes[f"{side}.relative_bias"] = Recipe(table, partial(_by_offset, stack.relative_distance, is_encoder))
         query_scale = (stack.heads_dim // stack.heads) ** 0.5  # undoes the engine's
         attentions = [_SELF] if is_encoder else [_SELF, _CROSS]
@@ -49,7 +49,7 @@ def plan(config: Config, stored: Collection[str]) -> Plan:
             take(f"{layer}.final_layer_norm", f"{ffn}.layer_norm")
             take(f"{layer}.fc2", f"{ffn}.DenseReluDense.wo")
             if spec.gated_ffn:
-                halves = {f"{ffn}.DenseReluDense.wi_{half}.weight": (stack.ffn_dim, stack.dim) for half in (0, 1)}
+                halves: Shapes = {f"{ffn}.DenseReluDense.wi_{n}.weight": (stack.ffn_dim, stack.dim) for n in (0, 1)}
                 recipes[f"{layer}.fc1.weight"] = Recipe(halves, lambda *weights: torch.cat(weights))
             else:
                 take(f"{layer}.fc1", f"{ffn}.DenseReluDense.wi")
