@@ -53,7 +53,7 @@ def table(rows: Sequence[Row]) -> str:
     keys = [key for key in _COLUMNS if any(row.get(key) is not None for row in rows)]
     lines = [["System", *(_COLUMNS[key][0] for key in keys)]]
     for row in rows:
-        label = row.get("label", row["system"])
+        label = row.get("label") or row["system"]
         if _is_sample(row):
             label += f", on {row['sentences']:,} of the lines"
         lines.append([label, *("" if row.get(key) is None else format(row[key], _COLUMNS[key][1]) for key in keys)])

@@ -14,9 +14,9 @@ class TheirText:
 
     def __init__(self, subject: Subject) -> None:
         logging.disable_progress_bar()
-        self.tokenizer: Any = AutoTokenizer.from_pretrained(subject.original, trust_remote_code=False)
-        self.wrapping = subject.wrapping
-        self._tags = set(self.tokenizer.convert_tokens_to_ids(list(subject.folder.framing.tags)))
+        tokenizer: Any = AutoTokenizer.from_pretrained(subject.original, trust_remote_code=False)
+        self.tokenizer, self.wrapping = tokenizer, subject.wrapping
+        self._tags = set(tokenizer.convert_tokens_to_ids(list(subject.folder.framing.tags)))
 
     def sources(self, lines: list[str]) -> list[list[int]]:
         before, after = map(self.tokenizer.convert_tokens_to_ids, (self.wrapping.before, self.wrapping.after))
