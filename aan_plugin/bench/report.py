@@ -106,7 +106,8 @@ def plot_quality(rows: list[Row], path: Path) -> None:
 
 def _series(rows: list[Row]) -> Iterator[tuple[str, str, list[Row]]]:
     """Each system's label, colour and rows. A system has one colour in all plots."""
-    for number, name in enumerate({**SYSTEMS, **CONTENDERS}):
+    is_imported = any("text_lines" in row for row in rows)
+    for number, name in enumerate(CONTENDERS if is_imported else SYSTEMS):
         if own := [row for row in rows if row["system"] == name]:
             yield own[0]["label"], f"C{number}", own
 
