@@ -21,7 +21,7 @@ def layouts(setup: Setup, most_workers: int) -> list[Setup]:
 
 
 def load_translator(converted: str, setup: Setup) -> tuple[Any, str]:
-    """A `ctranslate2.Translator`, and its description. A process keeps the ``mkl`` of its first."""
+    """A `ctranslate2.Translator`, and its description. ``mkl`` holds only if CTranslate2 is not yet imported."""
     if setup.mkl:
         os.environ.update(CT2_USE_MKL="1", CT2_USE_EXPERIMENTAL_PACKED_GEMM="1")
     import ctranslate2

@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-from ctranslate2.converters import TransformersConverter
 from transformers.utils import logging
 
 from aan_plugin.bench.contract import Batch, Setup, System
@@ -15,6 +14,9 @@ _SCORED_AT_ONCE = 8
 
 
 def convert(subject: Subject, setup: Setup, converted: Path) -> None:
+    # Not at the top: CTranslate2 chooses MKL or not as it is imported, and `load_translator` must come first.
+    from ctranslate2.converters import TransformersConverter
+
     logging.disable_progress_bar()
     TransformersConverter(subject.original).convert(str(converted), quantization=compute_type(setup))
 
