@@ -14,7 +14,6 @@ from aan_plugin.engine.kernels.native.loader import Core, Machine
 from aan_plugin.engine.memory import HUGE_PAGE, aligned_zeros, mapped_zeros
 from aan_plugin.engine.search_state import RowIndex, SearchState
 
-
 STRIP = 128  # kStrip in sparse.h
 
 
