@@ -82,10 +82,12 @@ def make_app(directions: Directions, max_body: int, max_queue: int, api_key: str
     @app.get("/frontend/settings")
     async def frontend_settings() -> schemas.FrontendSettings:
         first, has_key = directions.offers[0].usual, api_key is not None
+        any_language = schemas.Language(code=AUTO, name="Any language", targets=[first.target])
+        source = any_language if first.source == AUTO else languages[first.source]
         return schemas.FrontendSettings(
             apiKeys=has_key,
             keyRequired=has_key,
-            language={"source": languages[first.source], "target": languages[first.target]},
+            language={"source": source, "target": languages[first.target]},
         )
 
     @app.head("/health", include_in_schema=False)

@@ -79,3 +79,9 @@ def test_a_model_that_reads_any_language_takes_any_source(start, tmp_path):
 def test_a_folder_that_names_no_language_is_refused(tmp_path):
     with pytest.raises(InputError, match="import it with -s and -t"):
         Directions([framed(tmp_path / "model", Framing())], pytest.fail)
+
+
+def test_a_model_from_many_languages_to_one_has_settings_for_clients(start, tmp_path):
+    client = start([framed(tmp_path / "model", Framing(any_source=True), ("", "de"))])
+    usual = client.get("/frontend/settings").json()["language"]
+    assert (usual["source"]["code"], usual["target"]["code"]) == ("auto", "de")
