@@ -2,6 +2,7 @@
 
 import logging
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from aan_plugin.engine.spec import PAD, Unsupported
@@ -17,7 +18,9 @@ from aan_plugin.importing.source import CONFIG, GENERATION, Source
 from aan_plugin.importing.weights import ConvertedWeights
 from aan_plugin.storage import folder
 from aan_plugin.storage.tensors import write_weights
+from aan_plugin.text.cleaning import clean
 from aan_plugin.text.directions import Directions
+from aan_plugin.text.framing import PROMPT, TEXT
 
 logger = logging.getLogger(__name__)
 
@@ -26,12 +29,14 @@ Langs = tuple[str | None, str | None]
 _OTHER_HEADS = re.compile("Classification|QuestionAnswering|CausalLM|EncoderModel")
 
 
-def import_model(name: str, output: str, langs: Langs = (None, None), storage: str = "fp32") -> None:
+def import_model(
+    name: str, output: str, langs: Langs = (None, None), storage: str = "fp32", prompt: str | None = None
+) -> None:
     """The arguments are those of `aan import`."""
     with atomic_folder(output, folder.FILES if Path(output, folder.DICTIONARIES[0]).exists() else ()) as draft:
         source = Source(name)
         config, generation = Config(source.read_json(CONFIG)), source.read_json(GENERATION)
-        text, pair, plan, shards = _inspect(source, config, langs)
+        text, pair, plan, shards = _inspect(source, config, langs, prompt)
 
         settings = merge_settings(config.values, generation, pair)
         defaults, ignored = read_defaults(settings, len(text.framing.target), text.target.rows[PAD])
@@ -56,7 +61,9 @@ def import_model(name: str, output: str, langs: Langs = (None, None), storage: s
     logger.info("wrote %s (%s weights); its licence is %s", output, storage, origin.licence or "not stated")
 
 
-def _inspect(source: Source, config: Config, langs: Langs) -> tuple[ImportedText, tuple[str, str], Plan, Shards]:
+def _inspect(
+    source: Source, config: Config, langs: Langs, prompt: str | None
+) -> tuple[ImportedText, tuple[str, str], Plan, Shards]:
     """Refuses with all the reasons. Weights are downloaded only for a model that has passed every other check."""
     _check_kind(config)
     family = FAMILIES.get(str(config.get("model_type")))
@@ -68,6 +75,7 @@ def _inspect(source: Source, config: Config, langs: Langs) -> tuple[ImportedText
     source.fetch(*TOKENISER_FILES)
     try:
         text = read_text(source.folder, (spec.encoder.vocabulary, spec.decoder.vocabulary))
+        text = _prompted(text, config, langs, prompt)
         pair = _default_direction(text, langs)
     except InputError as error:
         problems.append(str(error))
@@ -97,6 +105,25 @@ def _check_kind(config: Config) -> None:
 def _refusal(source: Source, problems: list[str]) -> Unsupported:
     reasons = "".join(f"\n  - {problem}" for problem in dict.fromkeys(problems))
     return Unsupported(f"cannot import {source.name}:{reasons}")
+
+
+def _prompted(text: ImportedText, config: Config, langs: Langs, prompt: str | None) -> ImportedText:
+    """Many T5 models need a prompt that their files do not give. Without it they would write no translation."""
+    takes_prompt = config.get("model_type") == "t5" and not text.framing.tags
+    if prompt is None:
+        if takes_prompt and langs[1] and not text.framing.prompts:
+            raise InputError(
+                "its files do not say what tells it to translate; give that as in "
+                '--prompt "translate English to German:", or --prompt "" if it was trained with none'
+            )
+        return text
+    if not takes_prompt:
+        raise InputError("--prompt is only for a T5 model without language tags")
+    source, target = langs
+    if not (source and target):
+        raise InputError("--prompt needs -s and -t, to name the direction that it asks for")
+    framing = replace(text.framing, source=(PROMPT, TEXT, "</s>"), prompts={source: {target: clean(prompt)}})
+    return replace(text, framing=framing, langs=langs)
 
 
 def _default_direction(text: ImportedText, asked: Langs) -> tuple[str, str]:

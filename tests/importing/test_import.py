@@ -173,6 +173,26 @@ def test_the_direction_chooses_among_t5s_tasks(tmp_path, output, refusal):
         assert (folder.langs, folder.defaults) == (langs, Defaults(beam=beam, max_len=11))
 
 
+def test_a_t5_model_with_no_task_is_not_taken_to_translate_without_a_prompt(tmp_path, output, refusal):
+    saved, direction = saved_model(tmp_path, "t5"), ("-s", "en", "-t", "de")
+
+    def score(source, *flags):
+        imported(saved, tmp_path / "model", *flags)
+        return Translator.load(tmp_path / "model", "cpu", "fp32").score([source], ["w6 w7"])
+
+    expected = score("w5", *direction)
+    assert imported(saved, tmp_path / "model", "-s", "fr", "-t", "es", "--prompt", "w4").langs == ("fr", "es")
+    edit_json(saved / "config.json", task_specific_params=None)
+    assert "give that as in --prompt" in refusal(saved, *direction)
+    assert "--prompt needs -s and -t" in refusal(saved, "--prompt", "w1 w2")
+    assert score("w5", *direction, "--prompt", "w1 w2 ") == expected != score("w5")
+    assert score("w1 w2 w5", *direction, "--prompt", "") == expected
+
+
+def test_a_prompt_is_refused_for_a_model_that_takes_none(bart, refusal):
+    assert "--prompt is only for a T5 model" in refusal(bart, "-s", "en", "-t", "de", "--prompt", "w1")
+
+
 def test_all_the_reasons_are_given_at_once(bart, refusal):
     changes = {
         "activation_function": "mish",
