@@ -25,6 +25,7 @@ class _Line(NamedTuple):
     parts: list[Part]
     touching: set[int]
     unknown_letters: int
+    has_cut_sentence: bool
 
 
 class Documents:
@@ -50,6 +51,12 @@ class _OneWay:
         self._folder, self._carrier = model.folder, Carrier(model, direction)
         self._positions = direction.positions
         self._gap = sentence_gap(direction.langs[1])
+        self._longest = direction.positions  # the most ids of a sentence, unless lines are kept whole
+        self._room = max(1, min(_LONGEST_PART, self._positions - 1, self._folder.spec.decoder.max_positions // 2))
+        if own_limit := self._folder.defaults.max_len:
+            # An imported model reads far more than it ever writes, and would end early without a word.
+            comfortable = max(_LONGEST_PART, own_limit // 2)
+            self._longest, self._room = min(self._longest, comfortable), min(self._room, comfortable // 2)
 
     def translate(self, lines: Sequence[str], settings: Settings, batch_size: int | None) -> list[Result]:
         cut = [self._cut(line, settings) for line in lines]
@@ -58,13 +65,15 @@ class _OneWay:
 
     def _cut(self, text: str, settings: Settings) -> _Line:
         line = mask_spans(text) if settings.carry else Masked(text)
-        if (settings.split or self._folder.split) == "none" and len(self._encode(line)) <= self._positions:
+        is_whole = (settings.split or self._folder.split) == "none"
+        longest = self._positions if is_whole else self._longest
+        if is_whole and len(self._encode(line)) <= longest:
             sentences = [line]
         else:
             sentences = line.share(split_sentences(line.text, self.direction.langs[0]))
         source, target = self._carrier.source, self._carrier.target
         parts: list[Part] = []
-        touching, unknown, previous = set(), 0, " "
+        touching, unknown, previous, has_cut_sentence = set(), 0, " ", False
         for sentence in sentences:
             if previous == BREAK and sentence.text[0] != " ":
                 touching.add(len(parts))
@@ -78,23 +87,22 @@ class _OneWay:
             if settings.carry and has_unknown and sentence.has_letters:
                 sentence = mask_unknown(sentence, source, target)
                 ids = self._encode(sentence)
-            parts += self._fitting(sentence, ids, settings.carry, self._room())
-        return _Line(parts, touching, unknown)
+            fitting = list(self._fitting(sentence, ids, settings.carry, longest, self._room))
+            has_cut_sentence |= len(fitting) > 1
+            parts += fitting
+        return _Line(parts, touching, unknown, has_cut_sentence)
 
     def _encode(self, sentence: Masked) -> list[int]:
         return self._carrier.source.encode(shown(sentence, {}) if sentence.spans else sentence.text)
 
-    def _room(self) -> int:
-        return max(1, min(_LONGEST_PART, self._positions - 1, self._folder.spec.decoder.max_positions // 2))
-
-    def _fitting(self, sentence: Masked, ids: list[int], carry: bool, room: int) -> Iterator[Part]:
+    def _fitting(self, sentence: Masked, ids: list[int], carry: bool, longest: int, room: int) -> Iterator[Part]:
         if carry and sentence.text and not sentence.has_letters:
             yield Part(sentence, [], translations=[Translation(sentence.restored(), 0.0, False, 0)])
-        elif len(ids) > self._positions and room:
+        elif len(ids) > longest and room:
             texts = cut_to_fit(sentence.text, lambda text: len(self._carrier.source.encode(text)) - 1, room)
             for part in sentence.share(texts):
                 # Words may have more pieces together than apart, so a part may need cutting again.
-                yield from self._fitting(part.stripped(), self._encode(part), carry, room // 2)
+                yield from self._fitting(part.stripped(), self._encode(part), carry, longest, room // 2)
         elif len(ids) > 1 or sentence.spans:
             yield Part(sentence, ids)
 
@@ -111,7 +119,8 @@ class _OneWay:
                 truncated = any(found.truncated for found in row)
                 translations.append(Translation(text, score, truncated, translated or min(len(parts), 1)))
         carried = [text for part in parts for text in _carried(part)]
-        too_long = translated > 1 and sum(len(part.ids) - 1 for part in parts if part.ids) >= self._positions
+        pieces = sum(len(part.ids) - 1 for part in parts if part.ids)
+        too_long = translated > 1 and (line.has_cut_sentence or pieces >= self._positions)
         return Result(translations, carried, too_long, line.unknown_letters)
 
     def _joined(self, texts: list[str], touching: set[int]) -> str:

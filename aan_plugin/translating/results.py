@@ -32,7 +32,7 @@ class Result(NamedTuple):
     Attributes:
         translations: best first.
         carried: the spans that were copied from the source, in its order.
-        too_long: whether the line has more pieces than the model has positions.
+        too_long: whether the line has more pieces than the model has positions, or a sentence that had to be cut.
         unknown_letters: how many of its letters the model cannot read.
     """
 

@@ -9,7 +9,7 @@ import pytest
 from aan_plugin import InputError, Translator
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.search import Request, SearchOptions
-from aan_plugin.storage.folder import Defaults
+from aan_plugin.storage.folder import Defaults, ModelFolder, seal
 from aan_plugin.text.framing import Framing
 from aan_plugin.text.subwords import MosesBPE, SentencePiece, in_language
 from tests.framed import MADLAD, NLLB, TAGS, framed
@@ -104,6 +104,20 @@ def test_the_frame_counts_against_the_positions(translator, searches):
         ((found,),) = translator.nbest(["dog " * words], 1, 1, max_len_a=0, max_len_b=2, split="none", **EN_DE)
         assert (found.parts > 1) == is_cut
     assert max(len(request.source) for request, _ in searches) == positions
+
+
+def test_a_sentence_longer_than_the_model_would_write_is_cut_and_reported(tmp_path, searches, caplog):
+    folder = ModelFolder.open(framed(tmp_path / "model", NLLB))
+    stacks = {side: replace(getattr(folder.spec, side), max_positions=1024) for side in ("encoder", "decoder")}
+    spec, defaults = replace(folder.spec, **stacks), Defaults(beam=1, max_len=240)
+    seal(folder.path, ("eng_Latn", "deu_Latn"), spec, folder.tied, "sentences", framing=NLLB, defaults=defaults)
+    translator = Translator.load(folder.path, "cpu")
+    for words, split, lengths in ((119, None, [119]), (200, "none", [200]), (130, None, [60, 60, 10])):
+        assert "too long" not in caplog.text
+        searches.clear()
+        translator.translate(["dog " * words], split=split)
+        assert [len(request.source) - 2 for request, _ in searches] == lengths
+    assert "line 1 is too long for the model, and was translated in 3 parts" in caplog.text
 
 
 def test_a_shortlist_holds_the_forced_tag(translator, searches):
