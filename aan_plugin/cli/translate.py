@@ -47,6 +47,8 @@ def run(args: argparse.Namespace) -> None:
     settings = translation_flags.settings(args, model, args.nbest)
     source, target = model.directions.choose(args.source, args.target)
     settings = replace(settings, source=source, target=target)
+    if len(model.directions) > 1:  # the folder's default may not be what the user takes it for
+        logger.info("translating %s to %s", source or "any language", target)
     style = "jsonl" if args.jsonl else "scores" if args.scores or args.nbest > 1 else "text"
     devices = [device.strip() for device in args.device.split(",")] * usable_workers(args.workers)
     threads = args.threads or (max(1, available_cores() // len(devices)) if len(devices) > 1 else None)

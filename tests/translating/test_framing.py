@@ -158,7 +158,9 @@ def test_the_command_its_workers_and_a_pickle_translate_in_the_direction(folder,
         flags = "-s", "en", "-t", target, "--device", devices, "--precision", "fp32", "--jsonl"
         assert aan("translate", folder, "-i", tmp_path / "in", *flags) == 0
         ((found,),) = pickle.loads(pickle.dumps(translator)).nbest([LINE], 1, source="en", target=target)
-        printed = [json.loads(line)["nbest"] for line in capsys.readouterr().out.splitlines()]
+        out, log = capsys.readouterr()
+        assert f"translating eng_Latn to {'deu_Latn' if target == 'de' else 'jpn_Jpan'}" in log
+        printed = [json.loads(line)["nbest"] for line in out.splitlines()]
         assert printed == [[{"text": found.text, "score": pytest.approx(found.score, abs=1e-3)}]] * 3
         scores.add(found.score)
     assert len(scores) == 2
