@@ -14,11 +14,12 @@ from aan_plugin.engine.batch import Job, Lane
 from aan_plugin.engine.kernels import choose_kernels
 from aan_plugin.engine.kernels.contract import Kernels
 from aan_plugin.engine.scheduler import BatchTooLarge, Load, Scheduler
+from aan_plugin.engine.screen import Screen
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions, require_count
 from aan_plugin.engine.search_state import Shape
 from aan_plugin.engine.spec import EOS, ModelSpec
 from aan_plugin.engine.weights import Weights
-from aan_plugin.engine.workspace import ScoringWorkspace, SearchWorkspace, Sentence, Workspace
+from aan_plugin.engine.workspace import ScoringWorkspace, SearchWorkspace, Sentence, StatesWorkspace, Workspace
 from aan_plugin.errors import InputError, OptionError
 
 logger = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ class Engine:
         precision: "fp32", "fp16", "bf16", "int8" (CPU only), or "auto" for the fastest on the device.
         threads: how many CPU threads to use; by default, one for each core that the process may use.
         kernels: overrides the three before it.
+        screen: what a ``screened`` search previews the output layer with.
     """
 
     def __init__(
@@ -50,12 +52,13 @@ class Engine:
         precision: str = "auto",
         threads: int | None = None,
         kernels: Kernels | None = None,
+        screen: Screen | None = None,
     ) -> None:
         self.spec = spec
         self.kernels = kernels or choose_kernels(device, precision, threads, spec.fits_fp16)
         self.description = self.kernels.describe()
         with self.kernels.session():
-            self._weights = Weights(spec, weights, self.kernels)
+            self._weights = Weights(spec, weights, self.kernels, screen)
         self._scheduler = Scheduler(self.kernels, self._weights)
         self._reported_batches: set[int] = set()
         _engines.add(self)
@@ -79,10 +82,13 @@ class Engine:
         start: int = EOS,
     ) -> list[np.ndarray]:
         """Return the log-probability of each token of each target. Targets end with EOS, and follow ``start``."""
-        _check_ids("target", targets, self.spec.decoder.vocabulary, self.spec.decoder.max_positions)
-        pairs = zip(sources, targets, strict=True)
-        sentences = [Sentence(source, len(target) - 1, target=target, start=start) for source, target in pairs]
-        return self._run(ScoringWorkspace, sentences, SearchOptions(beam=1, min_len=0), batch_size)
+        return self._feed(ScoringWorkspace, sources, targets, batch_size, start)
+
+    def final_states(
+        self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]], start: int = EOS
+    ) -> list[np.ndarray]:
+        """As ``score``, but return what the output layer reads to predict each token: tokens x d, in fp32."""
+        return self._feed(StatesWorkspace, sources, targets, None, start)
 
     def load(self) -> Load:
         """How many sentences, of all calls, are waiting and in flight."""
@@ -91,6 +97,19 @@ class Engine:
     def state_bytes(self, beam: int, length: int) -> int:
         """The memory that decoder self-attention needs for one sentence of ``length`` output tokens."""
         return beam * sum(layer.mixer.state_bytes(self.kernels, length) for layer in self._weights.decoder_layers)
+
+    def _feed(
+        self,
+        workspace: type[Workspace],
+        sources: Sequence[Sequence[int]],
+        targets: Sequence[Sequence[int]],
+        batch_size: int | None,
+        start: int,
+    ) -> list[np.ndarray]:
+        _check_ids("target", targets, self.spec.decoder.vocabulary, self.spec.decoder.max_positions)
+        pairs = zip(sources, targets, strict=True)
+        sentences = [Sentence(source, len(target) - 1, target=target, start=start) for source, target in pairs]
+        return self._run(workspace, sentences, SearchOptions(beam=1, min_len=0), batch_size)
 
     def _run(
         self, workspace: type[Workspace], sentences: list[Sentence], options: SearchOptions, batch_size: int | None

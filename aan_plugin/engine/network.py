@@ -52,6 +52,8 @@ class Decoder:
         self.shortlists = None
         if shape.shortlist:
             self.shortlists = kernels.shortlists(weights.output, shape.slots + 1, shape.shortlist)
+        may_screen = search.options.screened and not shape.shortlist and not search.options.no_repeat_ngram_size
+        self._screen = weights.screen if may_screen else None
         self._kernels, self._weights, self._search, self._memory = kernels, weights, search, memory
         self._flow = Flow.allocate(kernels, weights.spec, weights.spec.decoder, rows)
         self._offsets = weights.decoder.position_table(kernels, shape.positions)
@@ -65,13 +67,22 @@ class Decoder:
         kernels, search = self._kernels, self._search
         y, rows, segments = self._features(width, room)
         scores, tokens = self._candidate_scores[:room], self._candidate_tokens[:room]
-        kernels.candidates(scores, tokens, y, self._weights.output, self.shortlists, search, rows, segments)
+        output, screen = self._weights.output, self._screen
+        if screen is None:
+            kernels.candidates(scores, tokens, y, output, self.shortlists, search, rows, segments)
+        else:
+            low = self._flow.first(room).project_inner(y, screen.down)
+            kernels.screened_candidates(scores, tokens, y, output, low, screen, search, rows, segments)
         kernels.advance(search, scores, tokens, segments)
 
     def predict(self, logits: Array, width: int, room: int) -> None:
         """Write the next token's logits for the same rows, and leave the search where it is."""
         y, _, _ = self._features(width, room)
         self._kernels.linear(logits[:room], y, self._weights.output, "linear")
+
+    def final_states(self, rows: int) -> Array:
+        """What the output layer read in the last step."""
+        return self._flow.first(rows).y
 
     def _features(self, width: int, room: int) -> tuple[Array, RowIndex, Array]:
         weights, beam = self._weights, self._search.beam

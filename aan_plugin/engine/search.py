@@ -26,7 +26,10 @@ class SearchOptions:
     With ``free_prefix``, a forced token scores 0, as in transformers, and not its real log-probability.
 
     A finite ``gap`` makes the search inexact. A continuation is then dropped if its sum is further than that below the
-    step's best, or below the sum with which it would tie the best hypothesis that has ended.
+    step's best, or below the sum with which it would tie the best hypothesis that has ended. So does ``screened``,
+    where the model has a screen (screen.py) and the search has neither a shortlist nor n-gram blocking.
+
+    Greedy search needs no softmax. With ``scored`` False it may leave that out, and all its scores are NaN.
     """
 
     beam: int = 4
@@ -39,6 +42,8 @@ class SearchOptions:
     rule: str = "fairseq"
     free_prefix: bool = False
     gap: float = math.inf
+    screened: bool = False
+    scored: bool = True
 
     def __post_init__(self) -> None:
         require_count("beam", self.beam, 1, MAX_BEAM)
@@ -51,6 +56,10 @@ class SearchOptions:
             raise OptionError(f"`temperature` must be above 0, not {self.temperature!r}")
         if not isinstance(self.unkpen, Real) or not float(self.unkpen) > -math.inf:
             raise OptionError(f"`unkpen` must be a number, not {self.unkpen!r}")
+        if not isinstance(self.gap, Real) or not float(self.gap) >= 0:
+            raise OptionError(f"`gap` must be at least 0, not {self.gap!r}")
+        if not self.scored and (self.beam > 1 or self.rule != "fairseq"):
+            raise OptionError("only greedy search under fairseq's rule can do without scores")
         if self.rule not in RULES:
             raise OptionError(f"`search` must be one of {', '.join(RULES)}, not {self.rule!r}")
 

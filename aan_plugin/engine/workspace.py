@@ -181,6 +181,9 @@ class SearchWorkspace(Workspace):
         token_scores = sums.copy()
         token_scores[:, :, 1:] -= sums[:, :, :-1]
 
+        if not search.options.scored:
+            token_scores[:], scores = np.nan, [[math.nan]] * len(slots)
+
         results: dict[int, list[Hypothesis]] = {}
         for i, (slot, kept) in enumerate(zip(slots.tolist(), status[:, KEPT].tolist(), strict=True)):
             sentence, results[slot] = self.sentences.pop(slot), []
@@ -204,7 +207,7 @@ class ScoringWorkspace(Workspace):
         # These stay on the host, by slot.
         self._positions, self._lengths = np.zeros((2, shape.slots), np.int32)
         self._targets = np.zeros((shape.slots, shape.positions), np.int32)
-        self._scores = np.zeros((shape.slots, shape.positions), np.float32)
+        self._notes = np.zeros((shape.slots, shape.positions, *self._note_shape()), np.float32)
 
     def admit(self, sentences: Sequence[Sentence], slots: np.ndarray) -> None:
         super().admit(sentences, slots)
@@ -217,12 +220,30 @@ class ScoringWorkspace(Workspace):
         kernels, positions = self.kernels, self._positions[slots]
         self.search.status[kernels.upload(slots), STEP] = kernels.upload(positions)
         self._run_decoder(slots)
-        scores, logits = self._step_scores[: len(slots)], self._logits[: len(slots)]
-        kernels.log_probabilities(scores, logits, kernels.upload(self._targets[slots, positions]))
-        self._scores[slots, positions] = kernels.download(scores)
+        self._notes[slots, positions] = self._note(self._targets[slots, positions])
         self._positions[slots] += 1
         ended = slots[positions + 1 == self._lengths[slots]]
-        return {slot: self._scores[slot, : self._lengths[slot]].copy() for slot in ended.tolist()}
+        return {slot: self._notes[slot, : self._lengths[slot]].copy() for slot in ended.tolist()}
+
+    def _note_shape(self) -> tuple[int, ...]:
+        return ()
+
+    def _note(self, tokens: np.ndarray) -> np.ndarray:
+        scores, logits = self._step_scores[: len(tokens)], self._logits[: len(tokens)]
+        self.kernels.log_probabilities(scores, logits, self.kernels.upload(tokens))
+        return self.kernels.download(scores)
 
     def _record_step(self, width: int, room: int) -> Callable[[], None]:
         return self.kernels.record(partial(self.decoder.predict, self._logits, width, room))
+
+
+class StatesWorkspace(ScoringWorkspace):
+    """Notes each token's final decoder state instead."""
+
+    def _note_shape(self) -> tuple[int, ...]:
+        return (self.weights.spec.decoder.dim,)
+
+    def _note(self, tokens: np.ndarray) -> np.ndarray:
+        states = self.kernels.zeros(Holds.FP32, len(tokens), *self._note_shape())
+        states[:] = self.decoder.final_states(len(tokens))
+        return self.kernels.download(states)

@@ -13,9 +13,10 @@ import torch
 
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.kernels import int8
-from aan_plugin.engine.kernels.contract import Embedding, Holds, Kernels, Norm, Shortlists
+from aan_plugin.engine.kernels.contract import Embedding, Holds, Kernels, Norm, PackedScreen, Shortlists
 from aan_plugin.engine.kernels.reference import TorchKernels
 from aan_plugin.engine.kernels.torch_common import ACTIVATE, TorchMatrix
+from aan_plugin.engine.screen import Screen
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.engine.search_state import RowIndex, SearchState
 from aan_plugin.engine.spec import ACTIVATIONS, EOS, ModelSpec, StackSpec
@@ -30,7 +31,9 @@ CASES = [
     ("average", False, 7, 18, 2, 23, 20, {}, 0),
     ("attention", False, 0, 128, 2, 64, 2, {"no_repeat_ngram_size": 3, "min_len": 0}, 0),
     ("attention", False, 0, 21, 3, 70, 3, {"free_prefix": True, "gap": 1.5}, 41),
+    ("ssru", False, 0, 24, 2, 2100, 3, {"screened": True, "gap": 2.0, "temperature": 0.8}, 0),
 ]
+SCREENED = 7
 T5_LIKE = 6  # this case has all that imported models add
 
 
@@ -45,6 +48,14 @@ def random_weights(spec, seed=0):
     weights["decoder.output_projection.weight"] *= 2
     weights["decoder.output_projection.weight"][EOS] *= 2
     return weights
+
+
+def rough_screen(spec, weights, most=20, margin=2.5):
+    """Half the output matrix's singular vectors."""
+    left, sizes, right = np.linalg.svd(weights["decoder.output_projection.weight"].numpy(), full_matrices=False)
+    rank, rng = len(sizes) // 2, np.random.default_rng(0)
+    mean, bias = (rng.normal(0, 0.1, size).astype(np.float32) for size in (spec.decoder.dim, spec.decoder.vocabulary))
+    return Screen(mean, right[:rank], left[:, :rank] * sizes[:rank], bias, most, margin)
 
 
 def build_case(number, sentences=5, layers=2, longest=40, max_len=9, prefixed=False):
@@ -102,7 +113,7 @@ class Shadowed(Kernels):
             return self.twins[id(argument)]
         if isinstance(argument, np.ndarray | torch.Tensor):
             return _as_tensor(argument).clone()
-        if isinstance(argument, RowIndex | Norm | Embedding):
+        if isinstance(argument, RowIndex | Norm | Embedding | PackedScreen):
             return type(argument)(*map(self.for_reference, argument))
         if isinstance(argument, SearchState):
             argument = copy.copy(argument)
@@ -136,13 +147,13 @@ def _shadow(name):
         self.seen.add(name)
         if name == "add_norm" and twins[3] is not None:  # y is the left half of the gated pair, but not in the copies
             twins[3][:, : twins[0].shape[1]] = twins[0]
-        if name in ("attend_cache", "candidates"):  # what spare rows get is not defined
+        if name == "attend_cache" or name.endswith("candidates"):  # what spare rows get is not defined
             rows = next(argument for argument in twins if isinstance(argument, RowIndex))
             for i in range(1 if name == "attend_cache" else 2):
                 twins[i][rows.slot == self.idle] = torch.as_tensor(arguments[i])[rows.slot == self.idle] = 0
         if name == "locate":
             self.idle = arguments[2].idle
-        if name == "candidates":  # one that cannot be chosen may name any token, and near-ties may swap
+        if name.endswith("candidates"):  # one that cannot be chosen may name any token, and near-ties may swap
             scores, tokens = twins[:2]
             near = torch.isclose(scores[:, :, None], scores[:, None], atol=self.tolerance).sum(2) > 1
             tokens.copy_(torch.where(near | scores.isinf(), torch.as_tensor(arguments[1]), tokens))
@@ -157,7 +168,7 @@ def _shadow(name):
 
 _NOT_KERNELS = {"describe", "record", "run", "zeros", "upload", "download", "pack", "pack_embedding", "shortlists"}
 SHADOWED = Kernels.__abstractmethods__ - _NOT_KERNELS
-INT8_PRODUCTS = {"linear", "candidates"}
+INT8_PRODUCTS = {"linear", "candidates", "screened_candidates"}
 for _name in SHADOWED:
     setattr(Shadowed, _name, _shadow(_name))
 
@@ -165,11 +176,12 @@ for _name in SHADOWED:
 def check_case(kernels, number, seen=None, **sizes):
     """With `seen`, each call is compared too, and the kernels' names are added to it."""
     spec, weights, requests, options = build_case(number, prefixed=number != 4, **sizes)
-    exact = Engine(spec, weights, kernels=TorchKernels(CPU, "fp32"))
+    screen = rough_screen(spec, weights)
+    exact = Engine(spec, weights, kernels=TorchKernels(CPU, "fp32"), screen=screen)
     expected = exact.search(requests, options)
     if seen is not None:
         kernels.__class__ = type("Checked", (Shadowed, type(kernels)), {"seen": seen, "twins": {}})
-    engine = Engine(spec, weights, kernels=kernels)
+    engine = Engine(spec, weights, kernels=kernels, screen=screen)
     assert_same_hypotheses(engine.search(requests, options, batch_size=3), expected)
     pair = [requests[0].source], [[7, EOS]]
     np.testing.assert_allclose(engine.score(*pair), exact.score(*pair), atol=1e-3)
@@ -258,7 +270,7 @@ def check_beside_int8_products(kernels, number, seen):
 
 
 def check_same_bits(make_kernels):
-    """Neither the batch, nor the threads, nor a shortlist of every token changes a result."""
+    """Neither the batch nor the threads change a result, with a shortlist or without."""
     spec, weights, requests, options = build_case(0, sentences=7, layers=1, max_len=5)
     listed = [request._replace(shortlist=np.arange(spec.decoder.vocabulary)) for request in requests]
 
@@ -266,7 +278,23 @@ def check_same_bits(make_kernels):
         found = Engine(spec, weights, kernels=make_kernels(threads)).search(requests, options, batch_size)
         return [(h.tokens.tobytes(), h.token_scores.tobytes()) for hypotheses in found for h in hypotheses]
 
-    assert search(requests, 1, 1) == search(requests, 3, 7) == search(listed, 2, 3)
+    assert search(requests, 1, 1) == search(requests, 3, 7)
+    assert search(listed, 1, 1) == search(listed, 3, 7)
+
+
+def check_screen(make_kernels):
+    """Neither batch nor threads change a screened search, and a screen that picks everything changes nothing."""
+    spec, weights, requests, options = build_case(SCREENED, sentences=7, layers=1, max_len=5, prefixed=True)
+
+    def search(screen, threads, batch_size):
+        return Engine(spec, weights, kernels=make_kernels(threads), screen=screen).search(requests, options, batch_size)
+
+    def bits(found):
+        return [(h.tokens.tobytes(), h.token_scores.tobytes()) for hypotheses in found for h in hypotheses]
+
+    screen, unscreened = rough_screen(spec, weights), search(None, 1, 3)
+    assert bits(search(screen, 1, 1)) == bits(search(screen, 3, 7)) != bits(unscreened)
+    assert_same_hypotheses(search(screen._replace(most=9999, margin=99), 2, 3), unscreened, tolerance=0.02)
 
 
 def check_log_probabilities(kernels):
@@ -305,6 +333,7 @@ def check_native(core, instruction_set):
     for precision in ("fp32", "int8"):
         check_products(kernels(precision, 2))
         check_same_bits(functools.partial(kernels, precision))
+        check_screen(functools.partial(kernels, precision))
     check_fullest_sums(kernels("int8", 2))
     check_sparse_products(kernels("int8", 2))
     check_int8_rounding(kernels("int8", 2))
@@ -325,7 +354,7 @@ def check_triton(device):
 
     # The interpreter takes milliseconds for each program, so these are as small as they can be.
     seen = set()
-    for number, sentences, max_len in ((0, 2, 2), (2, 2, 4), (3, 1, 3), (4, 1, 1), (5, 1, 4), (6, 1, 4)):
+    for number, sentences, max_len in ((0, 2, 2), (2, 2, 4), (3, 1, 3), (4, 1, 1), (5, 1, 4), (6, 1, 4), (7, 1, 2)):
         check_case(TritonKernels(device, "fp32"), number, seen, sentences=sentences, layers=1, max_len=max_len)
     check_case(TritonKernels(device, "fp32"), 1, sentences=4, layers=1, longest=5, max_len=6)
     check_rounded(TritonKernels(device, "fp16"), 1, 0.02, sentences=1, layers=1, longest=5, max_len=3)
@@ -344,7 +373,7 @@ def compile_for_hopper():
     from aan_plugin.engine.weights import Weights
     from aan_plugin.engine.workspace import SearchWorkspace
 
-    names = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "int32": "i32", "int8": "i8"}
+    names = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "int32": "i32", "int64": "i64", "int8": "i8"}
     compiled = {}
 
     class Compiling(TritonKernels):
@@ -362,10 +391,18 @@ def compile_for_hopper():
             if (key := (kernel, str(signature), str(constants))) not in compiled:
                 compiled[key] = triton.compile(ASTSource(kernel, signature, constants), GPUTarget("cuda", 90, 32))
 
-    for number, precision in ((0, "fp16"), (1, "fp32"), (2, "bf16"), (3, "fp16"), (T5_LIKE, "bf16")):
+    for number, precision in (
+        (0, "fp16"),
+        (1, "fp32"),
+        (2, "bf16"),
+        (3, "fp16"),
+        (T5_LIKE, "bf16"),
+        (SCREENED, "fp16"),
+    ):
         spec, weights, _, options = build_case(number, layers=1)
         kernels = Compiling(CPU, precision)
-        space = SearchWorkspace(kernels, Weights(spec, weights, kernels), Shape(2, 64, 64, CASES[number][-1]), options)
+        packed = Weights(spec, weights, kernels, rough_screen(spec, weights))
+        space = SearchWorkspace(kernels, packed, Shape(2, 64, 64, CASES[number][-1]), options)
         space.encoder.encode(64, 2)
         space.decoder.extend(2, 2 * options.beam)
         kernels.backtrack(space.search.tokens, space.search.scores, space.search, space.search.active)

@@ -67,6 +67,15 @@ class Shortlists(NamedTuple):
     selected: Any
 
 
+class PackedScreen(NamedTuple):
+    """A ``Screen`` (see screen.py) as two linear layers."""
+
+    down: Any
+    up: Any
+    most: int
+    margin: float
+
+
 class Kernels(ABC, Generic[Matrix]):
     """
     Attributes:
@@ -224,6 +233,24 @@ class Kernels(ABC, Generic[Matrix]):
 
         PAD and what n-gram blocking bans are left out, or have the score -inf. A token that the prefix forces takes
         the place of UNK, and is never banned.
+        """
+
+    @abstractmethod
+    def screened_candidates(
+        self,
+        scores: Array,
+        tokens: Array,
+        y: Array,
+        output: Matrix,
+        low: Array,
+        screen: PackedScreen,
+        search: "SearchState",
+        rows: "RowIndex",
+        segments: Array,
+    ) -> None:
+        """As ``candidates``, among the pieces that the screen picks. ``low`` is ``y`` after ``screen.down``.
+
+        The search blocks no n-grams.
         """
 
     @abstractmethod

@@ -8,8 +8,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from aan_plugin.engine.kernels import int8, reference_search
-from aan_plugin.engine.kernels.contract import Embedding, Norm, Shortlists
-from aan_plugin.engine.kernels.torch_common import ACTIVATE, TorchBuffers, TorchMatrix, float_product, pick_log_softmax
+from aan_plugin.engine.kernels.contract import Embedding, Norm, PackedScreen, Shortlists
+from aan_plugin.engine.kernels.torch_common import (
+    ACTIVATE,
+    TorchBuffers,
+    TorchMatrix,
+    float_product,
+    pick_log_softmax,
+    screened_columns,
+)
 from aan_plugin.engine.search_state import RowIndex, SearchState
 
 
@@ -156,6 +163,25 @@ class TorchKernels(TorchBuffers):
             if output.bias is not None:
                 logits += output.bias[ids]
         reference_search.candidates(scores, tokens, logits, ids, search, rows)
+
+    def screened_candidates(
+        self,
+        scores: Tensor,
+        tokens: Tensor,
+        y: Tensor,
+        output: TorchMatrix,
+        low: Tensor,
+        screen: PackedScreen,
+        search: SearchState,
+        rows: RowIndex,
+        segments: Tensor,
+    ) -> None:
+        preview, logits = y.new_empty(2, len(y), output.outputs)
+        self.linear(preview, low, screen.up, "linear")
+        self.linear(logits, y, output, "linear")
+        columns = screened_columns(preview, screen, search, rows)
+        picked = torch.full_like(logits, -torch.inf).scatter_(1, columns, logits.gather(1, columns))
+        reference_search.candidates(scores, tokens, picked, None, search, rows)
 
     def locate(self, rows: RowIndex, segments: Tensor, search: SearchState) -> None:
         reference_search.locate(rows, segments, search)

@@ -105,13 +105,14 @@ def _repeats(search: SearchState, rows: RowIndex) -> tuple[Tensor, Tensor]:
     """The rows and tokens that would complete an n-gram for the second time."""
     assert search.lineage is not None
     n, step = search.options.no_repeat_ngram_size, rows.position[:, None].long()
-    history = search.tokens.flatten()[search.lineage[rows.write]]  # rows x positions; position 0 is the starting EOS
+    history = search.tokens.flatten()[search.lineage[rows.write]]  # rows x positions; position 0 is the start token
     position = torch.arange(history.shape[1], device=history.device)
     # A past token is banned if the n - 1 tokens before it are the row's last n - 1.
-    is_banned = (position >= max(n - 1, 1)) & (position <= step)
+    is_banned = (position >= n - 1) & (position <= step)
     for back in range(1, min(n, history.shape[1])):
         recent = history.gather(1, (step + 1 - back).clamp(min=0))
         is_banned &= history.roll(back, 1) == recent
+    is_banned &= history != EOS  # as a start token, it does not stop a sentence from ending
     return is_banned.nonzero()[:, 0], history[is_banned]
 
 

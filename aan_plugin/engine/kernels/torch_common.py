@@ -10,8 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from aan_plugin.engine.kernels.contract import Holds, Kernels
+from aan_plugin.engine.kernels.contract import Holds, Kernels, PackedScreen
 from aan_plugin.engine.memory import aligned_zeros
+from aan_plugin.engine.search_state import RowIndex, SearchState
+from aan_plugin.engine.spec import EOS, PAD, UNK
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16, "int8": torch.float32}
 ACTIVATE: dict[str, Callable[[Tensor], Tensor]] = {
@@ -92,6 +94,17 @@ def float_product(out: Tensor, x: Tensor, matrix: TorchMatrix) -> None:
         torch.mm(x, matrix.weight.T, out=out)
     else:
         torch.addmm(matrix.bias, x, matrix.weight.T, out=out)
+
+
+def screened_columns(preview: Tensor, screen: PackedScreen, search: SearchState, rows: RowIndex) -> Tensor:
+    """Rows x (most + 3): the pieces to score exactly, filled up with EOS. It changes ``preview``."""
+    preview[:, PAD : UNK + 1] = -torch.inf
+    values, columns = preview.topk(screen.most)
+    is_picked = (values >= values[:, :1] - screen.margin) & (values > -torch.inf)
+    prefix = search.prefixes[rows.slot, rows.position][:, None].long()
+    forced = torch.where((prefix < 0) | (prefix == PAD), EOS, prefix)
+    always = torch.full_like(forced, EOS), torch.full_like(forced, UNK), forced
+    return torch.cat([torch.where(is_picked, columns, EOS), *always], 1)
 
 
 def pick_log_softmax(logits: Tensor, tokens: Tensor) -> Tensor:

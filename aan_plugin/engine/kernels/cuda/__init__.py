@@ -8,9 +8,16 @@ import torch
 from torch import Tensor
 from triton import cdiv, next_power_of_2
 
-from aan_plugin.engine.kernels.contract import NO_NORM, Embedding, Norm, Shortlists
+from aan_plugin.engine.kernels.contract import NO_NORM, Embedding, Norm, PackedScreen, Shortlists
 from aan_plugin.engine.kernels.cuda import bookkeeping, candidates, layers
-from aan_plugin.engine.kernels.torch_common import ACTIVATE, TorchBuffers, TorchMatrix, float_product, pick_log_softmax
+from aan_plugin.engine.kernels.torch_common import (
+    ACTIVATE,
+    TorchBuffers,
+    TorchMatrix,
+    float_product,
+    pick_log_softmax,
+    screened_columns,
+)
 from aan_plugin.engine.search_state import RowIndex, SearchState
 
 _STEPS_PER_SYNC = 4  # the host looks for finished sentences this often; until then they idle in their slots
@@ -173,16 +180,51 @@ class TritonKernels(TorchBuffers):
         rows: RowIndex,
         segments: Tensor,
     ) -> None:
-        logits = self._logits(y, output, lists, search, segments)
+        self._pick(scores, tokens, self._logits(y, output, lists, search, segments), output, lists, search, rows)
+
+    def screened_candidates(
+        self,
+        scores: Tensor,
+        tokens: Tensor,
+        y: Tensor,
+        output: TorchMatrix,
+        low: Tensor,
+        screen: PackedScreen,
+        search: SearchState,
+        rows: RowIndex,
+        segments: Tensor,
+    ) -> None:
+        logits = y.new_empty(len(y), output.outputs)
+        float_product(logits, low, screen.up)
+        columns = screened_columns(logits, screen, search, rows)
+        self.launch(
+            candidates.screened_logits, (len(y), cdiv(columns.shape[1], 32)),
+            logits=logits.fill_(-torch.inf), y=y, y_stride=y.stride(0), weight=output.weight, bias=output.bias,
+            columns=columns, PICKS=columns.shape[1], VOCABULARY=output.outputs, DIM=y.shape[1], TOGETHER=32, BLOCK=128,
+        )  # fmt: skip
+        self._pick(scores, tokens, logits, output, None, search, rows)
+
+    def _pick(
+        self,
+        scores: Tensor,
+        tokens: Tensor,
+        logits: Tensor,
+        output: TorchMatrix,
+        lists: Shortlists | None,
+        search: SearchState,
+        rows: RowIndex,
+    ) -> None:
         chunks = cdiv(logits.shape[1], _CHUNK)
         common = dict(  # noqa: C408
-            summary=scores.new_empty(len(y), 3, chunks), logits=logits, banned=self._banned(output, search, rows),
+            summary=scores.new_empty(len(logits), 3, chunks), logits=logits, banned=self._banned(output, search, rows),
             ids=None if lists is None else lists.ids, slots=rows.slot, sharpness=1 / search.options.temperature,
             COLUMNS=logits.shape[1], VOCABULARY=output.outputs, CHUNK=_CHUNK, CHUNKS=chunks,
         )  # fmt: skip
-        self.launch(candidates.summarise, (len(y), cdiv(chunks, _CHUNKS_TOGETHER)), **common, TOGETHER=_CHUNKS_TOGETHER)
         self.launch(
-            candidates.pick, (len(y),),
+            candidates.summarise, (len(logits), cdiv(chunks, _CHUNKS_TOGETHER)), **common, TOGETHER=_CHUNKS_TOGETHER
+        )
+        self.launch(
+            candidates.pick, (len(logits),),
             scores=scores, tokens=tokens, prefixes=search.prefixes, prefix_stride=search.shape.positions,
             positions=rows.position, **common, BLOCK=_block(chunks), WINDOW=search.options.window,
         )  # fmt: skip

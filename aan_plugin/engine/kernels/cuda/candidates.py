@@ -44,6 +44,33 @@ def shortlist_logits(
 
 
 @triton.jit
+def screened_logits(
+    logits: tl.tensor,
+    y: tl.tensor,
+    y_stride: int,
+    weight: tl.tensor,
+    bias: tl.tensor,
+    columns: tl.tensor,
+    PICKS: tl.constexpr,
+    VOCABULARY: tl.constexpr,
+    DIM: tl.constexpr,
+    TOGETHER: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    """One program for each row and block of its picks. It writes only their logits."""
+    row, pick = tl.program_id(0).to(tl.int64), tl.program_id(1) * TOGETHER + tl.arange(0, TOGETHER)
+    tokens = tl.load(columns + row * PICKS + pick, pick < PICKS, EOS)
+    total = tl.zeros([TOGETHER], tl.float32)
+    for start in range(0, DIM, BLOCK):
+        c = start + tl.arange(0, BLOCK)[None, :]
+        words = tl.load(weight + tokens[:, None] * DIM + c, c < DIM, 0.0).to(tl.float32)
+        total += tl.sum(words * tl.load(y + row * y_stride + c, c < DIM, 0.0).to(tl.float32), 1)
+    if bias is not None:
+        total += tl.load(bias + tokens).to(tl.float32)
+    tl.store(logits + row * VOCABULARY + tokens, total)
+
+
+@triton.jit
 def ban_repeats(
     banned: tl.tensor,
     tokens: tl.tensor,
@@ -60,12 +87,12 @@ def ban_repeats(
     step, cells = tl.load(positions + row), lineage + tl.load(writes + row) * lineage_stride
     for start in range(0, step + 1, BLOCK):
         at = start + tl.arange(0, BLOCK)
-        match = (at >= N - 1) & (at >= 1) & (at <= step)
+        match = (at >= N - 1) & (at <= step)
         for back in range(1, N):
             recent = tl.load(tokens + tl.load(cells + tl.maximum(step + 1 - back, 0)))
             match = match & (tl.load(tokens + tl.load(cells + at - back, match, 0)) == recent)
         token = tl.load(tokens + tl.load(cells + at, match, 0))
-        tl.store(banned + row.to(tl.int64) * VOCABULARY + token, 1, match)
+        tl.store(banned + row.to(tl.int64) * VOCABULARY + token, 1, match & (token != EOS))
 
 
 @triton.jit

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from aan_plugin.engine.kernels import int8
-from aan_plugin.engine.kernels.contract import NO_NORM, Embedding, Holds, Kernels, Norm, Shortlists
+from aan_plugin.engine.kernels.contract import NO_NORM, Embedding, Holds, Kernels, Norm, PackedScreen, Shortlists
 from aan_plugin.engine.kernels.native.layout import Arguments, Program
 from aan_plugin.engine.kernels.native.loader import Core, Machine
 from aan_plugin.engine.memory import HUGE_PAGE, aligned_zeros, mapped_zeros
@@ -39,13 +39,6 @@ class Packed(NamedTuple):
         return {"data": self.data, "outputs": self.outputs, "inputs": self.inputs, "int8": self.int8}
 
 
-class Selected(NamedTuple):
-    """Each slot's matrix, end to end, and the whole output matrix in the layout that they are picked from."""
-
-    lists: Packed
-    unpacked: ndarray
-
-
 class NativeKernels(Kernels[Packed]):
     """fp32 or int8 products on one of the core's instruction sets.
 
@@ -61,7 +54,9 @@ class NativeKernels(Kernels[Packed]):
         self._machine = Machine(core, self.instruction_set, self.threads)
         self._activations = core.activations
         self._recording: Program | None = None
-        self._quantised = self._arena = self._unpacked = np.zeros(0, np.uint8)
+        self._arena = np.zeros(0, np.uint8)
+        self._quantised = [self._arena] * 2
+        self._unpacked: Arguments = {}
         self._unpacked_from: Packed | None = None
 
     def describe(self) -> str:
@@ -127,6 +122,7 @@ class NativeKernels(Kernels[Packed]):
         strips = np.pad(table, ((0, 0), padding)).reshape(packed.inputs, -1, STRIP).swapaxes(0, 1)
         levels = self._from_arena(strips.size).view(np.int8).reshape(strips.shape)
         levels[:] = strips
+        assert input_scales is not None and output_scales is not None
         by_inputs = ByInputs(levels, input_scales, np.pad(output_scales, padding), np.pad(bias, padding))
         return packed._replace(by_inputs=by_inputs)
 
@@ -149,13 +145,18 @@ class NativeKernels(Kernels[Packed]):
         return Embedding(levels, token_scales, channel_scales)
 
     def shortlists(self, output: Packed, slots: int, size: int) -> Shortlists:
+        """Weights are gathered as they are used."""
+        return Shortlists(self.zeros(Holds.INT32, slots, size), None)
+
+    def _by_outputs(self, output: Packed) -> Arguments:
+        """The output matrix with each output's weights together. It is made on first use, and never recorded."""
         if self._unpacked_from is not output:
-            self._unpacked = aligned_zeros(output.data.shape, np.uint8)
-            self._call("unpack", matrix=output.fields, unpacked=self._unpacked)
+            data, program = mapped_zeros(len(output.data), huge_pages=True), Program()
+            self._unpacked = {"matrix": output._replace(data=data).fields}
+            self._machine.encode("unpack", {"matrix": output.fields, "unpacked": self._unpacked}, program)
+            self._machine.run(program)
             self._unpacked_from = output
-        data = mapped_zeros(slots * self._machine.packed_bytes(size, output.inputs, output.int8), huge_pages=True)
-        selected = Selected(output._replace(data=data, outputs=size), self._unpacked)
-        return Shortlists(self.zeros(Holds.INT32, slots, size), selected)
+        return self._unpacked
 
     def _column_sizes(self, weight: ndarray) -> ndarray:
         outputs, inputs = weight.shape
@@ -198,15 +199,15 @@ class NativeKernels(Kernels[Packed]):
         else:
             self._call("sparse_linear", dense=product, matrix=matrix.by_inputs._asdict())
 
-    def _operand(self, x: ndarray, matrix: Packed) -> ndarray:
-        """The left side of a product. All int8 products share one buffer for it."""
+    def _operand(self, x: ndarray, matrix: Packed, buffer: int = 0) -> ndarray:
+        """The left side of a product. All int8 products share two buffers for it, and nearly all use the first."""
         if not matrix.int8:
             return x
         rows, inputs = x.shape
         row_bytes = self._machine.quantised_row_bytes(inputs)
-        if rows * row_bytes > len(self._quantised):
-            self._quantised = aligned_zeros((2 * rows * row_bytes,), np.uint8)
-        out = self._quantised[: rows * row_bytes].reshape(rows, row_bytes)
+        if rows * row_bytes > len(self._quantised[buffer]):
+            self._quantised[buffer] = aligned_zeros((2 * rows * row_bytes,), np.uint8)
+        out = self._quantised[buffer][: rows * row_bytes].reshape(rows, row_bytes)
         quantising = {"rows": rows, "out": out, "x": x, "factors": matrix.input_factors, "inputs": inputs}
         if matrix.by_inputs is None:
             self._call("quantise", **quantising)
@@ -314,9 +315,7 @@ class NativeKernels(Kernels[Packed]):
     # The search
 
     def select(self, lists: Shortlists, output: Packed, slots: ndarray, ids: ndarray) -> None:
-        matrices, unpacked = lists.selected
         lists.ids[slots] = ids
-        self._call("select", lists=matrices.fields, unpacked=unpacked, slots=slots, ids=ids, count=len(slots))
 
     def locate(self, rows: RowIndex, segments: ndarray, search: SearchState) -> None:
         sizes = {"width": len(segments), "room": len(rows.slot), "idle": search.idle}
@@ -333,19 +332,34 @@ class NativeKernels(Kernels[Packed]):
         rows: RowIndex,
         segments: ndarray,
     ) -> None:
-        matrix, ids = (output, None) if lists is None else (lists.selected.lists, lists.ids)
+        out, x = _candidate_rows(scores, tokens, search, rows, segments), self._operand(y, output)
+        if lists is None:
+            self._call("candidates", out=out, x=x, matrix=output.fields)
+        else:
+            ids = lists.ids
+            self._call("listed_candidates", out=out, x=x, output=self._by_outputs(output), ids=ids, size=ids.shape[1])
+
+    def screened_candidates(
+        self,
+        scores: ndarray,
+        tokens: ndarray,
+        y: ndarray,
+        output: Packed,
+        low: ndarray,
+        screen: PackedScreen,
+        search: SearchState,
+        rows: RowIndex,
+        segments: ndarray,
+    ) -> None:
         self._call(
-            "candidates",
-            scores=scores,
-            tokens=tokens,
-            x=self._operand(y, output),
-            rows=len(y),
-            matrix=matrix.fields,
-            ids=ids,
-            segments=segments,
-            width=len(segments),
-            search=_search(search),
-            row_index=rows._asdict(),
+            "screened_candidates",
+            out=_candidate_rows(scores, tokens, search, rows, segments),
+            x=self._operand(y, output, buffer=1),
+            low=self._operand(low, screen.up),
+            output=self._by_outputs(output),
+            up=screen.up.fields,
+            most=screen.most,
+            margin=screen.margin,
         )
 
     def advance(self, search: SearchState, scores: ndarray, tokens: ndarray, segments: ndarray) -> None:
@@ -365,6 +379,13 @@ def _storage(keys_and_values: ndarray) -> str:
 
 def _relative_bias(bias: ndarray | None) -> Arguments:
     return {"table": bias, "reach": 0 if bias is None else bias.shape[1] // 2}
+
+
+def _candidate_rows(
+    scores: ndarray, tokens: ndarray, search: SearchState, rows: RowIndex, segments: ndarray
+) -> Arguments:
+    layout = {"segments": segments, "width": len(segments), "row_index": rows._asdict()}
+    return {"scores": scores, "tokens": tokens, "search": _search(search), **layout}
 
 
 def _search(search: SearchState) -> Arguments:
@@ -388,6 +409,7 @@ def _search(search: SearchState) -> Arguments:
         "no_repeat_ngram_size": options.no_repeat_ngram_size,
         "paper_rule": options.rule == "paper",
         "free_prefix": options.free_prefix,
+        "scored": options.scored,
         "unkpen": options.unkpen,
         "gap": options.gap,
         "temperature": options.temperature,

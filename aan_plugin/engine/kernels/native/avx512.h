@@ -10,13 +10,13 @@ constexpr float kGroupBudget = kInfinity;
 #ifndef AAN_EMULATE_AVX512
 
 // Written as assembly because compilers reorder these chains of additions and then run out of registers.
-AAN_INLINE void accumulate(vi& sum, vi levels, vi weights) {
+AAN_INLINE void add_words(vi& sum, vi levels, vi weights) {
   asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(levels), "v"(weights));
 }
 
 #else
 
-AAN_NOINLINE void accumulate(vi& sum, vi levels, vi weights) {
+AAN_NOINLINE void add_words(vi& sum, vi levels, vi weights) {
   for (int shift = 0; shift < 32; shift += 8) {
     const vi unsigned_level = levels >> shift & 255, signed_weight = (vi)((vu)weights << (24 - shift)) >> 24;
     sum += unsigned_level * signed_weight;
@@ -31,8 +31,8 @@ AAN_INLINE void add_group(vi* totals, const char* const* levels, const char* lin
     const vi left = read<vi>(lines), right = read<vi>(lines + kLine / 2);
     AAN_UNROLL for (int row = 0; row < kRows; ++row) {
       const vi word = (vi)broadcast(levels[row] + 4 * line);
-      accumulate(totals[2 * row], word, left);
-      accumulate(totals[2 * row + 1], word, right);
+      add_words(totals[2 * row], word, left);
+      add_words(totals[2 * row + 1], word, right);
     }
   }
 }

@@ -63,6 +63,17 @@ struct Segment {
   i32 first_query, queries, first_key, keys;
 };
 
+// A column of the output layer, with its logit. Of two equal ones, the earlier is better.
+struct Entry {
+  float logit;
+  i32 column;
+  bool beats(const Entry& other) const { return logit != other.logit ? logit > other.logit : column < other.column; }
+
+  struct Better {
+    bool operator()(const Entry& a, const Entry& b) const { return a.beats(b); }
+  };
+};
+
 // engine/search_state.py explains the next three.
 struct Status {
   using Element = i32;
@@ -77,10 +88,10 @@ struct SearchState {
   float* kept_scores;
   const float* penalties;
   const i32 *prefixes, *active;
-  i64 source, positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix;
+  i64 source, positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix, scored;
   double unkpen, gap, temperature;
   AAN_FIELDS(status, tokens, parents, scores, lineage, kept_at, kept_scores, penalties, prefixes, active, source,
-             positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix, unkpen, gap, temperature)
+             positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix, scored, unkpen, gap, temperature)
 
   static constexpr i32 kNoPrefix = -1;
   i32 prefix(i64 slot) const { return prefixes[slot * positions + status[slot].step]; }

@@ -8,8 +8,12 @@
 #include "sparse.h"
 
 #include "attention.h"
-#include "candidates.h"
 #include "rowwise.h"
+
+#include "candidate_rows.h"
+#include "candidates.h"
+#include "picking.h"
+#include "screening.h"
 
 // Both are constants, so loading the library runs no code that the CPU may lack.
 constexpr Kernel kKernels[] = {
@@ -17,12 +21,13 @@ constexpr Kernel kKernels[] = {
     whole_kernel<Pack>("pack"),
     row_kernel<QuantiseTable>("quantise_table"),
     whole_kernel<Unpack>("unpack"),
-    whole_kernel<Select>("select"),
     row_kernel<Quantise>("quantise"),
     whole_kernel<Linear>("linear"),
     row_kernel<Sift>("sift"),
     whole_kernel<SparseLinear>("sparse_linear"),
     whole_kernel<Candidates>("candidates"),
+    whole_kernel<ListedCandidates>("listed_candidates"),
+    whole_kernel<ScreenedCandidates>("screened_candidates"),
     whole_kernel<Attend<float>>("attend_fp32"),
     whole_kernel<Attend<u16>>("attend_bf16"),
     whole_kernel<AttendCache<float>>("attend_cache_fp32"),

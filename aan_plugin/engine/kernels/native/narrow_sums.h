@@ -5,6 +5,8 @@
 constexpr i32 kZeroLevel = 64, kLevelsEachWay = 63;
 constexpr float kGroupBudget = 258 - kGroup;
 
+AAN_INLINE void add_words(vi& totals, vi levels, vi weights) { totals += add_halves(multiply(levels, weights)); }
+
 template <int kRows>
 AAN_INLINE void add_group(vi* totals, const char* const* levels, const char* lines) {
   vi narrow[2 * kRows];  // two 16-bit sums in each lane

@@ -38,6 +38,10 @@ AAN_INLINE vf swap_lanes(vf x, int distance) {
 AAN_INLINE v4 quarter(vf x, int) { return x; }
 AAN_INLINE v4 larger4(v4 a, v4 b) { return larger(a, b); }
 
+AAN_INLINE void add_words(vi& totals, vi levels, vi weights) {
+  asm("sdot %0.4s, %1.16b, %2.16b" : "+w"(totals) : "w"(levels), "w"(weights));
+}
+
 // Multiplies one line of weights by word kWord of each row's four. Written as assembly because clang before 16 has the
 // intrinsic only where the whole file is compiled for it.
 template <int kRows, int kWord>

@@ -127,44 +127,6 @@ struct QuantiseTable {
   }
 };
 
-// Copies a packed matrix with each output's words together, which is how Select can read them quickly.
-struct Unpack {
-  Matrix matrix;
-  char* unpacked;  // as many bytes as the matrix
-  AAN_FIELDS(matrix, unpacked)
-
-  void run(Context& context) const {
-    const i64 lines = matrix.depth() + 3;
-    context.pool.run(matrix.panels(), [&](i64 panel, int) {
-      for (i64 n = panel * kPanel; n < std::min(matrix.outputs, (panel + 1) * kPanel); ++n)
-        for (i64 line = 0; line < lines; ++line)
-          write(unpacked + 4 * (n * lines + line), read<i32>(matrix.word(n, line)));
-    });
-  }
-};
-
-// Packs, for each of `count` slots, a matrix of the outputs on its shortlist. The slots' matrices lie end to end.
-struct Select {
-  Matrix lists;
-  const char* unpacked;
-  const i32 *slots, *ids;
-  i64 count;
-  AAN_FIELDS(lists, unpacked, slots, ids, count)
-
-  void run(Context& context) const {
-    const i64 lines = lists.depth() + 3, panels = lists.panels();
-    context.pool.run(count * panels, [&](i64 task, int) {
-      const i64 list = task / panels, first = task % panels * kPanel, last = lists.outputs - 1;
-      const i32* listed = ids + list * lists.outputs;
-      const char* sources[kPanel];
-      for (i64 n = 0; n < kPanel; ++n) sources[n] = unpacked + 4 * lines * listed[std::min(first + n, last)];
-      char* out = lists.word(first, 0) + slots[list] * lists.bytes();
-      for (i64 line = 0; line < lines; ++line)
-        for (i64 n = 0; n < kPanel; ++n) write(out + line * kLine + 4 * n, read<i32>(sources[n] + 4 * line));
-    });
-  }
-};
-
 // Makes the left side of an int8 product: rows of quantised_row_bytes.
 struct Quantise {
   i64 rows;

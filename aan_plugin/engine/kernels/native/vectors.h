@@ -75,24 +75,16 @@ AAN_INLINE float largest(vf x) {
   return std::max(std::max(m[0], m[2]), std::max(m[1], m[3]));
 }
 
-// Four of the eight lanes of `a` and `b`.
-template <int... kPicked>
-AAN_INLINE v4 shuffle(v4 a, v4 b) {
-#ifdef __clang__
-  return __builtin_shufflevector(a, b, kPicked...);
-#else
-  typedef i32 Picks __attribute__((vector_size(16)));
-  return __builtin_shuffle(a, b, Picks{kPicked...});
-#endif
+// Adds the lanes that lie `kDistance` apart: a's pairs go to the lower lane of each pair, and b's to the upper.
+template <int kDistance>
+AAN_INLINE vf fold(vf a, vf b) {
+  vi is_upper;
+  AAN_UNROLL for (int lane = 0; lane < kLanes; ++lane) is_upper[lane] = lane & kDistance;
+  return (is_upper ? b : a) + swap_lanes(is_upper ? a : b, kDistance);
 }
 
 // The sums of four vectors, side by side.
-AAN_INLINE v4 sums(vf a, vf b, vf c, vf d) {
-  const v4 p = sum4(a), q = sum4(b), r = sum4(c), s = sum4(d);
-  const v4 pq = shuffle<0, 4, 1, 5>(p, q) + shuffle<2, 6, 3, 7>(p, q);
-  const v4 rs = shuffle<0, 4, 1, 5>(r, s) + shuffle<2, 6, 3, 7>(r, s);
-  return shuffle<0, 1, 4, 5>(pq, rs) + shuffle<2, 3, 6, 7>(pq, rs);
-}
+AAN_INLINE v4 sums(vf a, vf b, vf c, vf d) { return sum4(fold<2>(fold<1>(a, b), fold<1>(c, d))); }
 
 // 2^(x - shift) for a whole shift, to 2e-7. The shift touches only the exponent, so it causes no rounding. The result is
 // held above 2^-100: it must not become subnormal, which is slow.

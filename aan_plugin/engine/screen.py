@@ -1,0 +1,33 @@
+"""A low-rank preview of the output layer, which picks the few pieces that are worth scoring exactly."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from aan_plugin.engine.kernels.contract import Kernels, PackedScreen
+from aan_plugin.engine.spec import StackSpec
+from aan_plugin.errors import InputError
+
+
+class Screen(NamedTuple):
+    """The preview of a final decoder state ``y`` is ``up @ down @ (y - mean) + bias``. The arrays are fp32.
+
+    Of the ordinary pieces (not PAD, EOS or UNK), it picks those within ``margin`` of the best, and at most ``most``.
+    They are scored exactly, and so are EOS, UNK and a forced piece. The softmax is taken over those alone.
+    """
+
+    mean: np.ndarray
+    down: np.ndarray
+    up: np.ndarray
+    bias: np.ndarray
+    most: int
+    margin: float
+
+    def pack(self, decoder: StackSpec, kernels: Kernels) -> PackedScreen:
+        dim, pieces, rank = decoder.dim, decoder.vocabulary, len(self.down)
+        arrays = self.mean, self.down, self.up, self.bias
+        fits = [array.shape for array in arrays] == [(dim,), (rank, dim), (pieces, rank), (pieces,)] and 0 < rank <= dim
+        if not (fits and self.most >= 1 and self.margin >= 0 and all(np.isfinite(array).all() for array in arrays)):
+            raise InputError("the screen of the output layer is damaged, or was made for another model")
+        down, up = kernels.pack(self.down, -self.down @ self.mean), kernels.pack(self.up, self.bias)
+        return PackedScreen(down, up, min(self.most, pieces), float(self.margin))
