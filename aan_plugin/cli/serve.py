@@ -48,7 +48,8 @@ def run(args: argparse.Namespace) -> None:
 
     def load(path: StrPath) -> Served:
         settings = translation_flags.settings(args, ModelFolder.open(path))
-        model = Model(path, args.device, args.precision, args.threads, with_shortlist=settings.shortlist is not None)
+        with_shortlist = settings.shortlist is not None
+        model = Model(path, args.device, args.precision, args.threads, None, with_shortlist, with_screen=settings.fast)
         return Served(model, settings, args.batch_size)
 
     with listen(args.host, args.port) as listener:

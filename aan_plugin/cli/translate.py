@@ -15,6 +15,7 @@ from aan_plugin.text.lines import LineReader
 from aan_plugin.text.segments import PACKED, open_segments
 from aan_plugin.translating.column import ColumnReader
 from aan_plugin.translating.output import open_output
+from aan_plugin.translating.screening import ScreenNotice
 from aan_plugin.translating.streaming import Job, translate_stream
 from aan_plugin.workers import available_cores, usable_workers
 
@@ -46,15 +47,17 @@ def run(args: argparse.Namespace) -> None:
     model = ModelFolder.open(args.model)
     settings = translation_flags.settings(args, model, args.nbest)
     source, target = model.directions.choose(args.source, args.target)
-    settings = replace(settings, source=source, target=target)
+    style = "jsonl" if args.jsonl else "scores" if args.scores or args.nbest > 1 else "text"
+    settings = replace(settings, source=source, target=target, scored=style != "text")
     if len(model.directions) > 1:  # the folder's default may not be what the user takes it for
         logger.info("translating %s to %s", source or "any language", target)
-    style = "jsonl" if args.jsonl else "scores" if args.scores or args.nbest > 1 else "text"
+    ScreenNotice().check(model, settings)
     devices = [device.strip() for device in args.device.split(",")] * usable_workers(args.workers)
     threads = args.threads or (max(1, available_cores() // len(devices)) if len(devices) > 1 else None)
     job = Job(args.model, devices, args.precision, threads, args.batch_size, settings, style, model.checksum)
     record: dict[str, Any] = {"model": model.checksum, "search": asdict(settings), "output form": style}
-    record |= {f"--{name}": record["search"].pop(name) for name in ("source", "target", "split", "carry")}
+    record |= {f"--{name}": record["search"].pop(name) for name in ("source", "target", "split", "carry", "fast")}
+    del record["search"]["scored"]  # the output form tells
     record |= {"--precision": args.precision, "--column": args.column}
     with _open_input(args) as reader, open_output(args.output, reader, model, record, args.resume) as output:
         translate_stream(job, reader, output)

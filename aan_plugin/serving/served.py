@@ -9,6 +9,7 @@ from aan_plugin.serving.layout import HtmlLayout, Layout, text_layout
 from aan_plugin.text.cleaning import clean
 from aan_plugin.translating.documents import Documents
 from aan_plugin.translating.model import Model
+from aan_plugin.translating.screening import ScreenNotice
 from aan_plugin.translating.settings import Settings
 
 _WINDOW = 2048  # passages that are prepared at a time, which bounds the memory of a long request
@@ -20,6 +21,7 @@ class Served:
     def __init__(self, model: Model, settings: Settings, batch_size: int | None = None) -> None:
         self.engine = model.engine
         self._documents, self._settings, self._batch_size = Documents(model), settings, batch_size
+        self._notice = ScreenNotice()
 
     def try_out(self, langs: tuple[str, str]) -> None:
         """Settings that do not suit the model fail now, and not on every request."""
@@ -29,7 +31,8 @@ class Served:
         self, texts: Sequence[str], langs: tuple[str, str], html: bool, alternatives: int, cancel: threading.Event
     ) -> list[list[str]]:
         """For each text, its translation and up to ``alternatives`` others. Setting ``cancel`` raises `Cancelled`."""
-        settings = replace(self._settings, source=langs[0], target=langs[1])
+        settings = replace(self._settings, source=langs[0], target=langs[1], scored=False)
+        self._notice.check(self._documents.model.folder, settings)
         if html or alternatives:
             search = replace(settings.search, nbest=min(1 + alternatives, settings.search.beam))
             settings = replace(settings, search=search, carry=settings.carry or html)

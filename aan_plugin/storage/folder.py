@@ -12,6 +12,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+import safetensors.numpy
+
+from aan_plugin.engine.screen import Screen
 from aan_plugin.engine.spec import ModelSpec
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath, sha256
@@ -34,9 +38,10 @@ FORMAT = 2
 CONFIG = "config.json"
 WEIGHTS = "weights.safetensors"
 SHORTLIST = "shortlist.safetensors"
+SCREEN = "screen.safetensors"
 DICTIONARIES = ("dict.source.txt", "dict.target.txt")
 SUBWORD_MODELS = (SPM_FILE, BPE_FILE, TARGET_SPM_FILE, TARGET_BPE_FILE, *IMPORTED_FILES)
-FILES = (CONFIG, WEIGHTS, SHORTLIST, *DICTIONARIES, *SUBWORD_MODELS)
+FILES = (CONFIG, WEIGHTS, SHORTLIST, SCREEN, *DICTIONARIES, *SUBWORD_MODELS)
 
 _SIDES = ("source", "target")
 
@@ -68,6 +73,15 @@ class Provenance(NamedTuple):
     licence: str | None = None
 
 
+class Screening(NamedTuple):
+    """The direction that the folder's screen was learnt in, and the limits of its picks (see `Screen`)."""
+
+    source: str
+    target: str
+    most: int
+    margin: float
+
+
 @dataclass(frozen=True)
 class ModelFolder:
     """A folder's config.
@@ -89,6 +103,7 @@ class ModelFolder:
     framing: Framing
     defaults: Defaults
     origin: Provenance | None
+    screen: Screening | None = None
 
     @classmethod
     def open(cls, path: StrPath) -> "ModelFolder":
@@ -116,7 +131,9 @@ class ModelFolder:
             framing = Framing.from_dict(config["framing"]) if "framing" in config else Framing()
             defaults = Defaults(**config.get("defaults", {}))
             origin = Provenance(**config["origin"]) if "origin" in config else None
-            return cls(path, langs, spec, config["tied"], files, checksum, split, text, framing, defaults, origin)
+            screen = Screening(**config["screen"]) if SCREEN in files else None
+            tied = config["tied"]
+            return cls(path, langs, spec, tied, files, checksum, split, text, framing, defaults, origin, screen)
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -148,6 +165,13 @@ class ModelFolder:
             conventions = text.conventions or inferred(vocabulary, text.subwords)
             codecs.append(load_codec(self.path / text.subwords, lang, vocabulary, conventions))
         return codecs
+
+    def load_screen(self) -> Screen | None:
+        if self.screen is None:
+            return None
+        stored = safetensors.numpy.load((self.path / SCREEN).read_bytes())
+        arrays = {name: array.astype(np.float32) for name, array in stored.items()}
+        return Screen(**arrays, most=self.screen.most, margin=self.screen.margin)
 
     @contextmanager
     def reading(self) -> Iterator[Callable[[], None]]:
@@ -219,6 +243,22 @@ def seal(
         config["defaults"] = {name: value for name, value in defaults._asdict().items() if value is not None}
     if origin:
         config["origin"] = origin._asdict()
+    _write_config(folder, config)
+
+
+def add_screen(folder: Path, screen: Screen, langs: tuple[str, str]) -> None:
+    """Add a screen, learnt in the direction ``langs``, to a sealed folder that is still a draft."""
+    arrays = {"mean": screen.mean, "down": screen.down, "up": screen.up.astype(np.float16), "bias": screen.bias}
+    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    (folder / SCREEN).write_bytes(safetensors.numpy.save(contiguous))
+    config = json.loads((folder / CONFIG).read_bytes())
+    del config["checksum"]
+    config["files"][SCREEN] = sha256(folder / SCREEN)
+    config["screen"] = Screening(*langs, screen.most, screen.margin)._asdict()
+    _write_config(folder, config)
+
+
+def _write_config(folder: Path, config: dict[str, Any]) -> None:
     (folder / CONFIG).write_text(json.dumps({**config, "checksum": _digest(config)}, indent=2) + "\n")
 
 

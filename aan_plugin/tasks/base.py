@@ -32,6 +32,9 @@ class AANTaskConfig(FairseqDataclass):
     aan_search: Rule = field(
         default="fairseq", metadata={"help": "the length penalty and stopping rule: fairseq's, or the AAN paper's"}
     )
+    aan_inexact: bool = field(
+        default=False, metadata={"help": "search as aan translate --fast does without a screen: drop hopeless beams"}
+    )
     aan_fast: bool = field(default=False, metadata={"help": "train with leaner attention and dropout"})
     aan_bf16: bool = field(
         default=False, metadata={"help": "train with bf16 products and fp32 weights, on a GPU or a CPU"}
@@ -96,7 +99,10 @@ class AANTask(FairseqTask):
         if reasons := generator.obstacles(models, args, extra):
             generator.announce_fallback(reasons, rule)
             return stock
-        return generator.EngineGenerator(stock, models[0], generator.search_options(args, rule), self._engines)
+        options = generator.search_options(args, rule)
+        if self.flags.aan_inexact:
+            options = generator.inexact(options, args)
+        return generator.EngineGenerator(stock, models[0], options, self._engines)
 
     def begin_valid_epoch(self, epoch: int, model: nn.Module) -> None:
         self._engines.clear()

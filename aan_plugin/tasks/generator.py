@@ -14,6 +14,7 @@ from aan_plugin.engine.search import Hypothesis, Request, SearchOptions
 from aan_plugin.engine.spec import EOS, PAD, Unsupported
 from aan_plugin.errors import InputError, OptionError, with_flags
 from aan_plugin.fairseq_compat.describe import describe
+from aan_plugin.translating.fast import hastened
 
 logger = logging.getLogger(__name__)
 
@@ -65,6 +66,11 @@ def search_options(args: Any, rule: str) -> SearchOptions:
         no_repeat_ngram_size=getattr(args, "no_repeat_ngram_size", 0),
         rule=rule,
     )
+
+
+def inexact(options: SearchOptions, args: Any) -> SearchOptions:
+    logger.info("--aan-inexact goes without screening the output layer: that needs aan export --calibrate TEXT")
+    return hastened(options, getattr(args, "nbest", 1), screened=False)
 
 
 def announce_fallback(reasons: list[str], rule: str) -> None:

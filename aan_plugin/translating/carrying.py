@@ -8,14 +8,16 @@ from itertools import count
 import numpy as np
 
 from aan_plugin.caching import cached_property
-from aan_plugin.engine.search import Hypothesis, Request
+from aan_plugin.engine.search import Hypothesis, Request, SearchOptions
 from aan_plugin.text.reserved import trained_symbols
 from aan_plugin.text.spans import Masked, garbled_numbers
 from aan_plugin.text.vocabulary import EOS, UNK
 from aan_plugin.translating.direction import Direction
+from aan_plugin.translating.fast import hastened
 from aan_plugin.translating.model import Model
 from aan_plugin.translating.placing import Placement
 from aan_plugin.translating.results import Translation
+from aan_plugin.translating.screening import uses_screen
 from aan_plugin.translating.settings import Settings
 from aan_plugin.translating.stand_ins import NAMES, NUMBERS, STRAY, StandIns, shown
 
@@ -67,13 +69,19 @@ class Carrier:
             stand_ins.chosen.clear()
             part.ids = self.source.encode(shown(part.sentence, {}))
 
-    def _search(self, parts: Sequence[Part], settings: Settings, batch_size: int | None) -> None:
+    def _options(self, settings: Settings) -> SearchOptions:
+        folder, asked = self._model.folder, settings.search
         options = replace(
-            settings.search,
-            min_len=settings.search.min_len + len(self._frame.forced),
-            unkpen=math.inf if settings.carry else settings.search.unkpen,
-            free_prefix=self._model.folder.framing.free_prefix,
+            asked,
+            min_len=asked.min_len + len(self._frame.forced),
+            unkpen=math.inf if settings.carry else asked.unkpen,
+            free_prefix=folder.framing.free_prefix,
+            scored=settings.scored or asked.beam > 1 or asked.rule != "fairseq",
         )
+        return hastened(options, asked.nbest, uses_screen(folder, settings)) if settings.fast else options
+
+    def _search(self, parts: Sequence[Part], settings: Settings, batch_size: int | None) -> None:
+        options = self._options(settings)
         found = self._model.engine.search([self._request(part, settings) for part in parts], options, batch_size)
         for part, hypotheses in zip(parts, found, strict=True):
             part.hypotheses = hypotheses
@@ -122,13 +130,16 @@ class Carrier:
             for rank, hypothesis in enumerate(part.hypotheses):
                 placement = Placement(part.sentence, stand_ins, part.translations[rank].text)
                 placements.append((part, rank, placement))
-                for probe in placement.probes:
-                    sources.append(self._frame.wrap([*self.source.encode(probe)[:-1][: longest - 1], EOS]))
+                probes = [[*self.source.encode(probe)[:-1][: longest - 1], EOS] for probe in placement.probes]
+                # The sentence itself is scored too: the search's own scores may be absent, or of part of the layer.
+                for ids in [part.ids, *probes] if probes else []:
+                    sources.append(self._frame.wrap(ids))
                     targets.append(hypothesis.tokens.tolist())
         scores = iter(self._model.engine.score(sources, targets, batch_size, self._frame.start) if sources else ())
         for part, rank, placement in placements:
             hypothesis = part.hypotheses[rank]
-            losses = [self._unforced(hypothesis.token_scores - next(scores)) for _ in placement.probes]
+            baseline = next(scores) if placement.probes else 0
+            losses = [self._unforced(baseline - next(scores)) for _ in placement.probes]
             pieces = self._unforced(hypothesis.tokens).tolist()[:-1]
             text = placement.finish(self._piece_ends(pieces) if losses else [], losses)
             part.translations[rank] = part.translations[rank]._replace(text=text)

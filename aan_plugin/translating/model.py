@@ -1,4 +1,4 @@
-"""A loaded model folder: its vocabularies, subword models, engine and shortlist."""
+"""A loaded model folder: its vocabularies, subword models, engine, shortlist and screen."""
 
 import logging
 import os
@@ -31,7 +31,7 @@ class Model:
 
     Args:
         checksum: `ModelFolder.checksum` as a job found it, so that each of its workers loads the same model.
-        with_shortlist: False saves the memory of a shortlist that will not be used.
+        with_shortlist, with_screen: False saves the memory of one that will not be used.
     """
 
     def __init__(
@@ -42,6 +42,7 @@ class Model:
         threads: int | None,
         checksum: str | None = None,
         with_shortlist: bool = True,
+        with_screen: bool = True,
     ) -> None:
         self.folder = folder = ModelFolder.open(path)
         if checksum not in (None, folder.checksum):
@@ -49,7 +50,7 @@ class Model:
         self.origin = Origin(os.path.realpath(path), device, precision, threads, folder.checksum)
         with explaining_missing_packages(), folder.reading() as wait_for_checksums:
             # The weights go first, since packing them takes the most memory, and long enough to check the files.
-            self.engine = _load_engine(folder, device, precision, threads)
+            self.engine = _load_engine(folder, device, precision, threads, with_screen)
             wait_for_checksums()
             self.source, self.target = vocabularies = folder.load_vocabularies()
             self.source_codec, self.target_codec = folder.load_codecs(vocabularies)
@@ -73,11 +74,12 @@ class Model:
             logger.warning(message, self.folder.path, tags[0], self.folder.langs[1])
 
 
-def _load_engine(folder: ModelFolder, device: str, precision: str, threads: int | None) -> Engine:
+def _load_engine(folder: ModelFolder, device: str, precision: str, threads: int | None, with_screen: bool) -> Engine:
     kernels = choose_kernels(device, precision, threads, folder.spec.fits_fp16)
     weights = StoredWeights(folder.path / WEIGHTS, folder.tied)
+    screen = folder.load_screen() if with_screen else None
     try:
-        return Engine(folder.spec, weights, kernels=kernels)
+        return Engine(folder.spec, weights, kernels=kernels, screen=screen)
     except OptionError:
         raise
     except InputError as error:

@@ -26,6 +26,8 @@ class Settings:
         split: one of ``SPLITS``, or None for the model folder's default.
         source, target: the languages, or None for the model folder's.
         carry: whether what the model cannot say is carried over to the translation.
+        fast: whether the search may be inexact (see fast.py).
+        scored: False says that nobody reads the scores, which may then be NaN.
     """
 
     search: SearchOptions = field(default_factory=SearchOptions)
@@ -36,6 +38,8 @@ class Settings:
     carry: bool = True
     source: str | None = None
     target: str | None = None
+    fast: bool = False
+    scored: bool = True
 
     def __post_init__(self) -> None:
         require_count("max_len_b", self.max_len_b, 0)
@@ -48,8 +52,9 @@ class Settings:
         for side, code in (("source", self.source), ("target", self.target)):
             if not isinstance(code, str | None):
                 raise OptionError(f"`{side}` must be a language's code, not {code!r}")
-        if self.carry not in (True, False):
-            raise OptionError(f"`carry` must be True or False, not {self.carry!r}")
+        for name, switch in (("carry", self.carry), ("fast", self.fast)):
+            if switch not in (True, False):
+                raise OptionError(f"`{name}` must be True or False, not {switch!r}")
 
     @classmethod
     def from_options(
@@ -69,6 +74,7 @@ class Settings:
         shortlist_size: int | None,
         split: str | None,
         carry: bool,
+        fast: bool,
     ) -> "Settings":
         """From the options that `aan translate` and ``Translator`` share. All are required, so none is forgotten.
 
@@ -91,7 +97,7 @@ class Settings:
             rule=search,
         )
         limit = _first(max_len_a, cls.max_len_a), _first(max_len_b, cls.max_len_b)
-        return cls(options, *limit, _shortlist_size(shortlist, shortlist_size), split, carry, source, target)
+        return cls(options, *limit, _shortlist_size(shortlist, shortlist_size), split, carry, source, target, fast)
 
     def length_limit(self, source_length: int) -> int:
         """The most pieces that a translation may have. The engine lowers it to the model's positions."""

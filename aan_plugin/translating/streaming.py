@@ -65,8 +65,9 @@ def translate_stream(job: Job, reader: LineReader, output: Output) -> None:
 
 
 def _worker(job: Job, device: str) -> Callable[[list[str]], tuple[list[Result], int]]:
+    with_shortlist, with_screen = job.settings.shortlist is not None, job.settings.fast
     with starting_up():
-        model = Model(job.model, device, job.precision, job.threads, job.checksum, job.settings.shortlist is not None)
+        model = Model(job.model, device, job.precision, job.threads, job.checksum, with_shortlist, with_screen)
     if job.settings.shortlist:
         _ = model.shortlist  # refuse a model without one before reading any input
     batch = model.engine.kernels.batch_rows // job.settings.search.beam

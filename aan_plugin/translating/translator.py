@@ -1,6 +1,7 @@
 """The Python interface."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from aan_plugin.engine.search import MAX_BEAM, require_count
@@ -12,6 +13,7 @@ from aan_plugin.translating import reloading
 from aan_plugin.translating.documents import Documents
 from aan_plugin.translating.model import Model
 from aan_plugin.translating.results import Translation, Warnings
+from aan_plugin.translating.screening import ScreenNotice
 from aan_plugin.translating.settings import Settings, beam_width
 
 
@@ -29,7 +31,7 @@ class Translator:
 
     def __init__(self, model: Model) -> None:
         """Use ``load``."""
-        self._origin = model.origin
+        self._origin, self._notice = model.origin, ScreenNotice()
         self._loaded: Documents | None = Documents(model)
         reloading.share(self._loaded)
 
@@ -78,6 +80,7 @@ class Translator:
         shortlist_size: int | None = None,
         split: str | None = None,
         carry: bool = True,
+        fast: bool = False,
     ) -> list[str]:
         """Return one translation for each string, in order. A blank string gives "".
 
@@ -98,24 +101,26 @@ class Translator:
             split: "sentences" translates each sentence of a string by itself, and "none" keeps the string whole. By
                 default, the model folder decides.
             carry: whether addresses, tags, placeholders and what the model does not know are copied to the translation.
+            fast: whether to drop hopeless beams, and to screen the output layer if the folder has a screen. Not exact.
         """
-        found = self.nbest(
-            lines,
-            1,
-            beam,
-            batch_size,
-            max_len_a,
-            max_len_b,
+        settings = Settings.from_options(
+            self._model.folder.defaults,
+            beam=beam,
+            nbest=1,
             source=source,
             target=target,
             lenpen=lenpen,
             search=search,
+            max_len_a=max_len_a,
+            max_len_b=max_len_b,
             no_repeat_ngram_size=no_repeat_ngram_size,
             shortlist=shortlist,
             shortlist_size=shortlist_size,
             split=split,
             carry=carry,
+            fast=fast,
         )
+        found = self._translate(lines, replace(settings, scored=False), batch_size)
         return [translations[0].text for translations in found]
 
     def nbest(
@@ -136,6 +141,7 @@ class Translator:
         shortlist_size: int | None = None,
         split: str | None = None,
         carry: bool = True,
+        fast: bool = False,
     ) -> list[list[Translation]]:
         """As ``translate``, but return up to ``n`` translations of each string with their scores, best first."""
         defaults = self._model.folder.defaults
@@ -157,8 +163,13 @@ class Translator:
             shortlist_size=shortlist_size,
             split=split,
             carry=carry,
+            fast=fast,
         )
+        return self._translate(lines, settings, batch_size)
+
+    def _translate(self, lines: Iterable[str], settings: Settings, batch_size: int | None) -> list[list[Translation]]:
         sources = _cleaned(lines, "lines")
+        self._notice.check(self._model.folder, settings)
         results = self._documents.translate(sources, settings, batch_size)
         warnings = Warnings()
         for number, (line, result) in enumerate(zip(sources, results, strict=True), 1):

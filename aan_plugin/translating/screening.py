@@ -1,0 +1,38 @@
+"""Whether a fast search may use the model folder's screen, and telling the user when it may not."""
+
+import logging
+
+from aan_plugin.storage.folder import ModelFolder
+from aan_plugin.translating.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+
+def uses_screen(folder: ModelFolder, settings: Settings) -> bool:
+    return settings.fast and not _obstacle(folder, settings)
+
+
+class ScreenNotice:
+    """Gives each reason for going without the screen once."""
+
+    def __init__(self) -> None:
+        self._given: set[str] = set()
+
+    def check(self, folder: ModelFolder, settings: Settings) -> None:
+        if settings.fast and (reason := _obstacle(folder, settings)) and reason not in self._given:
+            self._given.add(reason)
+            logger.warning("`fast` goes without screening the output layer: %s", reason)
+
+
+def _obstacle(folder: ModelFolder, settings: Settings) -> str:
+    if settings.shortlist is not None:
+        return "the shortlist takes its place"
+    if settings.search.no_repeat_ngram_size:
+        return "n-gram blocking needs the whole layer"
+    if folder.screen is None:
+        return f"{folder.path} has no screen; aan export and aan import learn one with --calibrate TEXT"
+    source, target = folder.directions.choose(settings.source, settings.target)
+    if target != folder.screen.target or (source != folder.screen.source and not folder.framing.any_source):
+        learnt = f"{folder.screen.source or 'any language'} to {folder.screen.target}"
+        return f"the screen of {folder.path} was learnt for {learnt}, and is used in no other direction"
+    return ""
