@@ -5,7 +5,7 @@ import os
 import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from aan_plugin.engine.batch import Job, Lane
 from aan_plugin.engine.kernels import choose_kernels
 from aan_plugin.engine.kernels.contract import Kernels
+from aan_plugin.engine.sampling import mixed_seed
 from aan_plugin.engine.scheduler import BatchTooLarge, Load, Scheduler
 from aan_plugin.engine.screen import Screen
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions, require_count
@@ -32,7 +33,7 @@ _inherited: list[Scheduler] = []  # never freed: that would call CUDA, which fai
 
 
 class Engine:
-    """Beam search and scoring with one model. The sentences of concurrent calls share batches.
+    """Beam search, sampling and scoring with one model. The sentences of concurrent calls share batches.
 
     Args:
         spec: the model's sizes and options.
@@ -66,12 +67,24 @@ class Engine:
     def search(
         self, requests: Sequence[Request], options: SearchOptions, batch_size: int | None = None
     ) -> list[list[Hypothesis]]:
-        """Return each request's best hypotheses, best first. ``batch_size`` of them are in flight at a time."""
+        """Return each request's best hypotheses, best first, or its samples.
+
+        ``batch_size`` requests are in flight at a time, or that many samples.
+        """
         beam, longest = min(options.beam, self.spec.decoder.vocabulary - 1), self.spec.decoder.max_positions - 1
         sentences = [_sentence_of(request, longest, options.nbest) for request in requests]
+        if options.sampling:  # each sample is a search of its own
+            sentences = [
+                sentence._replace(seed=mixed_seed(request.seed, sample))
+                for request, sentence in zip(requests, sentences, strict=True)
+                for sample in range(options.nbest)
+            ]
         results = self._run(SearchWorkspace, sentences, replace(options, beam=beam, nbest=1), batch_size)
         if not all(results):
             raise InputError("the model gave no hypothesis a finite score; if it runs in fp16, try bf16 or fp32")
+        if options.sampling:
+            samples = (sample for (sample,) in results)
+            return [list(islice(samples, options.nbest)) for _ in requests]
         return results
 
     def score(

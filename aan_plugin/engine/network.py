@@ -68,7 +68,9 @@ class Decoder:
         y, rows, segments = self._features(width, room)
         scores, tokens = self._candidate_scores[:room], self._candidate_tokens[:room]
         output, screen = self._weights.output, self._screen
-        if screen is None:
+        if search.options.sampling:
+            kernels.sampled_candidates(scores, tokens, y, output, self.shortlists, search, rows, segments)
+        elif screen is None:
             kernels.candidates(scores, tokens, y, output, self.shortlists, search, rows, segments)
         else:
             low = self._flow.first(room).project_inner(y, screen.down)

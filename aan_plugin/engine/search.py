@@ -13,6 +13,7 @@ from aan_plugin.errors import OptionError
 
 RULES = ("fairseq", "paper")
 MAX_BEAM = 128
+MAX_SAMPLES = 1024
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class SearchOptions:
     where the model has a screen (screen.py) and the search has neither a shortlist nor n-gram blocking.
 
     Greedy search needs no softmax. With ``scored`` False it may leave that out, and all its scores are NaN.
+
+    With ``sampling``, the beam is 1, and a request gets ``nbest`` independent samples in the order of their drawing.
+    After all bans, a token is drawn from the ``sampling_topk`` likeliest, or from the fewest whose probabilities reach
+    ``sampling_topp``, and any that tie with the last of those. Its score is not normalised again. There is no screen.
     """
 
     beam: int = 4
@@ -44,10 +49,14 @@ class SearchOptions:
     gap: float = math.inf
     screened: bool = False
     scored: bool = True
+    sampling: bool = False
+    sampling_topk: int | None = None
+    sampling_topp: float | None = None
 
     def __post_init__(self) -> None:
         require_count("beam", self.beam, 1, MAX_BEAM)
-        require_count("nbest", self.nbest, 1, self.beam)
+        require_count("nbest", self.nbest, 1, MAX_SAMPLES if self.sampling else self.beam)
+        self._check_sampling()
         require_count("min_len", self.min_len, 0)
         require_count("no_repeat_ngram_size", self.no_repeat_ngram_size, 0)
         if not isinstance(self.lenpen, Real) or not abs(self.lenpen) <= 10:
@@ -62,6 +71,21 @@ class SearchOptions:
             raise OptionError("only greedy search under fairseq's rule can do without scores")
         if self.rule not in RULES:
             raise OptionError(f"`search` must be one of {', '.join(RULES)}, not {self.rule!r}")
+
+    def _check_sampling(self) -> None:
+        topk, topp = self.sampling_topk, self.sampling_topp
+        if self.sampling not in (True, False):
+            raise OptionError(f"`sampling` must be True or False, not {self.sampling!r}")
+        if self.sampling and self.beam > 1:
+            raise OptionError("`sampling` has no `beam`: leave it out, or make it the number of samples")
+        if topk is not None:
+            require_count("sampling_topk", topk, 1)
+        if topp is not None and (not isinstance(topp, Real) or not 0 < float(topp) <= 1):
+            raise OptionError(f"`sampling_topp` must be above 0 and at most 1, not {topp!r}")
+        if topk is not None and topp is not None:
+            raise OptionError("`sampling_topk` and `sampling_topp` exclude each other")
+        if not self.sampling and (topk or topp):
+            raise OptionError(f"`sampling_top{'k' if topk else 'p'}` needs `sampling`")
 
     @property
     def window(self) -> int:
@@ -82,7 +106,7 @@ class Request(NamedTuple):
     Every hypothesis starts with ``prefix``, at its real log-probability, as far as ``max_len`` allows. As in fairseq, a
     PAD in it leaves that step free, and ``min_len`` does not hold within it. An EOS in it ends the only hypothesis.
 
-    ``start`` is the decoder's first input. It is no part of a hypothesis.
+    ``start`` is the decoder's first input. It is no part of a hypothesis. ``seed`` decides all the request's samples.
     """
 
     source: Sequence[int] | np.ndarray
@@ -90,6 +114,7 @@ class Request(NamedTuple):
     shortlist: np.ndarray | None = None
     prefix: Sequence[int] = ()
     start: int = EOS
+    seed: int = 0
 
 
 class Hypothesis(NamedTuple):

@@ -50,6 +50,7 @@ class SearchState:
         kept_scores: slot x beam x 2. Its sum, and its sum divided by the length penalty.
         prefixes: slot x position. The column of the logits that the prefix has at that step, or ``NO_PREFIX``. Without
             a shortlist, and for the special tokens, a column is a token.
+        uniforms: slot x position. The random number that decides that step's token, or None if there is no sampling.
         active: the slots that a step works on.
     """
 
@@ -69,5 +70,6 @@ class SearchState:
         self.kept_at = kernels.zeros(Holds.INT32, slots, beam, 2)
         self.kept_scores = kernels.zeros(Holds.FP32, slots, beam, 2)
         self.prefixes = kernels.upload(np.full((slots, shape.positions), NO_PREFIX, np.int32))
+        self.uniforms: Array = kernels.zeros(Holds.FP32, slots, shape.positions) if options.sampling else None
         self.penalties = kernels.upload(options.penalties(shape.positions).astype(np.float32))
         self.active = kernels.upload(np.full(shape.slots, self.idle, np.int32))

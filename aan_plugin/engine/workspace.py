@@ -10,6 +10,7 @@ import numpy as np
 
 from aan_plugin.engine.kernels.contract import Holds, Kernels
 from aan_plugin.engine.network import Decoder, Encoder
+from aan_plugin.engine.sampling import uniforms
 from aan_plugin.engine.search import Hypothesis, SearchOptions
 from aan_plugin.engine.search_state import (
     DONE,
@@ -42,6 +43,7 @@ class Sentence(NamedTuple):
     nbest: int = 1
     target: Sequence[int] | np.ndarray = ()
     start: int = EOS
+    seed: int = 0
 
 
 class Workspace(ABC):
@@ -136,6 +138,9 @@ class SearchWorkspace(Workspace):
     def admit(self, sentences: Sequence[Sentence], slots: np.ndarray) -> None:
         super().admit(sentences, slots)
         self._live[slots] = self.search.beam
+        if self.search.options.sampling:
+            numbers = uniforms([sentence.seed for sentence in sentences], self.shape.positions)
+            self.search.uniforms[self.kernels.upload(slots)] = self.kernels.upload(numbers)
         self._has_had_prefixes |= any(sentence.prefix for sentence in sentences)
         if self._has_had_prefixes:
             columns = np.full((len(slots), self.shape.positions), NO_PREFIX, np.int32)

@@ -32,7 +32,11 @@ CASES = [
     ("attention", False, 0, 128, 2, 64, 2, {"no_repeat_ngram_size": 3, "min_len": 0}, 0),
     ("attention", False, 0, 21, 3, 70, 3, {"free_prefix": True, "gap": 1.5}, 41),
     ("ssru", False, 0, 24, 2, 2100, 3, {"screened": True, "gap": 2.0, "temperature": 0.8}, 0),
+    ("ssru", False, 0, 64, 2, 2300, 1, {"sampling": True, "temperature": 1.3, "unkpen": -6.0, "rule": "paper"}, 0),
+    ("average", True, 0, 64, 2, 300, 1, {"sampling": True, "sampling_topk": 5, "no_repeat_ngram_size": 1}, 131),
+    ("attention", False, 0, 64, 2, 2300, 1, {"sampling": True, "sampling_topp": 0.8, "min_len": 2}, 0),
 ]
+SAMPLED = 8, 9, 10
 SCREENED = 7
 T5_LIKE = 6  # this case has all that imported models add
 
@@ -71,7 +75,8 @@ def build_case(number, sentences=5, layers=2, longest=40, max_len=9, prefixed=Fa
     sources = [[5] * longest + [EOS], [EOS], *random_sources(number, sentences, vocabulary, longest)][:sentences]
     lists = [np.r_[:4, 4 + rng.permutation(vocabulary - 4)[: size - 4]] if size else None for _ in sources]
     requests = [
-        Request(source, max_len - i % 3, ids) for i, (source, ids) in enumerate(zip(sources, lists, strict=True))
+        Request(source, max_len - i % 3, ids, seed=i)
+        for i, (source, ids) in enumerate(zip(sources, lists, strict=True))
     ]
     if prefixed:  # every other sentence, so that slots pass from one kind to the other
         for i, request in list(enumerate(requests))[::2]:
@@ -168,7 +173,7 @@ def _shadow(name):
 
 _NOT_KERNELS = {"describe", "record", "run", "zeros", "upload", "download", "pack", "pack_embedding", "shortlists"}
 SHADOWED = Kernels.__abstractmethods__ - _NOT_KERNELS
-INT8_PRODUCTS = {"linear", "candidates", "screened_candidates"}
+INT8_PRODUCTS = {"linear", "candidates", "screened_candidates", "sampled_candidates"}
 for _name in SHADOWED:
     setattr(Shadowed, _name, _shadow(_name))
 
@@ -356,6 +361,8 @@ def check_triton(device):
     seen = set()
     for number, sentences, max_len in ((0, 2, 2), (2, 2, 4), (3, 1, 3), (4, 1, 1), (5, 1, 4), (6, 1, 4), (7, 1, 2)):
         check_case(TritonKernels(device, "fp32"), number, seen, sentences=sentences, layers=1, max_len=max_len)
+    for number in SAMPLED:
+        check_case(TritonKernels(device, "fp32"), number, seen, sentences=2, layers=1, longest=5, max_len=3)
     check_case(TritonKernels(device, "fp32"), 1, sentences=4, layers=1, longest=5, max_len=6)
     check_rounded(TritonKernels(device, "fp16"), 1, 0.02, sentences=1, layers=1, longest=5, max_len=3)
     check_gates(TritonKernels(device, "fp32"))
@@ -368,7 +375,7 @@ def compile_for_hopper():
     from triton.backends.compiler import GPUTarget
     from triton.compiler import ASTSource
 
-    from aan_plugin.engine.kernels.cuda import TritonKernels, bookkeeping, candidates, layers
+    from aan_plugin.engine.kernels.cuda import TritonKernels, bookkeeping, candidates, layers, sampling
     from aan_plugin.engine.search_state import Shape
     from aan_plugin.engine.weights import Weights
     from aan_plugin.engine.workspace import SearchWorkspace
@@ -398,6 +405,7 @@ def compile_for_hopper():
         (3, "fp16"),
         (T5_LIKE, "bf16"),
         (SCREENED, "fp16"),
+        *zip(SAMPLED, ("fp32", "bf16", "fp16"), strict=True),
     ):
         spec, weights, _, options = build_case(number, layers=1)
         kernels = Compiling(CPU, precision)
@@ -407,7 +415,10 @@ def compile_for_hopper():
         space.decoder.extend(2, 2 * options.beam)
         kernels.backtrack(space.search.tokens, space.search.scores, space.search, space.search.active)
     defined = {
-        k for m in (layers, candidates, bookkeeping) for n, k in vars(m).items() if n[0] != "_" and hasattr(k, "params")
+        k
+        for m in (layers, candidates, bookkeeping, sampling)
+        for n, k in vars(m).items()
+        if n[0] != "_" and hasattr(k, "params")
     }
     assert {key[0] for key in compiled} == defined
     assert all("sm_90" in kernel.asm["ptx"] and kernel.asm["cubin"] for kernel in compiled.values())

@@ -254,6 +254,24 @@ class Kernels(ABC, Generic[Matrix]):
         """
 
     @abstractmethod
+    def sampled_candidates(
+        self,
+        scores: Array,
+        tokens: Array,
+        y: Array,
+        output: Matrix,
+        lists: Shortlists | None,
+        search: "SearchState",
+        rows: "RowIndex",
+        segments: Array,
+    ) -> None:
+        """As ``candidates``, but only one has a finite score: EOS in its place, or another in the last.
+
+        Unless the prefix or the length limit decides, it is drawn. Of the columns that the options keep, it is the
+        first at which the running probability passes the share ``search.uniforms`` of their whole.
+        """
+
+    @abstractmethod
     def advance(self, search: "SearchState", scores: Array, tokens: Array, segments: Array) -> None:
         """One step of beam search in each active slot that has rows."""
 

@@ -151,6 +151,33 @@ class TorchKernels(TorchBuffers):
         rows: RowIndex,
         segments: Tensor,
     ) -> None:
+        logits, ids = self._logits(y, output, lists, search, rows, segments)
+        reference_search.candidates(scores, tokens, logits, ids, search, rows)
+
+    def sampled_candidates(
+        self,
+        scores: Tensor,
+        tokens: Tensor,
+        y: Tensor,
+        output: TorchMatrix,
+        lists: Shortlists | None,
+        search: SearchState,
+        rows: RowIndex,
+        segments: Tensor,
+    ) -> None:
+        logits, ids = self._logits(y, output, lists, search, rows, segments)
+        reference_search.draw(scores, tokens, logits, ids, search, rows)
+
+    def _logits(
+        self,
+        y: Tensor,
+        output: TorchMatrix,
+        lists: Shortlists | None,
+        search: SearchState,
+        rows: RowIndex,
+        segments: Tensor,
+    ) -> tuple[Tensor, Tensor | None]:
+        """With a shortlist, also the token of each."""
         if lists is None:
             logits, ids = y.new_empty(len(y), output.outputs), None
             self.linear(logits, y, output, "linear")
@@ -162,7 +189,7 @@ class TorchKernels(TorchBuffers):
             logits = F.pad(logits, (0, 0, 0, len(y) - len(logits)))
             if output.bias is not None:
                 logits += output.bias[ids]
-        reference_search.candidates(scores, tokens, logits, ids, search, rows)
+        return logits, ids
 
     def screened_candidates(
         self,

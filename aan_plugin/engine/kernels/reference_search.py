@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from aan_plugin.engine.search import SearchOptions
 from aan_plugin.engine.search_state import (
     DONE,
     KEPT,
@@ -76,13 +77,7 @@ def candidates(
     is_forced = _is_forced(prefix)
     spare = torch.where(is_forced, prefix, UNK)[:, None].long()  # rows x 1
     spare_lprobs = lprobs.gather(1, spare)[:, 0]
-
-    if options.no_repeat_ngram_size:
-        row, column = _repeats(search, rows)
-        if ids is not None:  # from tokens to columns; one that is not on the list needs no ban
-            listed, column = (ids[row] == column[:, None]).nonzero(as_tuple=True)
-            row = row[listed]
-        lprobs[row, column] = -torch.inf
+    _ban_repeats(lprobs, ids, search, rows)
 
     # The last two have rules of their own, so they always come along, and do not compete for the W places.
     scores.fill_(-torch.inf)
@@ -94,6 +89,48 @@ def candidates(
     count = min(options.window, lprobs.shape[1])
     scores[:, :count], columns = lprobs.topk(count)
     tokens[:, :count] = columns if ids is None else ids.gather(1, columns)
+
+
+def draw(
+    scores: Tensor, tokens: Tensor, logits: Tensor, ids: Tensor | None, search: SearchState, rows: RowIndex
+) -> None:
+    """As ``candidates``, for sampling."""
+    options, step = search.options, rows.position
+    lprobs, prefix = (logits.float() / options.temperature).log_softmax(1), search.prefixes[rows.slot, step]
+    ruled = lprobs.double()
+    ruled[:, PAD] = -torch.inf
+    ruled[:, UNK] -= options.unkpen
+    ruled[(step < options.min_len) & (prefix == NO_PREFIX), EOS] = -torch.inf
+    _ban_repeats(ruled, ids, search, rows)
+
+    running = ruled.masked_fill(ruled < _floor(ruled, options), -torch.inf).softmax(1).cumsum(1)
+    drawn = (running <= search.uniforms[rows.slot, step][:, None] * running[:, -1:]).sum(1)
+    is_forced, must_end = _is_forced(prefix), step >= search.status[rows.slot, LIMIT]
+    column = torch.where(is_forced, prefix, torch.where(must_end, EOS, drawn))[:, None]  # rows x 1
+    is_possible = is_forced | must_end | (ruled.amax(1) > -torch.inf)
+
+    place = torch.where(column == EOS, _EOS_COLUMN, _SPARE_COLUMN) + scores.shape[1]
+    scores.fill_(-torch.inf).scatter_(1, place, torch.where(is_possible[:, None], lprobs.gather(1, column), -torch.inf))
+    tokens.fill_(PAD).scatter_(1, place, column.int() if ids is None else ids.gather(1, column))
+
+
+def _floor(lprobs: Tensor, options: SearchOptions) -> Tensor | float:
+    """Each row's least log-probability that may be drawn. Top-p keeps the token that crosses p."""
+    if options.sampling_topk:
+        return lprobs.topk(min(options.sampling_topk, lprobs.shape[1])).values[:, -1:]
+    if options.sampling_topp in (None, 1):
+        return -torch.inf
+    ranked = lprobs.sort(descending=True).values
+    return ranked.gather(1, (ranked[:, :-1].exp().cumsum(1) < options.sampling_topp).sum(1, keepdim=True))
+
+
+def _ban_repeats(lprobs: Tensor, ids: Tensor | None, search: SearchState, rows: RowIndex) -> None:
+    if search.options.no_repeat_ngram_size:
+        row, column = _repeats(search, rows)
+        if ids is not None:  # from tokens to columns; one that is not on the list needs no ban
+            listed, column = (ids[row] == column[:, None]).nonzero(as_tuple=True)
+            row = row[listed]
+        lprobs[row, column] = -torch.inf
 
 
 def _is_forced(prefix: Tensor) -> Tensor:

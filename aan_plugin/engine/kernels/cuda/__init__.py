@@ -9,7 +9,7 @@ from torch import Tensor
 from triton import cdiv, next_power_of_2
 
 from aan_plugin.engine.kernels.contract import NO_NORM, Embedding, Norm, PackedScreen, Shortlists
-from aan_plugin.engine.kernels.cuda import bookkeeping, candidates, layers
+from aan_plugin.engine.kernels.cuda import bookkeeping, candidates, layers, sampling
 from aan_plugin.engine.kernels.torch_common import (
     ACTIVATE,
     TorchBuffers,
@@ -22,6 +22,7 @@ from aan_plugin.engine.search_state import RowIndex, SearchState
 
 _STEPS_PER_SYNC = 4  # the host looks for finished sentences this often; until then they idle in their slots
 _CHUNK, _CHUNKS_TOGETHER = 128, 16
+_TILE = 2048  # sampling reads this many logits at a time
 _SMALLEST_DOT = 16
 _KEYS = 32  # attention takes this many at a time
 
@@ -214,20 +215,51 @@ class TritonKernels(TorchBuffers):
         search: SearchState,
         rows: RowIndex,
     ) -> None:
+        common = self._summarise(logits, output, lists, search, rows)
+        self.launch(
+            candidates.pick, (len(logits),),
+            scores=scores, tokens=tokens, prefixes=search.prefixes, prefix_stride=search.shape.positions,
+            positions=rows.position, **common, WINDOW=search.options.window,
+        )  # fmt: skip
+
+    def sampled_candidates(
+        self,
+        scores: Tensor,
+        tokens: Tensor,
+        y: Tensor,
+        output: TorchMatrix,
+        lists: Shortlists | None,
+        search: SearchState,
+        rows: RowIndex,
+        segments: Tensor,
+    ) -> None:
+        options, logits = search.options, self._logits(y, output, lists, search, segments)
+        columns, topk, topp = logits.shape[1], options.sampling_topk, options.sampling_topp or 1
+        cut, wanted = ("count", min(topk, columns)) if topk else ("mass" if topp < 1 else "none", topp)
+        common, tile = self._summarise(logits, output, lists, search, rows), min(_TILE, _block(columns))
+        self.launch(
+            sampling.draw, (len(logits),),
+            scores=scores, tokens=tokens, status=search.status, prefixes=search.prefixes, uniforms=search.uniforms,
+            slot_stride=search.shape.positions, positions=rows.position, unkpen=float(options.unkpen),
+            min_len=options.min_len, wanted=float(wanted), **common,
+            CUT=cut, TILE=tile, TILES=_block(cdiv(columns, tile)), WINDOW=options.window,
+        )  # fmt: skip
+
+    def _summarise(
+        self, logits: Tensor, output: TorchMatrix, lists: Shortlists | None, search: SearchState, rows: RowIndex
+    ) -> dict[str, Any]:
+        """Returns the arguments of a kernel that reads the summary."""
         chunks = cdiv(logits.shape[1], _CHUNK)
         common = dict(  # noqa: C408
-            summary=scores.new_empty(len(logits), 3, chunks), logits=logits, banned=self._banned(output, search, rows),
+            summary=search.scores.new_empty(len(logits), 3, chunks), logits=logits,
+            banned=self._banned(output, search, rows),
             ids=None if lists is None else lists.ids, slots=rows.slot, sharpness=1 / search.options.temperature,
             COLUMNS=logits.shape[1], VOCABULARY=output.outputs, CHUNK=_CHUNK, CHUNKS=chunks,
         )  # fmt: skip
         self.launch(
             candidates.summarise, (len(logits), cdiv(chunks, _CHUNKS_TOGETHER)), **common, TOGETHER=_CHUNKS_TOGETHER
         )
-        self.launch(
-            candidates.pick, (len(logits),),
-            scores=scores, tokens=tokens, prefixes=search.prefixes, prefix_stride=search.shape.positions,
-            positions=rows.position, **common, BLOCK=_block(chunks), WINDOW=search.options.window,
-        )  # fmt: skip
+        return {**common, "BLOCK": _block(chunks)}
 
     def advance(self, search: SearchState, scores: Tensor, tokens: Tensor, segments: Tensor) -> None:
         options = search.options

@@ -15,6 +15,7 @@ from aan_plugin.engine.memory import HUGE_PAGE, aligned_zeros, mapped_zeros
 from aan_plugin.engine.search_state import RowIndex, SearchState
 
 STRIP = 128  # kStrip in sparse.h
+BLOCK = 128  # Lottery::kBlock in sampling.h
 
 
 class ByInputs(NamedTuple):
@@ -56,6 +57,7 @@ class NativeKernels(Kernels[Packed]):
         self._recording: Program | None = None
         self._arena = np.zeros(0, np.uint8)
         self._quantised = [self._arena] * 2
+        self._logits = np.zeros(0, np.float32)
         self._unpacked: Arguments = {}
         self._unpacked_from: Packed | None = None
 
@@ -361,6 +363,36 @@ class NativeKernels(Kernels[Packed]):
             most=screen.most,
             margin=screen.margin,
         )
+
+    def sampled_candidates(
+        self,
+        scores: ndarray,
+        tokens: ndarray,
+        y: ndarray,
+        output: Packed,
+        lists: Shortlists | None,
+        search: SearchState,
+        rows: RowIndex,
+        segments: ndarray,
+    ) -> None:
+        out, columns = _candidate_rows(scores, tokens, search, rows, segments), output.outputs
+        if lists is None:
+            ids, logits = None, self._room_for_logits(len(y), columns)
+            self.linear(logits[:, :columns], y, output, "linear")
+        else:
+            ids, columns = lists.ids, lists.ids.shape[1]
+            x, logits = self._operand(y, output), self._room_for_logits(len(y), columns)
+            listed = {"out": out, "x": x, "output": self._by_outputs(output), "ids": ids, "size": columns}
+            self._call("listed_logits", listed=listed, logits=logits)
+        cut = {"topk": min(search.options.sampling_topk or 0, columns), "topp": search.options.sampling_topp or 1}
+        self._call("draw", out=out, logits=logits, ids=ids, uniforms=search.uniforms, columns=columns, **cut)
+
+    def _room_for_logits(self, rows: int, columns: int) -> ndarray:
+        """All steps share it. A row is whole blocks, and a cache line that spreads the rows over the sets."""
+        stride = columns + -columns % BLOCK + 16
+        if rows * stride > len(self._logits):
+            self._logits = aligned_zeros((2 * rows * stride,), np.float32)
+        return self._logits[: rows * stride].reshape(rows, stride)
 
     def advance(self, search: SearchState, scores: ndarray, tokens: ndarray, segments: ndarray) -> None:
         width = len(segments)

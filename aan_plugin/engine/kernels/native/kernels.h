@@ -13,6 +13,7 @@
 #include "candidate_rows.h"
 #include "candidates.h"
 #include "picking.h"
+#include "sampling.h"
 #include "screening.h"
 
 // Both are constants, so loading the library runs no code that the CPU may lack.
@@ -28,6 +29,8 @@ constexpr Kernel kKernels[] = {
     whole_kernel<Candidates>("candidates"),
     whole_kernel<ListedCandidates>("listed_candidates"),
     whole_kernel<ScreenedCandidates>("screened_candidates"),
+    whole_kernel<ListedLogits>("listed_logits"),
+    whole_kernel<Draw>("draw"),
     whole_kernel<Attend<float>>("attend_fp32"),
     whole_kernel<Attend<u16>>("attend_bf16"),
     whole_kernel<AttendCache<float>>("attend_cache_fp32"),
