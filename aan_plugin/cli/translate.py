@@ -30,7 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", metavar="FILE", help="it appears only when whole (default: standard output)")
     add("--resume", action="store_true", help="go on with an -o job that was stopped")
     add("--scores", action="store_true", help="write line number, score and translation, separated by tabs")
-    add("--nbest", type=options.positive, default=1, metavar="N", help="write the N best; implies --scores")
+    add(
+        "--nbest",
+        type=options.positive,
+        default=1,
+        metavar="N",
+        help="write the N best, or N samples; implies --scores",
+    )
     add("--jsonl", action="store_true", help="write one JSON object for each line")
     options.add_encoding(parser)
     translation_flags.add_arguments(parser)
@@ -56,7 +62,8 @@ def run(args: argparse.Namespace) -> None:
     threads = args.threads or (max(1, available_cores() // len(devices)) if len(devices) > 1 else None)
     job = Job(args.model, devices, args.precision, threads, args.batch_size, settings, style, model.checksum)
     record: dict[str, Any] = {"model": model.checksum, "search": asdict(settings), "output form": style}
-    record |= {f"--{name}": record["search"].pop(name) for name in ("source", "target", "split", "carry", "fast")}
+    named = "source", "target", "split", "carry", "fast", "seed"
+    record |= {f"--{name}": record["search"].pop(name) for name in named}
     del record["search"]["scored"]  # the output form tells
     record |= {"--precision": args.precision, "--column": args.column}
     with _open_input(args) as reader, open_output(args.output, reader, model, record, args.resume) as output:

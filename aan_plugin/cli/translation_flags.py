@@ -28,6 +28,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-repeat-ngram-size", type=int, metavar="N", help="never repeat N pieces in a row")
     add("--shortlist", action="store_true", help="choose from the model's lexical shortlist only: faster, not exact")
     add("--shortlist-size", type=options.positive, metavar="N", help=f"implies --shortlist (default: {SHORTLIST_SIZE})")
+    add = parser.add_argument_group("sampling").add_argument
+    add("--sampling", action="store_true", help="draw each piece at random from the model's distribution, with no beam")
+    add("--sampling-topk", type=options.positive, metavar="K", help="draw only from the K likeliest pieces")
+    add("--sampling-topp", type=float, metavar="P", help="draw only from the fewest pieces that reach probability P")
+    add("--temperature", type=float, default=1.0, metavar="T", help="lower favours the likeliest pieces (default: 1)")
+    add("--seed", type=int, default=1, metavar="N", help="with a line's number, it decides the samples (default: 1)")
 
 
 def settings(args: argparse.Namespace, folder: ModelFolder, nbest: int = 1) -> Settings:
@@ -47,4 +53,9 @@ def settings(args: argparse.Namespace, folder: ModelFolder, nbest: int = 1) -> S
         split=args.split or folder.split,
         carry=args.carry,
         fast=args.fast,
+        sampling=args.sampling,
+        sampling_topk=args.sampling_topk,
+        sampling_topp=args.sampling_topp,
+        temperature=args.temperature,
+        seed=args.seed,
     )

@@ -33,7 +33,7 @@ class TranslateRequest(TextRequest):
     )
     target: Code = Field(description="A language code", examples=["de"])
     format: Literal["text", "html"] = Field("text", description="`html` leaves markup, code and scripts as they are")
-    alternatives: int = Field(0, ge=0, description="At most this many other translations; fewer than the beam")
+    alternatives: int = Field(0, ge=0, description="At most this many other translations, as the search allows")
 
 
 class DetectedLanguage(BaseModel):

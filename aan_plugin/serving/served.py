@@ -13,6 +13,7 @@ from aan_plugin.translating.screening import ScreenNotice
 from aan_plugin.translating.settings import Settings
 
 _WINDOW = 2048  # passages that are prepared at a time, which bounds the memory of a long request
+_MOST_SAMPLES = 8  # of one passage, so that a request cannot multiply its work at will
 
 
 class Served:
@@ -34,7 +35,8 @@ class Served:
         settings = replace(self._settings, source=langs[0], target=langs[1], scored=False)
         self._notice.check(self._documents.model.folder, settings)
         if html or alternatives:
-            search = replace(settings.search, nbest=min(1 + alternatives, settings.search.beam))
+            most = _MOST_SAMPLES if settings.search.sampling else settings.search.beam
+            search = replace(settings.search, nbest=min(1 + alternatives, most))
             settings = replace(settings, search=search, carry=settings.carry or html)
         layouts = [HtmlLayout(text) if html else text_layout(text) for text in texts]
         passages = [passage for layout in layouts for passage in layout.passages]
@@ -49,7 +51,7 @@ class Served:
                 raise Cancelled
             lines = [clean(passage) for passage in passages[start : start + _WINDOW]]
             with cancelled_by(cancel):
-                results = self._documents.translate(lines, settings, self._batch_size)
+                results = self._documents.translate(lines, settings, self._batch_size, start + 1)
             choices += [[translation.text for translation in result.translations] for result in results]
         return choices
 

@@ -2,6 +2,7 @@
 
 import logging
 import weakref
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 
 from aan_plugin.engine.engine import Engine
+from aan_plugin.engine.sampling import mixed_seed
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions
 from aan_plugin.engine.spec import EOS, PAD, Unsupported
 from aan_plugin.errors import InputError, OptionError, with_flags
@@ -19,7 +21,7 @@ from aan_plugin.translating.fast import hastened
 logger = logging.getLogger(__name__)
 
 _DTYPES = {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}
-_SWITCHES = ("score_reference", "sampling", "match_source_len", "constraints", "print_alignment", "retain_dropout")
+_SWITCHES = ("score_reference", "match_source_len", "constraints", "print_alignment", "retain_dropout")
 _ENGINES_EXTRAS = ("prefix_tokens", "bos_token")
 _OUR_FLAGS = {"precision": "--aan-precision", "search": "--aan-search"}  # the other options are fairseq's own
 
@@ -55,9 +57,10 @@ def obstacles(models: list[Any], args: Any, extra: dict[str, Any]) -> list[str]:
 
 def search_options(args: Any, rule: str) -> SearchOptions:
     """The defaults are those of ``FairseqTask.build_generator``."""
-    beam = getattr(args, "beam", 5)
+    beam, sampling = getattr(args, "beam", 5), bool(getattr(args, "sampling", False))
+    topk, topp = getattr(args, "sampling_topk", -1), getattr(args, "sampling_topp", -1)
     return SearchOptions(
-        beam=beam,
+        beam=1 if sampling else beam,
         nbest=beam,
         lenpen=0 if getattr(args, "unnormalized", False) else getattr(args, "lenpen", 1),
         min_len=getattr(args, "min_len", 1),
@@ -65,6 +68,9 @@ def search_options(args: Any, rule: str) -> SearchOptions:
         temperature=getattr(args, "temperature", 1.0),
         no_repeat_ngram_size=getattr(args, "no_repeat_ngram_size", 0),
         rule=rule,
+        sampling=sampling,
+        sampling_topk=topk if topk > 0 >= topp else None,  # given both, fairseq follows top-p
+        sampling_topp=min(topp, 1) if topp > 0 else None,
     )
 
 
@@ -113,12 +119,29 @@ class EngineCache:
         return [(parameter.data_ptr(), parameter._version) for parameter in self._parameters]
 
 
+class Seeds:
+    """Gives each sentence a seed that does not depend on its batch, and another each time that it comes again."""
+
+    def __init__(self) -> None:
+        self._seed = int(torch.randint(2**62, ()))  # fairseq's commands have given --seed to torch
+        self._times_seen: Counter[int] = Counter()
+
+    def take(self, sources: list[np.ndarray], numbers: torch.Tensor | None) -> list[int]:
+        """fairseq-interactive does not number its sentences, so their ids stand in."""
+        seeds = []
+        for key in [mixed_seed(*source) for source in sources] if numbers is None else numbers.tolist():
+            self._times_seen[key] += 1
+            seeds.append(mixed_seed(self._seed, key, self._times_seen[key]))
+        return seeds
+
+
 class EngineGenerator:
     """``stock`` is fairseq's generator for the same options. It takes the calls that bring constraints or the like."""
 
     def __init__(self, stock: Any, model: Any, options: SearchOptions, engines: EngineCache) -> None:
         self.stock, self.options, self._model, self._engines = stock, options, model, engines
         self._warned = False
+        self._seeds = Seeds() if options.sampling else None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "stock"), name)
@@ -129,18 +152,21 @@ class EngineGenerator:
                 announce_fallback(given, self.options.rule)
                 self._warned = True
             return self.stock.generate(models, sample, **extras)
-        sources = sample["net_input"]["src_tokens"].cpu().numpy()
-        max_len = int(self.stock.max_len_a * sources.shape[1] + self.stock.max_len_b)
+        padded = sample["net_input"]["src_tokens"].cpu().numpy()
+        sources = [row[row != PAD] for row in padded]
+        seeds = self._seeds.take(sources, sample.get("id")) if self._seeds else [0] * len(sources)
+        max_len = int(self.stock.max_len_a * padded.shape[1] + self.stock.max_len_b)
         forced = extras.get("prefix_tokens")
         prefixes = [[]] * len(sources) if forced is None else forced.tolist()
         start = EOS if extras.get("bos_token") is None else int(extras["bos_token"])
         requests = [
-            Request(row[row != PAD], max_len, prefix=prefix, start=start)
-            for row, prefix in zip(sources, prefixes, strict=True)
+            Request(source, max_len, prefix=prefix, start=start, seed=seed)
+            for source, prefix, seed in zip(sources, prefixes, seeds, strict=True)
         ]
         with _naming_flags():
             found = self._engines.get(self._model).search(requests, self.options)
         for prefix, hypotheses in zip(prefixes, found, strict=True):
+            hypotheses.sort(key=lambda hypothesis: -hypothesis.score)  # samples come as they were drawn
             if EOS in prefix[1:] and len(hypotheses) == 1 and not hypotheses[0].truncated:
                 hypotheses *= self.options.nbest  # fairseq fills the beam with copies of a whole reference
         return [[_as_dict(hypothesis) for hypothesis in hypotheses] for hypotheses in found]

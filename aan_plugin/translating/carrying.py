@@ -26,13 +26,14 @@ _TRIES = 3  # stand-ins for one span, before the sentence is translated without 
 
 @dataclass
 class Part:
-    """A sentence that fits the model. ``ids`` are its pieces and EOS; ``translations`` are best first."""
+    """A sentence that fits the model. ``ids`` are its pieces and EOS; ``translations`` are best first, or as drawn."""
 
     sentence: Masked
     ids: list[int]
     stand_ins: StandIns | None = None
     hypotheses: list[Hypothesis] = field(default_factory=list)
     translations: list[Translation] = field(default_factory=list)
+    seed: int = 0
 
 
 class Carrier:
@@ -96,7 +97,7 @@ class Carrier:
         if settings.shortlist is not None:
             size = min(settings.shortlist, len(self._model.target))
             shortlist = self._model.shortlist.choose(part.ids, size, frame.forced)
-        return Request(frame.wrap(part.ids), limit, shortlist, frame.forced, frame.start)
+        return Request(frame.wrap(part.ids), limit, shortlist, frame.forced, frame.start, part.seed)
 
     def _unforced(self, values: np.ndarray) -> np.ndarray:
         """Of a hypothesis's tokens or their scores, those after the forced pieces."""

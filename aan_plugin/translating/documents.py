@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
+from aan_plugin.engine.sampling import mixed_seed
 from aan_plugin.text.spans import BREAK, Masked, mask_spans
 from aan_plugin.text.splitting import cut_to_fit, sentence_gap, split_sentences
 from aan_plugin.text.unknown import mask_unknown, unknown_letters, unwritable_signs
@@ -38,9 +39,11 @@ class Documents:
     def direction(self, settings: Settings) -> Direction:
         return self._one_way(settings.source, settings.target).direction
 
-    def translate(self, lines: Sequence[str], settings: Settings, batch_size: int | None) -> list[Result]:
-        """The result for each cleaned line."""
-        return self._one_way(settings.source, settings.target).translate(lines, settings, batch_size)
+    def translate(
+        self, lines: Sequence[str], settings: Settings, batch_size: int | None, first: int = 1
+    ) -> list[Result]:
+        """The result for each cleaned line. ``first`` is the first one's number in the whole input."""
+        return self._one_way(settings.source, settings.target).translate(lines, settings, batch_size, first)
 
 
 class _OneWay:
@@ -58,10 +61,14 @@ class _OneWay:
             comfortable = max(_LONGEST_PART, own_limit // 2)
             self._longest, self._room = min(self._longest, comfortable), min(self._room, comfortable // 2)
 
-    def translate(self, lines: Sequence[str], settings: Settings, batch_size: int | None) -> list[Result]:
+    def translate(self, lines: Sequence[str], settings: Settings, batch_size: int | None, first: int) -> list[Result]:
         cut = [self._cut(line, settings) for line in lines]
+        if settings.search.sampling:
+            for number, line in enumerate(cut, first):
+                for place, part in enumerate(line.parts):
+                    part.seed = mixed_seed(settings.seed, number, place)
         self._carrier.translate([part for line in cut for part in line.parts if part.ids], settings, batch_size)
-        return [self._join(line, settings.search.nbest) for line in cut]
+        return [self._join(line, settings) for line in cut]
 
     def _cut(self, text: str, settings: Settings) -> _Line:
         line = mask_spans(text) if settings.carry else Masked(text)
@@ -106,18 +113,21 @@ class _OneWay:
         elif len(ids) > 1 or sentence.spans:
             yield Part(sentence, ids)
 
-    def _join(self, line: _Line, nbest: int) -> Result:
-        parts = line.parts
+    def _join(self, line: _Line, settings: Settings) -> Result:
+        parts, search = line.parts, settings.search
         translated = sum(bool(part.ids) for part in parts)
         if len(parts) == translated == 1:
             translations = parts[0].translations
         else:
             translations = []
-            for row in _best_rows([part.translations for part in parts], nbest):
+            rows_of = _sampled_rows if search.sampling else _best_rows
+            for row in rows_of([part.translations for part in parts], search.nbest):
                 score = sum(found.score for found in row) / max(translated, 1)
                 text = self._joined([found.text for found in row], line.touching)
                 truncated = any(found.truncated for found in row)
                 translations.append(Translation(text, score, truncated, translated or min(len(parts), 1)))
+        if search.sampling and settings.scored:
+            translations = sorted(translations, key=lambda found: -found.score)
         carried = [text for part in parts for text in _carried(part)]
         pieces = sum(len(part.ids) - 1 for part in parts if part.ids)
         too_long = translated > 1 and (line.has_cut_sentence or pieces >= self._positions)
@@ -136,6 +146,11 @@ class _OneWay:
 def _carried(part: Part) -> list[str]:
     spans = [span.text for span in part.sentence.spans]
     return spans if spans or part.ids else [part.sentence.text]
+
+
+def _sampled_rows(choices: list[list[Translation]], n: int) -> list[list[Translation]]:
+    """Each part's first sample, each one's second, and so on. A part that is copied has one for all."""
+    return [[samples[number % len(samples)] for samples in choices] for number in range(n)]
 
 
 def _best_rows(choices: list[list[Translation]], n: int) -> list[list[Translation]]:

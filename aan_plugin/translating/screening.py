@@ -25,6 +25,8 @@ class ScreenNotice:
 
 
 def _obstacle(folder: ModelFolder, settings: Settings) -> str:
+    if settings.search.sampling:
+        return "sampling needs the whole layer, and has no beams to drop"
     if settings.shortlist is not None:
         return "the shortlist takes its place"
     if settings.search.no_repeat_ngram_size:

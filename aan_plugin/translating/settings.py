@@ -27,6 +27,7 @@ class Settings:
         source, target: the languages, or None for the model folder's.
         carry: whether what the model cannot say is carried over to the translation.
         fast: whether the search may be inexact (see fast.py).
+        seed: with a line's number, it decides the line's samples.
         scored: False says that nobody reads the scores, which may then be NaN.
     """
 
@@ -40,9 +41,11 @@ class Settings:
     target: str | None = None
     fast: bool = False
     scored: bool = True
+    seed: int = 1
 
     def __post_init__(self) -> None:
         require_count("max_len_b", self.max_len_b, 0)
+        require_count("seed", self.seed, 0)
         if not isinstance(self.max_len_a, Real) or not 0 <= self.max_len_a < math.inf:
             raise OptionError(f"`max_len_a` must be a number, at least 0, not {self.max_len_a!r}")
         if self.shortlist is not None:
@@ -75,6 +78,11 @@ class Settings:
         split: str | None,
         carry: bool,
         fast: bool,
+        sampling: bool,
+        sampling_topk: int | None,
+        sampling_topp: float | None,
+        temperature: float,
+        seed: int,
     ) -> "Settings":
         """From the options that `aan translate` and ``Translator`` share. All are required, so none is forgotten.
 
@@ -89,15 +97,20 @@ class Settings:
         ngram = _first(no_repeat_ngram_size, defaults.no_repeat_ngram_size, 0)
         require_count("no_repeat_ngram_size", ngram, 0)
         options = SearchOptions(
-            beam=beam_width(beam, defaults),
+            beam=_sampling_beam(beam, nbest) if sampling else beam_width(beam, defaults),
             nbest=nbest,
             lenpen=_first(lenpen, defaults.lenpen, SearchOptions.lenpen),
             min_len=min_len,
             no_repeat_ngram_size=min(ngram, MOST_PIECES),
             rule=search,
+            temperature=temperature,
+            sampling=sampling,
+            sampling_topk=sampling_topk,
+            sampling_topp=sampling_topp,
         )
         limit = _first(max_len_a, cls.max_len_a), _first(max_len_b, cls.max_len_b)
-        return cls(options, *limit, _shortlist_size(shortlist, shortlist_size), split, carry, source, target, fast)
+        size = _shortlist_size(shortlist, shortlist_size)
+        return cls(options, *limit, size, split, carry, source, target, fast, seed=seed)
 
     def length_limit(self, source_length: int) -> int:
         """The most pieces that a translation may have. The engine lowers it to the model's positions."""
@@ -107,6 +120,11 @@ class Settings:
 
 def beam_width(beam: int | None, defaults: Defaults) -> int:
     return _first(beam, defaults.beam, SearchOptions.beam)
+
+
+def _sampling_beam(beam: int | None, samples: int) -> int:
+    """fairseq's users give the number of samples as the beam too. The search refuses any other but 1."""
+    return 1 if beam is None or beam == samples else beam
 
 
 def _first(*choices: _Value | None) -> _Value:

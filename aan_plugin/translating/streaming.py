@@ -43,10 +43,11 @@ def translate_stream(job: Job, reader: LineReader, output: Output) -> None:
     usual_batch = 64  # until a worker reports its device's
 
     def windows() -> Iterator[Any]:
-        size = 1  # it grows, so that the first lines come at once
+        size, first = 1, output.lines + 1  # the size grows, so that the first lines come at once
         while window := _gather(reader, size):
             sent.append(window)
-            yield window
+            yield first, window
+            first += len(window)
             if not reader.ready():
                 yield WAIT
             size = min(8 * size, _BATCHES_PER_WINDOW * max(job.batch_size or usual_batch, 16), _LARGEST_WINDOW)
@@ -64,15 +65,16 @@ def translate_stream(job: Job, reader: LineReader, output: Output) -> None:
     warnings.finish()
 
 
-def _worker(job: Job, device: str) -> Callable[[list[str]], tuple[list[Result], int]]:
+def _worker(job: Job, device: str) -> Callable[[tuple[int, list[str]]], tuple[list[Result], int]]:
+    """What it returns takes a window: the number of its first line, and its lines."""
     with_shortlist, with_screen = job.settings.shortlist is not None, job.settings.fast
     with starting_up():
         model = Model(job.model, device, job.precision, job.threads, job.checksum, with_shortlist, with_screen)
     if job.settings.shortlist:
         _ = model.shortlist  # refuse a model without one before reading any input
-    batch = model.engine.kernels.batch_rows // job.settings.search.beam
+    batch = model.engine.kernels.batch_rows // max(job.settings.search.beam, job.settings.search.nbest)
     documents = Documents(model)
-    return lambda lines: (documents.translate(lines, job.settings, job.batch_size), batch)
+    return lambda window: (documents.translate(window[1], job.settings, job.batch_size, window[0]), batch)
 
 
 def _gather(reader: LineReader, size: int) -> list[str]:

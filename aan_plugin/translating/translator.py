@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from aan_plugin.engine.search import MAX_BEAM, require_count
+from aan_plugin.engine.search import MAX_BEAM, MAX_SAMPLES, require_count
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
 from aan_plugin.text.cleaning import clean
@@ -81,6 +81,11 @@ class Translator:
         split: str | None = None,
         carry: bool = True,
         fast: bool = False,
+        sampling: bool = False,
+        sampling_topk: int | None = None,
+        sampling_topp: float | None = None,
+        temperature: float = 1.0,
+        seed: int = 1,
     ) -> list[str]:
         """Return one translation for each string, in order. A blank string gives "".
 
@@ -102,6 +107,10 @@ class Translator:
                 default, the model folder decides.
             carry: whether addresses, tags, placeholders and what the model does not know are copied to the translation.
             fast: whether to drop hopeless beams, and to screen the output layer if the folder has a screen. Not exact.
+            sampling: whether to draw each piece at random from the model's distribution, with no beam.
+            sampling_topk, sampling_topp: draw only from the k likeliest pieces, or the fewest that reach probability p.
+            temperature: the logits are divided by it, so lower values favour the likeliest pieces.
+            seed: with a string's place in ``lines``, it decides the samples. Equal calls give equal results.
         """
         settings = Settings.from_options(
             self._model.folder.defaults,
@@ -119,6 +128,11 @@ class Translator:
             split=split,
             carry=carry,
             fast=fast,
+            sampling=sampling,
+            sampling_topk=sampling_topk,
+            sampling_topp=sampling_topp,
+            temperature=temperature,
+            seed=seed,
         )
         found = self._translate(lines, replace(settings, scored=False), batch_size)
         return [translations[0].text for translations in found]
@@ -142,12 +156,20 @@ class Translator:
         split: str | None = None,
         carry: bool = True,
         fast: bool = False,
+        sampling: bool = False,
+        sampling_topk: int | None = None,
+        sampling_topp: float | None = None,
+        temperature: float = 1.0,
+        seed: int = 1,
     ) -> list[list[Translation]]:
-        """As ``translate``, but return up to ``n`` translations of each string with their scores, best first."""
+        """As ``translate``, but return up to ``n`` translations of each string with their scores, best first.
+
+        With ``sampling``, they are ``n`` independent samples.
+        """
         defaults = self._model.folder.defaults
-        beam = beam_width(beam, defaults)
-        require_count("beam", beam, 1, MAX_BEAM)
-        require_count("n", n, 1, beam)  # the search would call it nbest
+        if not sampling:
+            require_count("beam", beam_width(beam, defaults), 1, MAX_BEAM)
+        require_count("n", n, 1, MAX_SAMPLES if sampling else beam_width(beam, defaults))  # the search says nbest
         settings = Settings.from_options(
             defaults,
             beam=beam,
@@ -164,6 +186,11 @@ class Translator:
             split=split,
             carry=carry,
             fast=fast,
+            sampling=sampling,
+            sampling_topk=sampling_topk,
+            sampling_topp=sampling_topp,
+            temperature=temperature,
+            seed=seed,
         )
         return self._translate(lines, settings, batch_size)
 

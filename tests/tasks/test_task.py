@@ -53,13 +53,37 @@ def test_a_whole_reference_as_prefix_gives_fairseqs_hypotheses_at_any_length_lim
 
 @pytest.mark.parametrize(
     "flags",
-    ["--match-source-len", "--print-alignment", "--diverse-beam-groups 3", "--sampling --beam 1"],
+    ["--match-source-len", "--print-alignment", "--diverse-beam-groups 3"],
 )
 def test_other_searches_fall_back_and_say_why(data, checkpoint, caplog, flags):
     found, expected = (generate(data, checkpoint, *flags.split(), *task) for task in (OURS, ()))
     assert_same_output(found, expected, 19)
     assert found.count("\nA-") == expected.count("\nA-")
     assert f"because of: {flags.split()[0]}" in caplog.text
+
+
+def test_sampling_follows_the_seed_and_not_the_batch(data, checkpoint, caplog):
+    def samples(*flags):
+        log = generate(data, checkpoint, *OURS, "--sampling", "--nbest", 3, *flags)
+        return sorted(re.findall(r"^(H-\d+)\t\S+\t(.*)", log, re.MULTILINE))
+
+    found = samples()
+    assert len(found) == 3 * 19 and len(set(found)) > 2 * 19
+    assert found == samples("--batch-size", 5) != samples("--seed", 2)
+    assert "fairseq's own search" not in caplog.text
+
+
+@pytest.mark.parametrize("cut", ["--sampling-topk 1", "--sampling-topk 9 --sampling-topp 1e-9 --prefix-size 1"])
+def test_the_narrowest_sampling_equals_fairseqs(data, checkpoint, cut):
+    arguments = data, checkpoint, "--sampling", "--nbest", 3, "--temperature", 0.7, *cut.split()
+    assert_same_output(generate(*arguments, *OURS), generate(*arguments), 3 * 19)
+
+
+def test_a_sentence_that_comes_again_is_sampled_anew():
+    model, sample = random_model(0), sample_of([[5, 6, EOS]] * 2)
+    stock = SequenceGenerator([model], model.decoder.dictionary, 1, max_len_b=8)
+    ours = EngineGenerator(stock, model, SearchOptions(1, min_len=8, sampling=True), EngineCache("auto"))
+    assert len({str(best["tokens"]) for _ in range(2) for (best,) in ours.generate([model], sample)}) == 4
 
 
 def test_the_engines_errors_name_fairseqs_flags(data, checkpoint, monkeypatch):
