@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             help=f"the training text's {what}: {', '.join(choices)}, or auto (the default) to find out from the data",
         )
     options.add_weights(parser)
+    options.add_calibrate(parser)
     add("--shortlist", action="store_true", help="learn a lexical shortlist from the folder's training data")
     add(
         "--split",
@@ -80,6 +81,7 @@ def run(args: argparse.Namespace) -> None:
         tokenizers=args.tokenizer,
         storage=args.weights,
         shortlist=args.shortlist,
+        calibrate=args.calibrate,
         split=args.split,
         trust_pickle=args.trust_pickle,
     )

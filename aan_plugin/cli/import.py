@@ -13,9 +13,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-t", "--target-lang", metavar="LANG", help="the folder's default target language")
     add("--prompt", metavar="TEXT", help="what a T5 model reads before each sentence, in place of its own tasks")
     options.add_weights(parser)
+    options.add_calibrate(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from aan_plugin.importing.importer import import_model
 
-    import_model(args.source, args.output, (args.source_lang, args.target_lang), args.weights, args.prompt)
+    langs = args.source_lang, args.target_lang
+    import_model(args.source, args.output, langs, args.weights, args.prompt, args.calibrate)

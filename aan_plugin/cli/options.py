@@ -31,6 +31,11 @@ def add_precision(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--precision", choices=choices, default="auto", help="default: int8 on a CPU, fp16 on a GPU")
 
 
+def add_calibrate(parser: argparse._ActionsContainer) -> None:
+    text = "source-language text, from which to learn the screen of the output layer that --fast uses"
+    parser.add_argument("--calibrate", metavar="TEXT", help=text)
+
+
 def add_weights(parser: argparse.ArgumentParser) -> None:
     choices = ("fp32", "fp16", "int8")
     parser.add_argument("--weights", choices=choices, default="fp32", help="how to store them (default: fp32)")

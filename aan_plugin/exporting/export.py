@@ -18,6 +18,8 @@ from aan_plugin.storage import datasets, folder
 from aan_plugin.storage.checkpoints import Checkpoint, load_checkpoint, verify_checkpoint
 from aan_plugin.storage.tensors import save_weights
 from aan_plugin.text.alignment import Dataset
+from aan_plugin.text.directions import Directions
+from aan_plugin.text.framing import Framing
 from aan_plugin.text.shortlist import learn_shortlist
 from aan_plugin.text.subwords import (
     BPE_FILE,
@@ -27,6 +29,7 @@ from aan_plugin.text.subwords import (
     find_subword_model,
     is_bpe_file,
 )
+from aan_plugin.translating import calibrating
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +52,7 @@ def export(
     tokenizers: tuple[str, str] = ("auto", "auto"),
     storage: str = "fp32",
     shortlist: bool = False,
+    calibrate: str | None = None,
     split: str = "sentences",
     trust_pickle: bool = False,
 ) -> None:
@@ -57,6 +61,7 @@ def export(
         if fixed_dictionary is None:
             raise InputError("name the training run's data folder with --data")
         data = str(Path(fixed_dictionary).parent)
+    sample = None if calibrate is None else calibrating.read_sample(calibrate)
     verify_checkpoint(checkpoint)
     state = load_checkpoint(checkpoint, trust_pickle)
     given = Given(langs, fixed_dictionary, lang_list, lang_dict, lang_pairs)
@@ -67,10 +72,12 @@ def export(
     text = _inspect_text(data, languages, subwords, cases, tokenizers)
     _check_sizes(languages, spec, checkpoint)
     training = _training_data(data, languages) if shortlist else None
+    if sample:
+        calibrating.check_direction(Directions(languages.framing or Framing(), languages.default))
 
     with atomic_folder(output, folder.FILES if Path(output, folder.DICTIONARIES[0]).exists() else ()) as draft:
         tied = save_weights(draft / folder.WEIGHTS, weights, storage)
-        del state, weights  # the shortlist can use their memory
+        del state, weights  # the shortlist and the screen can use their memory
         for file, name in set(subwords):
             shutil.copyfile(file, draft / name)
         for name, vocabulary in zip(folder.DICTIONARIES, vocabularies, strict=True):
@@ -79,6 +86,8 @@ def export(
             logger.info("learning the shortlist")
             learn_shortlist(training[0], training[1], vocabularies).save(draft / folder.SHORTLIST)
         folder.seal(draft, languages.default, spec, tied, split, text, framing=languages.framing)
+        if sample:
+            calibrating.calibrate(draft, sample)
     logger.info("wrote %s (%s, %s weights)", output, folder.ModelFolder.open(output).directions, storage)
 
 

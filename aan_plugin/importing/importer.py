@@ -21,6 +21,7 @@ from aan_plugin.storage.tensors import write_weights
 from aan_plugin.text.cleaning import clean
 from aan_plugin.text.directions import Directions
 from aan_plugin.text.framing import PROMPT, TEXT
+from aan_plugin.translating import calibrating
 
 logger = logging.getLogger(__name__)
 
@@ -30,13 +31,19 @@ _OTHER_HEADS = re.compile("Classification|QuestionAnswering|CausalLM|EncoderMode
 
 
 def import_model(
-    name: str, output: str, langs: Langs = (None, None), storage: str = "fp32", prompt: str | None = None
+    name: str,
+    output: str,
+    langs: Langs = (None, None),
+    storage: str = "fp32",
+    prompt: str | None = None,
+    calibrate: str | None = None,
 ) -> None:
     """The arguments are those of `aan import`."""
+    sample = None if calibrate is None else calibrating.read_sample(calibrate)
     with atomic_folder(output, folder.FILES if Path(output, folder.DICTIONARIES[0]).exists() else ()) as draft:
         source = Source(name)
         config, generation = Config(source.read_json(CONFIG)), source.read_json(GENERATION)
-        text, pair, plan, shards = _inspect(source, config, langs, prompt)
+        text, pair, plan, shards = _inspect(source, config, langs, prompt, bool(sample))
 
         settings = merge_settings(config.values, generation, pair)
         defaults, ignored = read_defaults(settings, len(text.framing.target), text.target.rows[PAD])
@@ -58,11 +65,13 @@ def import_model(
             defaults=defaults,
             origin=origin,
         )
+        if sample:
+            calibrating.calibrate(draft, sample)
     logger.info("wrote %s (%s weights); its licence is %s", output, storage, origin.licence or "not stated")
 
 
 def _inspect(
-    source: Source, config: Config, langs: Langs, prompt: str | None
+    source: Source, config: Config, langs: Langs, prompt: str | None, needs_direction: bool
 ) -> tuple[ImportedText, tuple[str, str], Plan, Shards]:
     """Refuses with all the reasons. Weights are downloaded only for a model that has passed every other check."""
     _check_kind(config)
@@ -77,6 +86,8 @@ def _inspect(
         text = read_text(source.folder, (spec.encoder.vocabulary, spec.decoder.vocabulary))
         text = _prompted(text, config, langs, prompt)
         pair = _default_direction(text, langs)
+        if needs_direction:
+            calibrating.check_direction(Directions(text.framing, pair))
     except InputError as error:
         problems.append(str(error))
     if problems and source.is_remote:

@@ -1,0 +1,122 @@
+"""`--calibrate`: learns a new model folder's screen from its own translations of a sample of text."""
+
+import logging
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from aan_plugin.engine.search import Request, SearchOptions
+from aan_plugin.errors import InputError, OptionError
+from aan_plugin.storage.folder import WEIGHTS, ModelFolder, add_screen
+from aan_plugin.storage.tensors import StoredWeights
+from aan_plugin.text.directions import Directions
+from aan_plugin.text.segments import open_segments
+from aan_plugin.text.splitting import split_sentences
+from aan_plugin.translating.direction import Direction
+from aan_plugin.translating.model import Model
+from aan_plugin.translating.screen_fitting import LEAST_BEST, LEAST_MASS, fit_screen
+from aan_plugin.translating.settings import Settings
+
+logger = logging.getLogger(__name__)
+
+_FEWEST_LINES, _FEWEST_CHARACTERS = 200, 5_000
+_MOST_LINES, _ENOUGH_CHARACTERS = 2_000, 100_000  # about 25,000 pieces
+_LONGEST_LINE = 1_000  # characters; the rest of a line is left out
+_HOLD_OUT_EVERY = 4  # lines
+
+
+def read_sample(path: str) -> list[str]:
+    """Distinct lines, evenly spaced through the text, which is read once and may be of any size."""
+    kept: dict[str, int] = {}  # each with its number
+    stride = 1
+    with open_segments(path, None) as reader:
+        for number, line in enumerate(filter(None, reader)):
+            if number % stride == 0:
+                kept.setdefault(line[:_LONGEST_LINE], number)
+            if len(kept) == 4 * _MOST_LINES:
+                stride *= 2
+                kept = {text: at for text, at in kept.items() if at % stride == 0}
+    lines, characters = list(kept), sum(map(len, kept))
+    if len(lines) < _FEWEST_LINES or characters < _FEWEST_CHARACTERS:
+        raise InputError(
+            f"--calibrate needs at least {_FEWEST_LINES} different lines and {_FEWEST_CHARACTERS:,} characters, "
+            f"but {reader.name} has {len(lines)} and {characters:,}; 1,000 sentences are plenty"
+        )
+    count = min(max(len(lines) * _ENOUGH_CHARACTERS // characters, _FEWEST_LINES), len(lines), _MOST_LINES)
+    return [lines[index * len(lines) // count] for index in range(count)]
+
+
+def check_direction(directions: Directions) -> None:
+    try:
+        directions.choose()
+    except OptionError:
+        raise InputError("--calibrate learns from one direction of this model; name it with -s and -t") from None
+
+
+def calibrate(draft: Path, sample: list[str]) -> None:
+    """Add a screen for the default direction to a sealed folder, unless none would pay."""
+    folder = ModelFolder.open(draft)
+    logger.info("calibrating on %d lines", len(sample))
+    by_line = _final_states(draft, sample)
+    held_out = list(chain.from_iterable(by_line[::_HOLD_OUT_EVERY]))
+    del by_line[::_HOLD_OUT_EVERY]
+    states = list(chain.from_iterable(by_line))
+    if not (states and held_out):
+        raise InputError("the text of --calibrate has almost nothing that the model reads")
+    fit = fit_screen(*_output_layer(folder), np.concatenate(states), np.concatenate(held_out))
+    if fit is None:
+        logger.warning(
+            "no screen is stored: none that keeps %.0f%% of the likely pieces' probability and %.1f%% of the best "
+            "pieces is much cheaper than the whole output layer. `fast` will do without",
+            *(100 * LEAST_MASS, 100 * LEAST_BEST),
+        )
+        return
+    screen, recall, cost = fit
+    source, target = langs = folder.directions.choose()
+    add_screen(draft, screen, langs)
+    logger.info(
+        "the screen has rank %d, margin %g and at most %d picks (%.0f on average), and costs %.0f%% of the whole layer",
+        *(len(screen.down), screen.margin, screen.most, recall.picks, 100 * cost),
+    )
+    logger.info(
+        "on %d held-out tokens it keeps %.2f%% of the likely pieces' probability (%.2f%% of all), %.2f%% of the best "
+        "pieces and %.2f%% of the top five",
+        sum(map(len, held_out)),
+        *(100 * share for share in (recall.mass, recall.whole_mass, recall.best, recall.top_five)),
+    )
+    if len(folder.directions) > 1:
+        logger.info("`fast` will use it only from %s to %s", source or "any language", target)
+    if folder.defaults.no_repeat_ngram_size:
+        logger.warning(
+            "this model blocks repeated n-grams, so `fast` uses the screen only with `no_repeat_ngram_size` 0"
+        )
+
+
+def _final_states(path: Path, lines: list[str]) -> list[list[np.ndarray]]:
+    """For each line and each of its sentences, the states from which greedy search chooses its pieces."""
+    model = Model(path, "cpu", "auto", None, with_shortlist=False)
+    direction = Direction(model, None, None)
+    frame, is_whole = direction.frame, model.folder.split == "none"
+    owners, sources, requests = [], [], []
+    for number, line in enumerate(lines):
+        for sentence in [line] if is_whole else split_sentences(line, direction.langs[0]):
+            ids = direction.source.encode(sentence.strip())[-direction.positions :]
+            if len(ids) > 1:
+                owners.append(number)
+                sources.append(frame.wrap(ids))
+                limit = len(frame.forced) + Settings().length_limit(len(ids))
+                requests.append(Request(sources[-1], limit, None, frame.forced, frame.start))
+    greedy = SearchOptions(beam=1, min_len=len(frame.forced) + 1, scored=False)
+    targets = [best.tokens.tolist() for (best,) in model.engine.search(requests, greedy)]
+    by_line: list[list[np.ndarray]] = [[] for _ in lines]
+    for number, states in zip(owners, model.engine.final_states(sources, targets, frame.start), strict=True):
+        by_line[number].append(states[len(frame.forced) :])
+    return by_line
+
+
+def _output_layer(folder: ModelFolder) -> tuple[np.ndarray, np.ndarray]:
+    weights = StoredWeights(folder.path / WEIGHTS, folder.tied)
+    matrix = weights["decoder.output_projection.weight"].astype(np.float32, copy=False)
+    bias = weights["decoder.output_projection.bias"] if folder.spec.output_bias else np.zeros(len(matrix), np.float32)
+    return matrix, bias
