@@ -49,6 +49,7 @@ CONTENDERS = {
     "ctranslate2": Contender("CTranslate2", "ctranslate2"),
     "engine-fp32": Contender("Our engine, fp32", "engine", "fp32"),
     "engine": Contender("Our engine", "engine"),
+    "engine-fast": Contender("Our engine, --fast", "engine", keywords={"fast": True}),
     "engine-carry": Contender("Our engine, --carry", "engine", keywords={"carry": True}, by_default=False),
 }
 BEAMS = (1, 4, 8, 12, 16, 20)

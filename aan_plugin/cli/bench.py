@@ -9,7 +9,7 @@ With --serving MODEL -i FILE, it measures aan serve against aan translate.
 import argparse
 import json
 import shlex
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -49,7 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--tokenize", metavar="NAME", help="sacreBLEU's tokeniser for that BLEU (default: by the target language)")
     add("--spm", metavar="FILE", help="with random models, count lengths in these pieces and not in words")
     text = f"of {', '.join(catalogue.SYSTEMS)}; for an imported model, of {', '.join(catalogue.CONTENDERS)}"
-    add("--systems", nargs="+", choices=catalogue.SYSTEMS | catalogue.CONTENDERS, metavar="NAME", help=text)
+    text += ", each of which may have beams of its own, as in engine:1,4"
+    add("--systems", nargs="+", type=_system, metavar="NAME", help=text)
     add("--batch-size", nargs="+", type=count, metavar="N", help="default: 1 and 32, or 1 and 128 on a GPU")
     add("--beam", type=count, default=4, metavar="N", help="default: 4")
     add("--beams", nargs="+", type=count, metavar="N", help="several, in place of --beam")
@@ -58,10 +59,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--repeats", type=count, metavar="N", help="timed runs of each system (default: 3, or 1 if imported)")
     add("--shortlist-size", type=count, default=SHORTLIST_SIZE, metavar="N", help=f"default: {SHORTLIST_SIZE}")
     add("--plot", metavar="FILE", help="a .png or .svg of the sweeps, or of an imported model's BLEU against speed")
-    add = parser.add_argument_group("an imported model").add_argument
+    imported = parser.add_argument_group("an imported model")
+    add = imported.add_argument
     add("-s", "--source", metavar="LANG", help="its source language (default: the model's)")
     add("-t", "--target", metavar="LANG", help="its target language (default: the model's)")
     add("--original", metavar="SOURCE", help="the Hugging Face name or folder behind MODEL (default: its origin)")
+    options.add_calibrate(imported)
     text = "about how many lines transformers gets, as it is slow (default: 128)"
     add("--transformers-lines", type=count, default=128, metavar="N", help=text)
     add("--scoring", action="store_true", help="compare the log-probabilities of --reference with transformers' fp32")
@@ -76,7 +79,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--flags", type=shlex.split, default=[], help="more flags for both commands, as in --flags='--no-carry'")
 
 
+def _system(text: str) -> tuple[str, list[int]]:
+    name, colon, beams = text.partition(":")
+    if name not in (known := catalogue.SYSTEMS | catalogue.CONTENDERS):
+        raise argparse.ArgumentTypeError(f"invalid choice: {name!r} (choose from {', '.join(known)})")
+    return name, list(map(options.positive, beams.split(","))) if colon else []
+
+
 def run(args: argparse.Namespace) -> None:
+    named = args.systems or []
+    args.systems = [name for name, _ in named] or None
+    args.own_beams = {name: beams for name, beams in named if beams}
     opened = [ModelFolder.open(model) for model in args.models if args.serving or not is_original(model)]
     has_original = args.original or len(opened) < len(args.models) or any(folder.origin for folder in opened)
     is_imported = bool(has_original and args.models) and not (args.serving or args.training)
@@ -121,7 +134,13 @@ def _check(args: argparse.Namespace, folders: dict[bool, ModelFolder], is_import
         and not (args.sweep or (is_imported and args.reference)),
         "--beams takes no --sweep, --serving or --training": args.beams
         and (args.sweep or args.serving or args.training),
-        f"a beam is at most {MAX_BEAM}": is_imported and max(args.beams or [args.beam]) > MAX_BEAM,
+        f"a beam is at most {MAX_BEAM}": is_imported
+        and max(chain(args.beams or [args.beam], *args.own_beams.values())) > MAX_BEAM,
+        "a system with beams of its own needs an imported model, and takes no --sweep or --scoring": args.own_beams
+        and (not is_imported or args.sweep or args.scoring),
+        "name a system once, with all its beams": any(args.systems.count(name) > 1 for name in args.own_beams),
+        "--calibrate goes with a Hugging Face model; a folder has its screen from aan import": args.calibrate
+        and not (is_imported and is_original(args.models[0])),
         "--plot must end in .png or .svg": args.plot and not args.plot.endswith((".png", ".svg")),
         "--training takes no MODEL or --sweep": args.training and (args.models or args.sweep),
         "--serving needs one MODEL": args.serving and len(args.models) != 1,
@@ -211,7 +230,9 @@ def _compare_imported(args: argparse.Namespace, opened: list[ModelFolder], devic
     lines, references = read_text(args.input, args.reference, args.sentences)
     names = lineup.choose(args.systems)
     if args.scoring:
-        names = lineup.choose([*names, scoring.STANDARD])
+        # By default, leave out the rows that differ from another only in how they search.
+        scorers = [name for name in names if args.systems or not catalogue.CONTENDERS[name].keywords]
+        names = lineup.choose([*scorers, scoring.STANDARD])
     has_peers = any(catalogue.CONTENDERS[name].system != "engine" for name in names)
     with TemporaryDirectory() as scratch:
         if opened:
@@ -219,7 +240,7 @@ def _compare_imported(args: argparse.Namespace, opened: list[ModelFolder], devic
             original = args.original or (original_of(folder) if has_peers else "")
         else:
             original = args.models[0]
-            folder = import_original(original, Path(scratch, "model"), (args.source, args.target))
+            folder = import_original(original, Path(scratch, "model"), (args.source, args.target), args.calibrate)
         subject = Subject(folder, original, folder.directions.choose(args.source, args.target))
         counter = PieceCounter(subject)
         lengths = list(map(counter.source, lines))
@@ -228,12 +249,16 @@ def _compare_imported(args: argparse.Namespace, opened: list[ModelFolder], devic
         launches = lineup.launches(subject, names, setup, Path(scratch))
         if args.scoring and references:
             return scoring.measure(launches, lines, references)
-        cases = _cases(args, device)
-        plan = speed.Plan(subject, lines, lengths, references, bleu, cases, args.repeats, args.transformers_lines)
+        usual = list(dict.fromkeys(case.beam for case in _cases(args, device)))
+        beams = {name: args.own_beams.get(name, usual) for name in names}
+        cases = _cases(args, device, sorted(set(chain(*beams.values()))) if args.own_beams else None)
+        slow_lines = args.transformers_lines
+        plan = speed.Plan(subject, lines, lengths, references, bleu, cases, args.repeats, slow_lines, beams)
         return speed.measure(plan, launches, counter)
 
 
-def _cases(args: argparse.Namespace, device: Any) -> list[Case]:
+def _cases(args: argparse.Namespace, device: Any, beams: list[int] | None = None) -> list[Case]:
+    beams = beams or args.beams or [args.beam]
     sizes = args.batch_size or [1, 32 if device.type == "cpu" else 128]
     sweeps = {
         "batch": [Case("batch", size, args.beam) for size in catalogue.BATCHES[device.type]],
@@ -241,4 +266,4 @@ def _cases(args: argparse.Namespace, device: Any) -> list[Case]:
         "length": [Case("length", sizes[0], args.beam, length) for length in catalogue.LENGTHS],
     }
     swept = [case for sweep in args.sweep for case in sweeps[sweep]]
-    return list(dict.fromkeys(swept or [Case("main", n, beam) for n in sizes for beam in args.beams or [args.beam]]))
+    return list(dict.fromkeys(swept or [Case("main", n, beam) for n in sizes for beam in beams]))

@@ -44,25 +44,29 @@ def _task_settings(config: Mapping[str, Any], langs: tuple[str, str]) -> dict[st
     return {key: value for key, value in first.items() if all(other.get(key) == value for other in others)}
 
 
-def read_defaults(settings: Mapping[str, Any], given: int, pad_row: int) -> tuple[Defaults, list[str]]:
-    """Returns the settings that are not followed too. ``given`` counts the decoder's start and its forced pieces."""
+def read_defaults(settings: Mapping[str, Any], given: int, pad_row: int, positions: int) -> tuple[Defaults, list[str]]:
+    """Returns the settings that are not followed too. ``given`` counts the decoder's start and its forced pieces.
+
+    ``positions`` are the decoder's.
+    """
     ignored = [key for key, off in _LACKED.items() if settings.get(key, off) != off]
     if settings.get("bad_words_ids") == [[pad_row]]:  # no search here says PAD
         ignored.remove("bad_words_ids")
 
     options = {}
     for key in _OPTIONS.keys() & settings.keys():
-        try:
-            SearchOptions(**{_OPTIONS[key]: settings[key]})
+        if _is_valid(_OPTIONS[key], settings[key]):
             options[_OPTIONS[key]] = settings[key]
-        except OptionError:
+        else:
             ignored.append(key)
 
     def own_pieces(bound: str, taken: int) -> int | None:
         """transformers counts the ``taken`` tokens too, but for the start under the newer key."""
         for key, uncounted in ((f"{bound}_new_tokens", 1), (f"{bound}_length", 0)):
             if type(settings.get(key)) is int:
-                return max(settings[key] + uncounted - taken, 1)
+                pieces = max(settings[key] + uncounted - taken, 1)
+                if bound == "max" or pieces <= positions - given:  # or no translation could be long enough
+                    return pieces
             if key in settings:
                 ignored.append(key)
         return None
@@ -72,3 +76,11 @@ def read_defaults(settings: Mapping[str, Any], given: int, pad_row: int) -> tupl
     if options.get("beam", 1) > 1 and (stopping := settings.get("early_stopping", False)) is not True:
         notes.append(f"early_stopping={stopping}")
     return Defaults(**options, min_len=None if least == 1 else least, max_len=most), notes
+
+
+def _is_valid(option: str, value: Any) -> bool:
+    try:
+        SearchOptions(**{option: value})
+    except OptionError:
+        return False
+    return not isinstance(value, bool)

@@ -46,7 +46,8 @@ def import_model(
         text, pair, plan, shards = _inspect(source, config, langs, prompt, bool(sample))
 
         settings = merge_settings(config.values, generation, pair)
-        defaults, ignored = read_defaults(settings, len(text.framing.target), text.target.rows[PAD])
+        given, positions = len(text.framing.target), plan.spec.decoder.max_positions
+        defaults, ignored = read_defaults(settings, given, text.target.rows[PAD], positions)
         if ignored:
             logger.warning("these generation settings of the model are not followed: %s", ", ".join(ignored))
         weights = ConvertedWeights(plan, shards, text.source.rows, text.target.rows)

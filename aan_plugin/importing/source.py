@@ -1,6 +1,5 @@
 """Where a model comes from: a folder, or a name on the Hugging Face Hub, whose files are fetched as they are needed."""
 
-import json
 import logging
 import os
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from huggingface_hub.repocard import metadata_load
 from huggingface_hub.utils import tqdm
 
 from aan_plugin.errors import InputError
+from aan_plugin.importing.json_files import parse_object
 from aan_plugin.storage.folder import Provenance
 
 logger = logging.getLogger(__name__)
@@ -39,13 +39,7 @@ class Source:
     def read_json(self, name: str) -> dict[str, Any]:
         """Empty if there is no such file."""
         path = self.folder / name
-        try:
-            values = json.loads(path.read_bytes()) if path.exists() else {}
-        except ValueError as error:
-            raise InputError(f"{path} is not valid JSON ({error})") from None
-        if not isinstance(values, dict):
-            raise InputError(f"{path} does not hold a JSON object")
-        return values
+        return parse_object(path.read_bytes(), path) if path.exists() else {}
 
     def provenance(self) -> Provenance:
         return Provenance(self.name if self.is_remote else self.folder.resolve().name, self._licence())

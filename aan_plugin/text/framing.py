@@ -22,6 +22,10 @@ class Frame(NamedTuple):
         """The encoder's input. ``ids`` end with EOS, as those of `Vocabulary.encode` do."""
         return [*self.before, *ids[:-1], *self.after]
 
+    def room(self, positions: int) -> int:
+        """How many ids a sentence may have, with its EOS, so that it fits that many positions once it is wrapped."""
+        return positions - len(self.before) - len(self.after) + 1
+
 
 @dataclass(frozen=True)
 class Framing:

@@ -16,8 +16,7 @@ from aan_plugin.engine.spec import EOS, PAD, UNK
 LEAST_MASS, LEAST_BEST = 0.99, 0.998  # see `Recall`
 MOST_COST = 2 / 3  # of the whole layer's
 
-_RANKS = (64, 128, 192, 256)  # multiples of 64 cost least in int8
-_NARROW_RANKS = (16, 32)  # as well, for a model narrower than the last of those
+_RANKS = (64, 128, 192, 256)  # an int8 product takes its inputs 64 at a time, so ranks between would save nothing
 _MOSTS = np.array([16, 32, 64, 128, 256, 384, 512, 768, 1024])
 _MARGINS = np.arange(3, 16.5, 0.5)
 _PICK_COST = 8  # a multiply-add for a pick against one in a dense product: each row gathers its own weights
@@ -54,7 +53,7 @@ class Fit(NamedTuple):
 def fit_screen(matrix: np.ndarray, bias: np.ndarray, states: np.ndarray, held_out: np.ndarray) -> Fit | None:
     """The cheapest screen with enough recall on ``held_out``, or None if it would save too little. All are fp32."""
     pieces, dim = matrix.shape
-    ranks = [rank for rank in _NARROW_RANKS * (dim < _RANKS[-1]) + _RANKS if rank <= dim // 2]
+    ranks = [rank for rank in _RANKS if rank <= dim // 2]
     if not ranks:
         return None
     screens = _screens(matrix, bias, states, ranks)

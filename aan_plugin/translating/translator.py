@@ -218,13 +218,10 @@ class Translator:
         The model sees its language tags or its prompt, as in training. A forced piece is not counted.
         """
         direction = self._documents.direction(Settings(source=source, target=target))
-        frame = direction.frame
-        left = [frame.wrap(direction.source.encode(line)) for line in _cleaned(sources, "sources")]
-        right = [[*frame.forced, *direction.target.encode(line)] for line in _cleaned(translations, "translations")]
+        left, right = _cleaned(sources, "sources"), _cleaned(translations, "translations")
         if len(left) != len(right):
             raise InputError(f"there are {len(left)} sources but {len(right)} translations")
-        found = self._model.engine.score(left, right, batch_size, frame.start)
-        return [float(scores[len(frame.forced) :].mean()) for scores in found]
+        return [float(scores.mean()) for scores in direction.score(left, right, batch_size)]
 
 
 def _cleaned(lines: Iterable[str], name: str) -> list[str]:

@@ -150,6 +150,19 @@ def test_each_beam_gets_the_bleu_of_its_own_translations_and_a_plot(imported, be
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_system_may_have_beams_of_its_own(imported, bench, timed, tmp_path):
+    flags = f"--systems engine-fp32 engine:1,3 engine-fast:3 --beam 2 --batch-size 4 --plot {tmp_path}/out.svg"
+    rows = bench(imported, flags)
+    expected = [("engine", 1), ("engine-fp32", 2), ("engine", 3), ("engine-fast", 3)]
+    assert [(row["system"], row["beam"]) for row in rows] == expected
+    assert rows[-1]["settings"].endswith("no screen") and "--fast" in (tmp_path / "out.svg").read_text()
+
+
+def test_a_model_that_is_imported_on_the_fly_is_calibrated(original, bench, capsys):
+    bench(original("t5"), "-t de --systems engine-fast --calibrate nowhere.en", status=2)
+    assert "cannot read nowhere.en" in capsys.readouterr().err
+
+
 def test_a_row_runs_in_a_process_of_its_own(imported, bench):
     (row,) = bench(imported, "--systems engine --batch-size 4")
     assert row["sentences"] == len(SOURCES) and row["peak_mb"] is not None
@@ -157,7 +170,7 @@ def test_a_row_runs_in_a_process_of_its_own(imported, bench):
 
 def test_a_missing_package_is_an_error_only_for_a_row_that_was_asked_for(imported, bench, timed, monkeypatch, capsys):
     monkeypatch.setattr(lineup, "find_spec", lambda package: None)
-    assert [row["system"] for row in bench(imported, "--batch-size 4")] == ["engine-fp32", "engine"]
+    assert [row["system"] for row in bench(imported, "--batch-size 4")] == ["engine-fp32", "engine", "engine-fast"]
     assert "ctranslate2 needs ctranslate2 and transformers" in capsys.readouterr().err
     bench(imported, "--systems engine ctranslate2", status=2)
     assert ".[bench]" in capsys.readouterr().err
@@ -177,6 +190,10 @@ def test_a_model_that_ctranslate2_cannot_convert_keeps_its_other_rows(
     [
         ("", "name that with --original"),
         ("--systems fairseq", "--systems takes transformers"),
+        ("--systems engine:2 --sweep batch", "beams of its own"),
+        ("--systems engine:2 engine:3", "name a system once"),
+        ("--systems engine:129", "a beam is at most"),
+        ("--systems engine --calibrate text", "has its screen from aan import"),
         ("--sweep length", "no --sweep length"),
         ("--systems engine -t xx", "--target 'xx'"),
         ("--plot nowhere/out.png", "nowhere/out.png does not exist"),

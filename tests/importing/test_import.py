@@ -155,10 +155,15 @@ def test_the_name_licence_and_generation_settings_are_kept(bart, output, capsys)
         ({}, {"bad_words_ids": [[9]], "do_sample": False}, Defaults(), []),
         ({}, {"bad_words_ids": [[8]], "do_sample": True}, Defaults(), ["bad_words_ids=[[8]]", "do_sample=True"]),
         ({}, {"num_beams": 999, "max_length": "long"}, Defaults(), ["max_length=long", "num_beams=999"]),
+        ({}, {"num_beams": True, "min_length": 51}, Defaults(), ["min_length=51", "num_beams=True"]),
+        ({}, {"min_length": 50}, Defaults(min_len=49), []),
     ],
 )
 def test_generation_settings_are_followed_or_named(config, generation, defaults, ignored):
-    assert read_defaults(merge_settings(config, generation, ("", "")), given=1, pad_row=9) == (defaults, ignored)
+    assert read_defaults(merge_settings(config, generation, ("", "")), 1, pad_row=9, positions=50) == (
+        defaults,
+        ignored,
+    )
 
 
 def test_the_direction_chooses_among_t5s_tasks(tmp_path, output, refusal):
@@ -228,7 +233,7 @@ def with_bias(value):
 FAULTS = {
     "model_type is 'gpt2', not one of marian": lambda folder: edit_json(folder / "config.json", model_type="gpt2"),
     "it has no config.json": lambda folder: (folder / "config.json").unlink(),
-    "config.json is not valid JSON": lambda folder: cut_short(folder / "config.json"),
+    "config.json is damaged: it is not valid JSON": lambda folder: cut_short(folder / "config.json"),
     "has no model.safetensors or pytorch_model.bin": lambda folder: (folder / SAFETENSORS).unlink(),
     "model.safetensors is cut short": lambda folder: cut_short(folder / SAFETENSORS),
     "lacks second.safetensors": lambda folder: with_index(folder, "second.safetensors"),

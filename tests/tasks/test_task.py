@@ -16,7 +16,7 @@ from aan_plugin.errors import OptionError
 from aan_plugin.fairseq_compat.describe import describe
 from aan_plugin.storage.checkpoints import load_checkpoint, save_checkpoint
 from aan_plugin.tasks.generator import EngineCache, EngineGenerator, obstacles
-from tests.helpers import PLUGIN, assert_same_output, fairseq, random_model, sample_of, train
+from tests.helpers import PLUGIN, assert_same_output, fairseq, hypotheses_in, random_model, sample_of, train
 
 OURS = ("--task", "aan_translation")
 
@@ -40,6 +40,15 @@ def test_generate_equals_fairseqs(request, data, caplog, which, flags):
     arguments = data, request.getfixturevalue(which), "--nbest", 2, *flags.split()
     assert_same_output(generate(*arguments, *OURS), generate(*arguments), 2 * 19)
     assert caplog.text.count("decoding with the AAN engine") == 1
+
+
+def test_an_inexact_search_drops_beams_unless_several_results_are_wanted(data, checkpoint, monkeypatch):
+    monkeypatch.setattr("aan_plugin.translating.fast.GAP", 0)  # which leaves greedy search
+    inexact = data, checkpoint, *OURS, "--aan-inexact"
+    greedy = generate(data, checkpoint, "--beam", 1)
+    assert hypotheses_in(greedy) != hypotheses_in(generate(data, checkpoint))
+    assert_same_output(generate(*inexact), greedy, 19)
+    assert_same_output(generate(*inexact, "--nbest", 3), generate(data, checkpoint, "--nbest", 3), 3 * 19)
 
 
 @pytest.mark.parametrize("limit", [2, 3, 4])

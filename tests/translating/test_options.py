@@ -80,6 +80,7 @@ def test_an_option_does_the_same_in_both(translator, model, text, capsys, flags,
         {"shortlist": 10, "shortlist_size": 20},
         {"split": "words"},
         {"carry": "no"},
+        {"fast": "no"},
     ],
     ids=str,
 )

@@ -115,7 +115,7 @@ def test_no_more_workers_start_than_there_are_cores(job, monkeypatch, capsys):
     assert "--workers is lowered to 3" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("flags", [("--split", "none"), ("--no-carry",), ("--column", 1)])
+@pytest.mark.parametrize("flags", [("--split", "none"), ("--no-carry",), ("--column", 1), ("--fast",)])
 def test_a_job_is_not_resumed_with_another_reading_of_its_lines(job, monkeypatch, capsys, flags):
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -23,8 +23,10 @@ def original_of(folder: ModelFolder) -> str:
     return folder.origin.name
 
 
-def import_original(original: str, path: Path, langs: tuple[str | None, str | None]) -> ModelFolder:
+def import_original(
+    original: str, path: Path, langs: tuple[str | None, str | None], calibrate: str | None
+) -> ModelFolder:
     from aan_plugin.importing.importer import import_model
 
-    import_model(original, str(path), langs)
+    import_model(original, str(path), langs, calibrate=calibrate)
     return ModelFolder.open(path)

@@ -1,6 +1,6 @@
 """Speed and BLEU. The text is sorted by length and cut into chunks, and all systems take turns on each chunk."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -21,7 +21,10 @@ _TRIAL_LINES = 8  # or a batch for each worker, if that is more
 
 @dataclass(frozen=True)
 class Plan:
-    """``lengths`` are the lines', in pieces. ``slow_lines`` is about how many of the lines transformers gets."""
+    """``lengths`` are the lines', in pieces. ``slow_lines`` is about how many of the lines transformers gets.
+
+    ``beams`` has each system's. It sits out a case with another.
+    """
 
     subject: Subject
     lines: list[str]
@@ -31,6 +34,7 @@ class Plan:
     cases: Sequence[Case]
     repeats: int
     slow_lines: int
+    beams: Mapping[str, Sequence[int]]
 
 
 class _Share(NamedTuple):
@@ -57,7 +61,7 @@ def measure(plan: Plan, launches: Sequence[Launch], counter: PieceCounter) -> li
         entrants, numbers = [], {}
         for case in plan.cases:
             shares = _cut(plan, chunks, case.batch)
-            for name in processes:
+            for name in (name for name in processes if case.beam in plan.beams[name]):
                 own = turns.spaced(shares, -(-plan.slow_lines // case.batch)) if _is_slow(name, plan) else shares
                 entrants.append(_entrant(name, case, processes[name], own, len(chunks), plan.repeats))
                 numbers[name, case] = [number for share in own for number in share.numbers]

@@ -61,7 +61,7 @@ class PieceCounter:
         vocabularies = folder.load_vocabularies()
         self._source_codec, self._target_codec = folder.load_codecs(vocabularies)
         frame = folder.framing.frame(subject.langs, vocabularies, self._source_codec.encode)
-        self._room = folder.spec.encoder.max_positions - len(frame.before) - len(frame.after) + 1
+        self._room = frame.room(folder.spec.encoder.max_positions)
 
     def source(self, line: str) -> int:
         """A line that does not fit the model is refused: we would split it, and the peers would not."""

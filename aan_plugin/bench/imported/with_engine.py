@@ -6,14 +6,18 @@ from typing import Any
 
 from aan_plugin.bench.contract import Batch, Setup, System
 from aan_plugin.bench.imported.subject import Subject
+from aan_plugin.engine.search import SearchOptions
 from aan_plugin.translating.direction import Direction
 from aan_plugin.translating.model import Model
+from aan_plugin.translating.screening import uses_screen
+from aan_plugin.translating.settings import Settings
 from aan_plugin.translating.translator import Translator
 
 
 def load(subject: Subject, keywords: Mapping[str, Any], setup: Setup) -> System:
     logging.getLogger("aan_plugin.translating.results").disabled = True  # a warm-up cuts every line, on purpose
-    model = Model(subject.folder.path, setup.device, setup.precision, setup.threads)
+    is_fast = keywords.get("fast", False)
+    model = Model(subject.folder.path, setup.device, setup.precision, setup.threads, with_screen=is_fast)
     translator = Translator(model)
     options = {
         "source": subject.langs[0],
@@ -31,10 +35,11 @@ def load(subject: Subject, keywords: Mapping[str, Any], setup: Setup) -> System:
         return translator.translate(lines, beam, size, max_len_a=0, max_len_b=limit, **options)
 
     def score(sources: list[str], targets: list[str]) -> list[list[float]]:
-        direction = Direction(model, *subject.langs)
-        frame = direction.frame
-        left = [frame.wrap(direction.source.encode(line)) for line in sources]
-        right = [[*frame.forced, *direction.target.encode(line)] for line in targets]
-        return [scores[len(frame.forced) :].tolist() for scores in model.engine.score(left, right, start=frame.start)]
+        return [scores.tolist() for scores in Direction(model, *subject.langs).score(sources, targets)]
 
-    return System(model.engine.description, decode, score=score)
+    description = model.engine.description
+    if is_fast:
+        search = SearchOptions(no_repeat_ngram_size=subject.no_repeat_ngram_size)
+        settings = Settings(search, source=subject.langs[0], target=subject.langs[1], fast=True)
+        description += ", screened" if uses_screen(model.folder, settings) else ", no screen"
+    return System(description, decode, score=score)

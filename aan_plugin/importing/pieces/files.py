@@ -1,11 +1,11 @@
 """Reads the settings and tables that transformers saves with a tokeniser."""
 
-import json
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from aan_plugin.caching import cached_property
 from aan_plugin.errors import InputError
+from aan_plugin.importing.json_files import parse_object
 
 T = TypeVar("T")
 
@@ -48,14 +48,7 @@ class TokeniserFiles:
             raise InputError(f"cannot read the tokeniser's file {self.folder / name}: {error.strerror}") from None
 
     def json(self, name: str) -> dict[str, Any]:
-        content = self.read(name)
-        try:
-            found = json.loads(content)
-        except (ValueError, RecursionError) as error:
-            raise self.damaged(name, f"it is not JSON ({error})") from None
-        if not isinstance(found, dict):
-            raise self.damaged(name, "it is not a JSON object")
-        return found
+        return parse_object(self.read(name), self.folder / name)
 
     def damaged(self, name: str, fault: str) -> InputError:
         return InputError(f"{self.folder / name} is damaged: {fault}")
