@@ -67,7 +67,7 @@ def calibrate(draft: Path, sample: list[str]) -> None:
     fit = fit_screen(*_output_layer(folder), np.concatenate(states), np.concatenate(held_out))
     if fit is None:
         logger.warning(
-            "no screen is stored: none that keeps %.0f%% of the likely pieces' probability and %.1f%% of the best "
+            "no screen is stored: none that keeps %.1f%% of the likely pieces' probability and %.1f%% of the best "
             "pieces is much cheaper than the whole output layer. `fast` will do without",
             *(100 * LEAST_MASS, 100 * LEAST_BEST),
         )

@@ -13,7 +13,7 @@ import numpy as np
 from aan_plugin.engine.screen import Screen
 from aan_plugin.engine.spec import EOS, PAD, UNK
 
-LEAST_MASS, LEAST_BEST = 0.99, 0.998  # see `Recall`
+LEAST_MASS, LEAST_BEST = 0.995, 0.998  # see `Recall`
 MOST_COST = 2 / 3  # of the whole layer's
 
 _RANKS = (64, 128, 192, 256)  # an int8 product takes its inputs 64 at a time, so ranks between would save nothing

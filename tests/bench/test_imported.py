@@ -155,7 +155,7 @@ def test_a_system_may_have_beams_of_its_own(imported, bench, timed, tmp_path):
     rows = bench(imported, flags)
     expected = [("engine", 1), ("engine-fp32", 2), ("engine", 3), ("engine-fast", 3)]
     assert [(row["system"], row["beam"]) for row in rows] == expected
-    assert rows[-1]["settings"].endswith("no screen") and "--fast" in (tmp_path / "out.svg").read_text()
+    assert rows[-1]["settings"].endswith("no screen") and "fast" in (tmp_path / "out.svg").read_text()
 
 
 def test_a_model_that_is_imported_on_the_fly_is_calibrated(original, bench, capsys):

@@ -8,6 +8,7 @@ from libretranslatepy import LibreTranslateAPI
 
 from aan_plugin import InputError, Translator
 from aan_plugin.demo.corpus import generate
+from aan_plugin.engine.search import SearchOptions
 from aan_plugin.serving.directions import Directions
 from aan_plugin.storage.folder import _digest
 from aan_plugin.text.languages import matching, standard_code
@@ -216,3 +217,11 @@ def test_two_models_for_one_direction_are_refused_before_either_loads(model, tmp
 )
 def test_language_codes_match_in_their_usual_spellings(asked, folders, expected):
     assert matching(asked, set(map(standard_code, folders))) == expected
+
+
+@pytest.mark.parametrize("beam", [1, 4])
+def test_a_fast_server_still_gives_alternatives_and_says_once_that_it_has_no_screen(start, caplog, beam):
+    client = start(settings=Settings(SearchOptions(beam), fast=True))
+    answer = client.post("/translate", json={"q": SHEEP, **EN_DE, "alternatives": 3}).json()
+    assert answer["translatedText"] == SCHAF and len(answer["alternatives"]) == beam - 1
+    assert caplog.text.count("has no screen") == 1
