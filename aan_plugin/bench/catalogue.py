@@ -44,6 +44,7 @@ SYSTEMS = {
     "engine": Entry("AAN, our engine", False),
     "engine-shortlist": Entry("AAN, our engine, shortlist", False),
 }
+_SAMPLING: dict[str, Any] = {"sampling": True}
 CONTENDERS = {
     "transformers": Contender("transformers", "transformers"),
     "ctranslate2": Contender("CTranslate2", "ctranslate2"),
@@ -51,6 +52,9 @@ CONTENDERS = {
     "engine": Contender("Our engine", "engine"),
     "engine-fast": Contender("Our engine, --fast", "engine", keywords={"fast": True}),
     "engine-carry": Contender("Our engine, --carry", "engine", keywords={"carry": True}, by_default=False),
+    "engine-sampling": Contender("Our engine, sampling", "engine", None, _SAMPLING, False),
+    "engine-topk": Contender("Our engine, top-k 10", "engine", None, _SAMPLING | {"sampling_topk": 10}, False),
+    "engine-topp": Contender("Our engine, top-p 0.9", "engine", None, _SAMPLING | {"sampling_topp": 0.9}, False),
 }
 BEAMS = (1, 4, 8, 12, 16, 20)
 LENGTHS = (16, 64, 256, 1024)

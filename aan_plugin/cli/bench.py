@@ -83,6 +83,10 @@ def _system(text: str) -> tuple[str, list[int]]:
     name, colon, beams = text.partition(":")
     if name not in (known := catalogue.SYSTEMS | catalogue.CONTENDERS):
         raise argparse.ArgumentTypeError(f"invalid choice: {name!r} (choose from {', '.join(known)})")
+    if name in catalogue.CONTENDERS and catalogue.CONTENDERS[name].keywords.get("sampling"):
+        if colon and beams != "1":
+            raise argparse.ArgumentTypeError(f"{name} samples, so its beam is 1")
+        return name, [1]
     return name, list(map(options.positive, beams.split(","))) if colon else []
 
 

@@ -158,6 +158,11 @@ def test_a_system_may_have_beams_of_its_own(imported, bench, timed, tmp_path):
     assert rows[-1]["settings"].endswith("no screen") and "fast" in (tmp_path / "out.svg").read_text()
 
 
+def test_sampling_rows_have_one_beam(imported, bench, timed):
+    rows = bench(imported, "--systems engine-sampling engine-topk engine-topp --beam 2 --batch-size 4")
+    assert [row["beam"] for row in rows] == [1, 1, 1]
+
+
 def test_a_model_that_is_imported_on_the_fly_is_calibrated(original, bench, capsys):
     bench(original("t5"), "-t de --systems engine-fast --calibrate nowhere.en", status=2)
     assert "cannot read nowhere.en" in capsys.readouterr().err

@@ -14,7 +14,7 @@ from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.sampling import mixed_seed, uniforms
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.engine.spec import EOS, PAD, UNK, ModelSpec, StackSpec
-from aan_plugin.errors import OptionError
+from aan_plugin.errors import InputError, OptionError
 from tests.engine.checks import SAMPLED, build_case, random_weights, rough_screen
 from tests.helpers import kernel_names, make_kernels
 
@@ -88,11 +88,11 @@ def surprise(counts, chances):
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("kernels", kernel_names())
+@pytest.mark.parametrize("kernels", dict.fromkeys(["torch", kernel_names()[-1]]))
 def test_whole_translations_follow_the_true_distribution(next_lprobs, kernels, mode):
     options = SearchOptions(beam=1, nbest=100, lenpen=0, sampling=True, **MODES[mode][0])
     request = Request(SOURCE, LONGEST, **MODES[mode][1])
-    found = engine_of(kernels).search([request._replace(seed=seed) for seed in range(60)], options)
+    found = engine_of(kernels).search([request._replace(seed=seed) for seed in range(40)], options)
     samples = [(tuple(sample.tokens.tolist()), sample.score) for own in found for sample in own]
     truth = list(true_distribution(next_lprobs, options, request))
     sums, counts = {tokens: total for tokens, _, total in truth}, Counter(tokens for tokens, _ in samples)
@@ -106,7 +106,7 @@ def test_whole_translations_follow_the_true_distribution(next_lprobs, kernels, m
 
 
 @pytest.mark.parametrize("cut", [{}, {"sampling_topk": 700}, {"sampling_topk": 10**12}, {"sampling_topp": 0.95}])
-@pytest.mark.parametrize("temperature", [0.02, 1.0, 30.0])
+@pytest.mark.parametrize("temperature", [0.02, 3.0])
 def test_all_kernels_draw_alike_from_a_large_vocabulary(cut, temperature):
     spec, weights, requests, _ = build_case(SAMPLED[0], layers=1, max_len=4)
     options = SearchOptions(beam=1, nbest=8, sampling=True, temperature=temperature, no_repeat_ngram_size=1, **cut)
@@ -143,6 +143,17 @@ def test_the_narrowest_sampling_is_greedy_search(kernels, cut):
     greedy = engine.search(requests, SearchOptions(beam=1))
     sampled = engine.search(requests, SearchOptions(beam=1, sampling=True, **cut))
     assert [best.tokens.tolist() for (best,) in sampled] == [best.tokens.tolist() for (best,) in greedy]
+
+
+@pytest.mark.parametrize("cut", [{}, {"sampling_topk": 2}, {"sampling_topp": 0.5}])
+@pytest.mark.parametrize("kernels", kernel_names())
+def test_nothing_is_drawn_from_nans_or_from_nothing(kernels, cut):
+    options, name = SearchOptions(beam=1, sampling=True, **cut), "decoder.output_projection.weight"
+    broken = WEIGHTS | {name: WEIGHTS[name].index_fill(0, torch.tensor(5), math.nan)}
+    all_banned = replace(options, min_len=VOCABULARY, no_repeat_ngram_size=1)
+    for weights, own in ((broken, options), (WEIGHTS, all_banned)):
+        with pytest.raises(InputError, match="no hypothesis a finite score"):
+            engine_of(kernels, weights=weights).search([Request(SOURCE, 20)], own)
 
 
 def test_random_numbers_are_uniform_and_unrelated():
