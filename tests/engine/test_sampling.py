@@ -148,12 +148,12 @@ def test_the_narrowest_sampling_is_greedy_search(kernels, cut):
 @pytest.mark.parametrize("cut", [{}, {"sampling_topk": 2}, {"sampling_topp": 0.5}])
 @pytest.mark.parametrize("kernels", kernel_names())
 def test_nothing_is_drawn_from_nans_or_from_nothing(kernels, cut):
-    options, name = SearchOptions(beam=1, sampling=True, **cut), "decoder.output_projection.weight"
-    broken = WEIGHTS | {name: WEIGHTS[name].index_fill(0, torch.tensor(5), math.nan)}
+    options = SearchOptions(beam=1, sampling=True, **cut)
+    overflowing = replace(options, temperature=1e-40)
     all_banned = replace(options, min_len=VOCABULARY, no_repeat_ngram_size=1)
-    for weights, own in ((broken, options), (WEIGHTS, all_banned)):
+    for own in (overflowing, all_banned):
         with pytest.raises(InputError, match="no hypothesis a finite score"):
-            engine_of(kernels, weights=weights).search([Request(SOURCE, 20)], own)
+            engine_of(kernels).search([Request(SOURCE, 20)], own)
 
 
 def test_random_numbers_are_uniform_and_unrelated():
