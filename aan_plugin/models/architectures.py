@@ -40,6 +40,10 @@ _register("transformer_aan_wmt_en_de", ffn=True)
 _register("transformer_aan_wmt_en_de_big", ffn=True, dropout=0.3, attention_dropout=0.1, **_size(1024, 4096, 16))
 _register("transformer_aan_iwslt_de_en", **_size(512, 1024, 4))
 _register("transformer_aan_deep_shallow", encoder_layers=12, decoder_layers=2)
+# The shapes of Firefox's students (mozilla/firefox-translations-models).
+_register("transformer_aan_firefox_tiny", aan_mixer="ssru", decoder_layers=2, **_size(256, 1536, 8))
+_register("transformer_aan_firefox_base_memory", aan_mixer="ssru", decoder_layers=4, **_size(384, 1536, 8))
+_register("transformer_aan_firefox_base", aan_mixer="ssru", decoder_layers=2, **_size(512, 2048, 8))
 _register(
     "transformer_aan_tiny",
     encoder_layers=3,

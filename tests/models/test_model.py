@@ -17,6 +17,9 @@ from tests.helpers import padded, random_model, random_sources
         ("transformer_aan_iwslt_de_en", (6, 6, 512, 1024, 4, False, False)),
         ("transformer_aan_deep_shallow", (12, 2, 512, 2048, 8, False, False)),
         ("transformer_aan_tiny", (3, 3, 128, 512, 4, False, True)),
+        ("transformer_aan_firefox_tiny", (6, 2, 256, 1536, 8, None, False)),
+        ("transformer_aan_firefox_base_memory", (6, 4, 384, 1536, 8, None, False)),
+        ("transformer_aan_firefox_base", (6, 2, 512, 2048, 8, None, False)),
     ],
 )
 def test_presets_never_change(arch, expected):
@@ -25,7 +28,7 @@ def test_presets_never_change(arch, expected):
     ARCH_CONFIG_REGISTRY[arch](args)
     sizes = (args.encoder_layers, args.decoder_layers, args.decoder_embed_dim, args.decoder_ffn_embed_dim)
     assert (*sizes, args.decoder_attention_heads, args.aan_ffn, args.decoder_normalize_before) == expected
-    assert (args.aan_mixer, args.aan_gate) == ("average", True)
+    assert (args.aan_mixer, args.aan_gate) == (("ssru", None) if "firefox" in arch else ("average", True))
 
 
 @pytest.mark.parametrize("pre_norm", [False, True])
