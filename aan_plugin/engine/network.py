@@ -35,6 +35,7 @@ class Encoder:
         ids, positions, destinations = self.inputs[:, :tokens]
         segments, longest = self.segments[:sentences], min(tokens, self._longest)
 
+        flow.kernels.use_rows_of(segments)
         _embed(flow, weights.encoder, self._offsets, ids, positions)
         for layer, (after_attention, after_ffn) in zip(weights.encoder_layers, weights.encoder.norms, strict=True):
             flow.add(layer.attention(flow, segments, longest), after_attention)

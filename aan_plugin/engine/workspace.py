@@ -94,7 +94,9 @@ class Workspace(ABC):
         total, starts = int(lengths.sum()), lengths.cumsum() - lengths
         tokens, count = kernels.bucket(total), kernels.bucket(len(slots))
         is_recorded = tokens <= _RECORDED_TOKENS and count <= _RECORDED_SENTENCES
-        if not is_recorded:
+        if kernels.skips_spare_rows:  # one recording then serves every pass
+            tokens, count, is_recorded = encoder.capacity, len(encoder.segments), True
+        elif not is_recorded:
             tokens, count = total, len(slots)
 
         ids, positions, destinations = inputs = np.zeros((3, tokens), np.int32)

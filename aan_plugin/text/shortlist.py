@@ -41,8 +41,10 @@ class Shortlist:
         votes = np.bincount(self.targets[source].ravel(), self.weights[source].ravel(), len(self.prior))
         scores = votes.astype(np.float32) + _PRIOR_SHARE * len(source) * self.prior
         scores[[*range(UNK + 1), *forced]] = np.inf
-        likeliest = np.argpartition(scores, -size)[-size:]
-        return np.sort(likeliest).astype(np.int32)
+        least = np.partition(scores, -size)[-size]
+        chosen = scores > least
+        chosen[np.flatnonzero(scores == least)[: size - np.count_nonzero(chosen)]] = True
+        return np.flatnonzero(chosen).astype(np.int32)
 
 
 def learn_shortlist(source: Dataset, target: Dataset, vocabularies: Sequence[Vocabulary]) -> Shortlist:

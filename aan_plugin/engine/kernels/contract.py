@@ -82,7 +82,7 @@ class Kernels(ABC, Generic[Matrix]):
         precision: "fp32", "fp16", "bf16" or "int8".
         batch_rows: the default number of hypotheses in flight.
         encoder_tokens: the most tokens in one encoder pass.
-        skips_spare_rows: whether rows that ``locate`` leaves spare cost nothing in the rest of a recorded step.
+        skips_spare_rows: whether the rows that pad a recorded pass cost nothing. See ``locate`` and ``use_rows_of``.
     """
 
     precision: str
@@ -114,6 +114,9 @@ class Kernels(ABC, Generic[Matrix]):
     @abstractmethod
     def run(self, work: Callable[[], None]) -> None:
         """Make the kernel calls of ``work`` once."""
+
+    def use_rows_of(self, segments: Array) -> None:  # noqa: B027
+        """A hint for the rest of a recorded pass: rows after the last segment's queries are padding."""
 
     def is_out_of_memory(self, error: Exception) -> bool:
         return isinstance(error, MemoryError)

@@ -72,6 +72,12 @@ class NativeKernels(Kernels[Packed]):
         self._recording = None  # a fork may have left another thread's
         yield
 
+    def bucket(self, size: int) -> int:
+        return 1 << (size - 1).bit_length()
+
+    def use_rows_of(self, segments: ndarray) -> None:
+        self._call("use_rows", segments=segments, count=len(segments))
+
     def record(self, work: Callable[[], None], most_repeats: int = 1) -> Callable[[], None]:
         machine, program = self._machine, Program()
         self._recording = program

@@ -12,13 +12,7 @@ struct CandidateRows {
   RowIndex row_index;
   AAN_FIELDS(scores, tokens, segments, width, search, row_index)
 
-  // Those that are not spare.
-  i64 rows() const {
-    i64 count = 0;
-    for (i64 i = 0; i < width; ++i) count += segments[i].queries;
-    return count;
-  }
-
+  i64 rows() const { return rows_in(segments, width); }  // the rest are spare
   float to_bits() const { return kLog2e / search.temperature; }
 
   // A row's last candidate is the token that the prefix forces, or else UNK.

@@ -63,6 +63,12 @@ struct Segment {
   i32 first_query, queries, first_key, keys;
 };
 
+inline i64 rows_in(const Segment* segments, i64 count) {
+  i64 rows = 0;
+  for (i64 i = 0; i < count; ++i) rows += segments[i].queries;
+  return rows;
+}
+
 // A column of the output layer, with its logit. Of two equal ones, the earlier is better.
 struct Entry {
   float logit;
@@ -131,7 +137,7 @@ struct Context {
   Scratch scratch;
   bool sentence_ended = false;
 
-  // `locate` lowers this for the rest of its pass, so that no kernel works on spare rows.
+  // `locate` and `use_rows` lower this for the rest of their pass, so that no kernel works on spare rows.
   static constexpr i64 kAllRows = std::numeric_limits<i64>::max();
   i64 live_rows = kAllRows;
   i64 in_use(i64 rows) const { return std::min(rows, live_rows); }

@@ -17,6 +17,7 @@ using i64 = std::int64_t;
 using u8 = std::uint8_t;
 using u16 = std::uint16_t;
 using u32 = std::uint32_t;
+using u64 = std::uint64_t;
 
 // Rows that lie `stride` elements apart.
 template <class T>

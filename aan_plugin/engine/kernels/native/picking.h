@@ -5,10 +5,9 @@ struct ByOutputs {
   Matrix matrix;
   AAN_FIELDS(matrix)
 
+  // Each lane of a product's sums takes its share of the last two, which spares moving numbers between lanes.
   struct Tail {
-    float scale;
-    i32 of_zero_levels;
-    float bias;
+    float scale, offset_share, bias_share;
   };
 
   char* words(i64 output) const { return matrix.data + 4 * matrix.depth() * output; }
@@ -25,26 +24,26 @@ struct ByOutputs {
   AAN_INLINE v4 logits(const char* x, const i32* outputs) const {
     const i64 depth = matrix.depth();
     const char* w[4];
-    v4 scale, of_zero_levels, bias;
-    AAN_UNROLL for (int i = 0; i < 4; ++i) {
-      const Tail& tail = tails()[outputs[i]];
-      w[i] = words(outputs[i]), scale[i] = tail.scale, of_zero_levels[i] = tail.of_zero_levels, bias[i] = tail.bias;
-    }
-    if (!matrix.int8) {
-      vf totals[4] = {};
+    AAN_UNROLL for (int i = 0; i < 4; ++i) w[i] = words(outputs[i]);
+    vf lanes[4] = {};
+    if (matrix.int8) {
+      vi totals[4] = {};
+      for (i64 k = 0; k < 4 * depth; k += sizeof(vi)) {
+        const vi levels = read<vi>(x + kHeader + k);
+        AAN_UNROLL for (int i = 0; i < 4; ++i) add_words(totals[i], levels, read<vi>(w[i] + k));
+      }
+      AAN_UNROLL for (int i = 0; i < 4; ++i) {
+        const Tail& tail = tails()[outputs[i]];
+        lanes[i] = (to_float(totals[i]) * tail.scale - tail.offset_share) * read<float>(x);
+      }
+    } else {
       for (i64 k = 0; k < depth; k += kLanes) {
         const vf a = load(reinterpret_cast<const float*>(x) + k, depth - k);
-        AAN_UNROLL for (int i = 0; i < 4; ++i) totals[i] += a * load(reinterpret_cast<const float*>(w[i]) + k, depth - k);
+        AAN_UNROLL for (int i = 0; i < 4; ++i) lanes[i] += a * load(reinterpret_cast<const float*>(w[i]) + k, depth - k);
       }
-      return sums(totals[0], totals[1], totals[2], totals[3]) + bias;
     }
-    vi totals[4] = {};
-    for (i64 k = 0; k < 4 * depth; k += sizeof(vi)) {
-      const vi levels = read<vi>(x + kHeader + k);
-      AAN_UNROLL for (int i = 0; i < 4; ++i) add_words(totals[i], levels, read<vi>(w[i] + k));
-    }
-    const v4 total = sums(to_float(totals[0]), to_float(totals[1]), to_float(totals[2]), to_float(totals[3]));
-    return (total - of_zero_levels) * (scale * read<float>(x)) + bias;
+    AAN_UNROLL for (int i = 0; i < 4; ++i) lanes[i] += tails()[outputs[i]].bias_share;
+    return sums(lanes[0], lanes[1], lanes[2], lanes[3]);
   }
 };
 
@@ -61,7 +60,8 @@ struct Unpack {
         char* to = unpacked.words(n);
         for (i64 line = 0; line < depth; ++line) write(to + 4 * line, read<i32>(first + line * kLine));
         const char* tail = first + depth * kLine;
-        unpacked.tails()[n] = {read<float>(tail), read<i32>(tail + kLine), read<float>(tail + 2 * kLine)};
+        const float scale = read<float>(tail), of_zero_levels = read<i32>(tail + kLine), bias = read<float>(tail + 2 * kLine);
+        unpacked.tails()[n] = {scale, scale * of_zero_levels / kLanes, bias / kLanes};
       }
     });
   }

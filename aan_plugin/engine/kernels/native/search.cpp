@@ -4,6 +4,14 @@
 namespace aan {
 namespace {
 
+struct UseRows {
+  const Segment* segments;
+  i64 count;
+  AAN_FIELDS(segments, count)
+
+  void run(Context& context) const { context.live_rows = rows_in(segments, count); }
+};
+
 struct Locate {
   SearchState search;
   RowIndex row_index;
@@ -173,6 +181,11 @@ struct Backtrack {
 }  // namespace
 
 const Kernel kSearchKernels[] = {
-    whole_kernel<Locate>("locate"), whole_kernel<Advance>("advance"), whole_kernel<Backtrack>("backtrack"), {}};
+    whole_kernel<UseRows>("use_rows"),
+    whole_kernel<Locate>("locate"),
+    whole_kernel<Advance>("advance"),
+    whole_kernel<Backtrack>("backtrack"),
+    {},
+};
 
 }  // namespace aan

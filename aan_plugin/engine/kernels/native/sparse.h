@@ -35,17 +35,22 @@ struct Sift {
 
   i32 list(Nonzero* found, const float* x) const {
     const i64 inputs = dense.inputs, room = inputs / sizeof(Nonzero);
+    auto* masks = static_cast<u64*>(__builtin_alloca(ceil_div(inputs, 64) * sizeof(u64)));
     i32 count = 0;
     for (i64 start = 0; start < inputs; start += 64) {
-      std::uint64_t zeros = 0;  // a NaN is not among them
+      u64 zeros = 0;  // a NaN is not among them
       AAN_UNROLL for (i64 i = 0; i < 64; i += kLanes) {
         const vf v = start + i < inputs ? load(x + start + i, inputs - start - i) : vf{};
-        zeros |= std::uint64_t{at_least(vf{}, magnitude(v))} << i;
+        zeros |= u64{at_least(vf{}, magnitude(v))} << i;
       }
-      for (std::uint64_t rest = ~zeros; rest; rest &= rest - 1) {
-        if (count == room) return kDense;
+      masks[start / 64] = ~zeros;
+      count += __builtin_popcountll(~zeros);
+      if (count > room) return kDense;
+    }
+    for (i64 start = 0; start < inputs; start += 64) {
+      for (u64 rest = masks[start / 64]; rest; rest &= rest - 1) {
         const i32 input = start + __builtin_ctzll(rest);
-        found[count++] = {input, x[input] * input_scales[input]};
+        *found++ = {input, x[input] * input_scales[input]};
       }
     }
     return count;
