@@ -13,24 +13,20 @@ struct ByOutputs {
   char* words(i64 output) const { return matrix.data + 4 * matrix.depth() * output; }
   Tail* tails() const { return reinterpret_cast<Tail*>(words(matrix.outputs)); }
 
-  AAN_INLINE void prefetch(const i32* outputs) const {
-    AAN_UNROLL for (int i = 0; i < 4; ++i) {
-      prefetch_span(words(outputs[i]), 4 * matrix.depth());
-      __builtin_prefetch(tails() + outputs[i]);
-    }
-  }
-
-  // One row's logits for four outputs.
-  AAN_INLINE v4 logits(const char* x, const i32* outputs) const {
+  // One row's logits for four outputs. Meanwhile the weights of the `next` four are fetched.
+  AAN_INLINE v4 logits(const char* x, const i32* outputs, const i32* next) const {
     const i64 depth = matrix.depth();
-    const char* w[4];
-    AAN_UNROLL for (int i = 0; i < 4; ++i) w[i] = words(outputs[i]);
+    const char *w[4], *coming[4];
+    AAN_UNROLL for (int i = 0; i < 4; ++i) w[i] = words(outputs[i]), coming[i] = words(next[i]);
     vf lanes[4] = {};
     if (matrix.int8) {
       vi totals[4] = {};
       for (i64 k = 0; k < 4 * depth; k += sizeof(vi)) {
         const vi levels = read<vi>(x + kHeader + k);
-        AAN_UNROLL for (int i = 0; i < 4; ++i) add_words(totals[i], levels, read<vi>(w[i] + k));
+        AAN_UNROLL for (int i = 0; i < 4; ++i) {
+          __builtin_prefetch(coming[i] + k);
+          add_words(totals[i], levels, read<vi>(w[i] + k));
+        }
       }
       AAN_UNROLL for (int i = 0; i < 4; ++i) {
         const Tail& tail = tails()[outputs[i]];
@@ -103,18 +99,18 @@ struct ListedCandidates {
     for (i64 start = 0; start < weights.matrix.outputs; start += stretch) {
       for (i64 row = 0; row < rows; ++row) {
         const i32* list = list_of(row);
+        const char* operand = x[row];
+        float* to = logits[row];
         i64 at = cursors[row];
-        for (; at < whole && list[at] < start + stretch; at += 4) {
-          if (at + 8 <= whole) weights.prefetch(list + at + 4);
-          write(logits[row] + at, weights.logits(x[row], list + at) * to_bits);
-        }
+        for (; at < whole && list[at] < start + stretch; at += 4)
+          write(to + at, weights.logits(operand, list + at, list + std::min(at + 8, whole - 4)) * to_bits);
         cursors[row] = at;
       }
     }
     for (i64 row = 0; row < rows && whole < end; ++row) {
       i32 last[4] = {};
       std::copy(list_of(row) + whole, list_of(row) + end, last);
-      write(logits[row] + whole, weights.logits(x[row], last) * to_bits);
+      write(logits[row] + whole, weights.logits(x[row], last, last) * to_bits);
     }
   }
 

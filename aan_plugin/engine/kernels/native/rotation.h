@@ -39,7 +39,9 @@ AAN_INLINE float rotate(float* out, const float* row, const float* factors, i64 
       top = size > top ? size : top;
     }
   }
-  i32 bits = 0;
-  AAN_UNROLL for (int lane = 0; lane < kLanes; ++lane) bits = std::max(bits, top[lane]);
-  return read<float>(&bits);
+  AAN_UNROLL for (int distance = kLanes / 2; distance; distance /= 2) {
+    const vi other = (vi)swap_lanes((vf)top, distance);
+    top = other > top ? other : top;
+  }
+  return ((vf)top)[0];
 }

@@ -117,8 +117,7 @@ struct ScreenedCandidates {
     i32 now[4] = {}, next[4];
     for (i64 at = -4; at < count; at += 4) {
       for (i64 i = 0; i < 4; ++i) next[i] = entries[std::min(at + 4 + i, count - 1)].column;
-      weights.prefetch(next);
-      const v4 logits = weights.logits(x[row], now) * to_bits;
+      const v4 logits = weights.logits(x[row], now, next) * to_bits;
       for (i64 i = std::max<i64>(at, 0); i < std::min(at + 4, count); ++i) entries[i].logit = logits[i - at];
       std::copy_n(next, 4, now);
     }
