@@ -26,9 +26,12 @@ class SearchOptions:
 
     With ``free_prefix``, a forced token scores 0, as in transformers, and not its real log-probability.
 
-    A finite ``gap`` makes the search inexact. A continuation is then dropped if its sum is further than that below the
-    step's best, or below the sum with which it would tie the best hypothesis that has ended. So does ``screened``,
-    where the model has a screen (screen.py) and the search has neither a shortlist nor n-gram blocking.
+    Three options make the search inexact:
+
+    - A continuation is dropped if its sum is more than ``gap`` below the step's best, or below the sum with which it
+      would tie the best hypothesis that has ended.
+    - A beam is dropped if its last ``merge`` tokens are those of a better one, since the two would go on alike.
+    - ``screened`` uses the model's screen (screen.py), if it has one and there is no shortlist or n-gram blocking.
 
     Greedy search needs no softmax. With ``scored`` False it may leave that out, and all its scores are NaN.
 
@@ -47,6 +50,7 @@ class SearchOptions:
     rule: str = "fairseq"
     free_prefix: bool = False
     gap: float = math.inf
+    merge: int = 0
     screened: bool = False
     scored: bool = True
     sampling: bool = False
@@ -57,6 +61,7 @@ class SearchOptions:
         require_count("beam", self.beam, 1, MAX_BEAM)
         require_count("nbest", self.nbest, 1, MAX_SAMPLES if self.sampling else self.beam)
         self._check_sampling()
+        require_count("merge", self.merge, 0)
         require_count("min_len", self.min_len, 0)
         require_count("no_repeat_ngram_size", self.no_repeat_ngram_size, 0)
         if not isinstance(self.lenpen, Real) or not abs(self.lenpen) <= 10:

@@ -13,13 +13,13 @@ import numpy as np
 from aan_plugin.engine.screen import Screen
 from aan_plugin.engine.spec import EOS, PAD, UNK
 
-LEAST_MASS, LEAST_BEST = 0.995, 0.998  # see `Recall`
+LEAST_MASS, LEAST_BEST = 0.997, 0.998  # see `Recall`
 MOST_COST = 2 / 3  # of the whole layer's
 
 _RANKS = (64, 128, 192, 256)  # an int8 product takes its inputs 64 at a time, so ranks between would save nothing
 _MOSTS = np.array([16, 32, 64, 128, 256, 384, 512, 768, 1024])
 _MARGINS = np.arange(3, 16.5, 0.5)
-_PICK_COST = 8  # a multiply-add for a pick against one in a dense product: each row gathers its own weights
+_PICK_COST = 32  # a pick against a piece of a dense product, as measured: each row gathers its own weights
 _DEVIATIONS = 2  # a piece's preview is raised by this many of its own standard errors
 _BLOCK = 1 << 22  # numbers
 

@@ -43,7 +43,7 @@ def layer(strong):
     turn = np.linalg.qr(rng.normal(size=(256, 256)))[0]
     spread = np.where(np.arange(256) < strong, 6 / strong**0.5, 0.03)
     states = rng.normal(size=(1400, 256)) * spread @ turn + rng.normal(0, 0.2, 256)
-    return [array.astype(np.float32) for array in (rng.normal(size=(3000, 256)), rng.normal(size=3000), states)]
+    return [array.astype(np.float32) for array in (rng.normal(size=(9000, 256)), rng.normal(size=9000), states)]
 
 
 @pytest.mark.parametrize(("strong", "rank"), [(50, 64), (100, 128)])

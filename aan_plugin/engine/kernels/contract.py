@@ -115,7 +115,7 @@ class Kernels(ABC, Generic[Matrix]):
     def run(self, work: Callable[[], None]) -> None:
         """Make the kernel calls of ``work`` once."""
 
-    def use_rows_of(self, segments: Array) -> None:  # noqa: B027
+    def use_rows_of(self, segments: Array) -> None:
         """A hint for the rest of a recorded pass: rows after the last segment's queries are padding."""
 
     def is_out_of_memory(self, error: Exception) -> bool:

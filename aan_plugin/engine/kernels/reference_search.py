@@ -174,6 +174,10 @@ def advance(search: SearchState, scores: Tensor, tokens: Tensor, segments: Tenso
     # The best K that do not end are the next step's beams.
     survivors = ranking.ends.byte().argsort(dim=1, stable=True)[:, :beam]
     totals, parents, next_tokens = (x.gather(1, survivors) for x in (ranking.total, ranking.parent, ranking.token))
+    if search.options.merge:
+        totals = totals.masked_fill(_repeats_a_better_beam(search, slot, parents, next_tokens), -torch.inf)
+        totals, order = totals.sort(dim=1, descending=True, stable=True)
+        parents, next_tokens = parents.gather(1, order), next_tokens.gather(1, order)
 
     done = kept == beam
     if search.options.rule == "paper":
@@ -216,6 +220,17 @@ def _rank(search: SearchState, slot: Tensor, lprobs: Tensor, tokens: Tensor) -> 
     totals = totals.masked_fill(totals < floor[:, None], -torch.inf)
     parent, column = (order // per_beam).int(), order % per_beam
     return _Ranking(totals, parent, tokens.flatten(1).gather(1, order), column == per_beam + _EOS_COLUMN)
+
+
+def _repeats_a_better_beam(search: SearchState, slot: Tensor, parents: Tensor, tokens: Tensor) -> Tensor:
+    """S x K: whether each of the next step's beams has the same last ``merge`` tokens as one before it."""
+    step, merge = search.status[slot, STEP], search.options.merge
+    same = (tokens[:, :, None] == tokens[:, None]) & (step + 1 >= merge)[:, None, None]  # S x K x K
+    for back in range(merge - 1):
+        cells = slot[:, None], (step - back).clamp(min=0)[:, None], parents
+        tokens, parents = search.tokens[cells], search.parents[cells]
+        same &= tokens[:, :, None] == tokens[:, None]
+    return same.tril(-1).any(2)
 
 
 def _keep_finished(search: SearchState, slot: Tensor, ranking: _Ranking) -> Tensor:

@@ -267,7 +267,7 @@ class TritonKernels(TorchBuffers):
             bookkeeping.advance, (len(segments),),
             candidate_scores=scores, candidate_tokens=tokens, active=search.active, penalties=search.penalties,
             segments=segments, prefixes=search.prefixes, min_len=options.min_len, unkpen=float(options.unkpen),
-            gap=float(options.gap),
+            gap=float(options.gap), MERGE=options.merge,
             PAPER=options.rule == "paper", FREE_PREFIX=options.free_prefix, WINDOW=options.window,
             BLOCK=_block(search.beam * (options.window + 2)), **_history(search),
         )  # fmt: skip

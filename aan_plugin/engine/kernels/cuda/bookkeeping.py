@@ -96,6 +96,7 @@ def advance(
     gap: float,
     PAPER: tl.constexpr,
     FREE_PREFIX: tl.constexpr,
+    MERGE: tl.constexpr,
     BEAM: tl.constexpr,
     BEAMS: tl.constexpr,
     WINDOW: tl.constexpr,
@@ -152,11 +153,20 @@ def advance(
         live = tl.max(tl.where(k < BEAM, sums, float("-inf")))
         soonest, latest = tl.load(penalties + tl.minimum(step + 1, limit)), tl.load(penalties + limit)
         done = done & (tl.min(finished) >= tl.maximum(live / soonest, live / latest))
-    survivors = tl.sum(tl.where((k < BEAM) & (sums > float("-inf")), 1, 0))
+    alive, parent = (k < BEAM) & (sums > float("-inf")), chosen // (WINDOW + 2)
+    token = tl.load(candidate_tokens + first + chosen, alive, 0)
+    if MERGE > 0:
+        same, ancestor = (token[:, None] == token[None, :]) & (k[None, :] < k[:, None]) & (step + 1 >= MERGE), parent
+        for back in tl.static_range(MERGE - 1):
+            earlier = cell - tl.minimum(back, step) * BEAM + ancestor
+            past, ancestor = tl.load(tokens + earlier), tl.load(parents + earlier)
+            same = same & (past[:, None] == past[None, :])
+        alive = alive & (tl.sum(tl.where(same, 1, 0), 1) == 0)
+    survivors = tl.sum(tl.where(alive, 1, 0))
     done = done | (step >= limit) | (survivors == 0)
-    next_cells, going = cell + BEAM + k, k < tl.where(done, 0, survivors)
-    tl.store(tokens + next_cells, tl.load(candidate_tokens + first + chosen, going), going)
-    tl.store(parents + next_cells, chosen // (WINDOW + 2), going)
+    next_cells, going = cell + BEAM + tl.cumsum(tl.where(alive, 1, 0), 0) - 1, alive & (k < tl.where(done, 0, BEAM))
+    tl.store(tokens + next_cells, token, going)
+    tl.store(parents + next_cells, parent, going)
     tl.store(scores + next_cells, sums, going)
     tl.store(own + STEP, step + tl.where(done, 0, 1))
     tl.store(own + KEPT, kept)

@@ -448,6 +448,7 @@ def _search(search: SearchState) -> Arguments:
         "paper_rule": options.rule == "paper",
         "free_prefix": options.free_prefix,
         "scored": options.scored,
+        "merge": options.merge,
         "unkpen": options.unkpen,
         "gap": options.gap,
         "temperature": options.temperature,

@@ -94,10 +94,10 @@ struct SearchState {
   float* kept_scores;
   const float* penalties;
   const i32 *prefixes, *active;
-  i64 source, positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix, scored;
+  i64 source, positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix, scored, merge;
   double unkpen, gap, temperature;
   AAN_FIELDS(status, tokens, parents, scores, lineage, kept_at, kept_scores, penalties, prefixes, active, source,
-             positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix, scored, unkpen, gap, temperature)
+             positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix, scored, merge, unkpen, gap, temperature)
 
   static constexpr i32 kNoPrefix = -1;
   i32 prefix(i64 slot) const { return prefixes[slot * positions + status[slot].step]; }

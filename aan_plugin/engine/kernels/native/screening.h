@@ -12,7 +12,7 @@ struct ScreenedCandidates {
   double margin;
   AAN_FIELDS(out, x, low, output, up, most, margin)
 
-  static constexpr i64 kChunkPanels = 1024 / kPanel;
+  static constexpr i64 kChunkPanels = 1024 / kPanel, kMostHalvings = 20;
 
   // What one thread has picked for one row. Some may have fallen below the floor since.
   struct Picks {
@@ -67,20 +67,34 @@ struct ScreenedCandidates {
   AAN_INLINE void add(Picks& picks, Entry entry) const {
     picks.floor = std::max(picks.floor, entry.logit - static_cast<float>(margin));
     picks.entries[picks.count++] = entry;
-    if (picks.count == room()) prune(picks);
+    if (picks.count == room()) prune(picks, most + most / 8);
   }
 
-  // Leaves the best that reach the floor, and at most `most`.
-  AAN_NOINLINE void prune(Picks& picks) const {
+  // Leaves at most `allowed` picks, with the best `most` of those that reach the floor among them.
+  AAN_NOINLINE void prune(Picks& picks, i64 allowed) const {
+    // Halving an interval of floors takes no branch for each pick, as selection does. Only ties outlast it.
+    float too_high = picks.floor + margin;
+    for (i64 tries = 0, count = count_from(picks, picks.floor); count > allowed && tries < kMostHalvings; ++tries) {
+      const float middle = (picks.floor + too_high) / 2;
+      if (const i64 above = count_from(picks, middle); above < most) too_high = middle;
+      else picks.floor = middle, count = above;
+    }
     i32 kept = 0;
     for (i32 i = 0; i < picks.count; ++i) {
       picks.entries[kept] = picks.entries[i];
       kept += picks.entries[i].logit >= picks.floor;
     }
-    picks.count = std::min<i64>(kept, most);
-    if (kept <= most) return;
-    std::nth_element(picks.entries, picks.entries + most - 1, picks.entries + kept, Entry::Better{});
-    picks.floor = picks.entries[most - 1].logit;
+    picks.count = kept <= allowed ? kept : most;
+    if (kept > allowed) std::nth_element(picks.entries, picks.entries + most, picks.entries + kept, Entry::Better{});
+  }
+
+  static i64 count_from(const Picks& picks, float floor) {
+    constexpr i64 kAtOnce = kLanes / 2;  // every other lane is a column
+    i64 count = 0, i = 0;
+    for (; i + kAtOnce <= picks.count; i += kAtOnce)
+      count += __builtin_popcount(at_least(read<vf>(picks.entries + i), splat(floor)) & 0x5555);
+    for (; i < picks.count; ++i) count += picks.entries[i].logit >= floor;
+    return count;
   }
 
   void finish(i64 row, Strided<Picks> by_thread, i64 threads) const {
@@ -91,7 +105,7 @@ struct ScreenedCandidates {
       for (i32 i = 0; i < other.count; ++i)
         if (other.entries[i].logit >= picks.floor) add(picks, other.entries[i]);
     }
-    prune(picks);
+    prune(picks, most);
 
     // After the picks come EOS, UNK, and the row's last candidate unless it is among them already.
     Entry* entries = picks.entries;

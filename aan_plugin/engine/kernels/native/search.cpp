@@ -112,18 +112,35 @@ struct Advance {
     Status& status = search.status[slot];
     const i64 next = (slot * search.positions + status.step + 1) * beam;
     status.live = 0;
-    for (i64 rank = 0; rank < ranked; ++rank) {
+    for (i64 rank = 0, going_on = 0; rank < ranked; ++rank) {
       const auto [total, index] = choices[rank];
       if (index % n == n - 2) {
         if (rank < search.window) keep(slot, index / n, total);
-      } else if (status.live < beam && status.step < status.limit) {
+      } else if (going_on++ < beam && status.step < status.limit) {
         search.tokens[next + status.live] = tokens[segments[i].first_query * n + index];
         search.parents[next + status.live] = index / n;
-        search.scores[next + status.live++] = total;
+        search.scores[next + status.live] = total;
+        status.live += !repeats_a_better_beam(slot, status.live);
       }
     }
     status.done = !status.live || (status.kept == beam && !(search.paper_rule && can_improve(slot, search.scores[next])));
     status.step += !status.done;
+  }
+
+  // Whether beam k of the next step has the same last `merge` tokens as one before it.
+  bool repeats_a_better_beam(i64 slot, i64 k) const {
+    const i64 position = search.status[slot].step + 1;
+    if (!search.merge || position < search.merge) return false;
+    for (i64 better = 0; better < k; ++better) {
+      i64 same = 0;
+      for (i64 a = k, b = better; same < search.merge; ++same) {
+        const i64 cells = (slot * search.positions + position - same) * search.beam;
+        if (search.tokens[cells + a] != search.tokens[cells + b]) break;
+        a = search.parents[cells + a], b = search.parents[cells + b];
+      }
+      if (same == search.merge) return true;
+    }
+    return false;
   }
 
   i64 worst(i64 slot) const {
