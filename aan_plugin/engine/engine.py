@@ -98,10 +98,10 @@ class Engine:
         return self._feed(ScoringWorkspace, sources, targets, batch_size, start)
 
     def final_states(
-        self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]], start: int = EOS
+        self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]], start: int = EOS, coarse: bool = False
     ) -> list[np.ndarray]:
         """As ``score``, but return what the output layer reads to predict each token: tokens x d, in fp32."""
-        return self._feed(StatesWorkspace, sources, targets, None, start)
+        return self._feed(StatesWorkspace, sources, targets, None, start, coarse)
 
     def load(self) -> Load:
         """How many sentences, of all calls, are waiting and in flight."""
@@ -118,11 +118,12 @@ class Engine:
         targets: Sequence[Sequence[int]],
         batch_size: int | None,
         start: int,
+        coarse: bool = False,
     ) -> list[np.ndarray]:
         _check_ids("target", targets, self.spec.decoder.vocabulary, self.spec.decoder.max_positions)
         pairs = zip(sources, targets, strict=True)
         sentences = [Sentence(source, len(target) - 1, target=target, start=start) for source, target in pairs]
-        return self._run(workspace, sentences, SearchOptions(beam=1, min_len=0), batch_size)
+        return self._run(workspace, sentences, SearchOptions(beam=1, min_len=0, coarse=coarse), batch_size)
 
     def _run(
         self, workspace: type[Workspace], sentences: list[Sentence], options: SearchOptions, batch_size: int | None

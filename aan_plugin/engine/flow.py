@@ -1,6 +1,6 @@
 """The activations of one pass through the encoder or the decoder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aan_plugin.engine.kernels.contract import Array, Holds, Kernels, Norm, PackedMatrix
 from aan_plugin.engine.spec import ModelSpec, StackSpec
@@ -13,6 +13,7 @@ class Flow:
     Attributes:
         x: the residual stream, rows x d, in fp32.
         pair: rows x 2d. Its left half is ``y``, and a mixer may put the rest of its gate's input beside that.
+        is_coarse: whether its products take the kernels' coarser weights.
     """
 
     kernels: Kernels
@@ -22,20 +23,25 @@ class Flow:
     _inner: Array
     _context: Array
     _result: Array
+    is_coarse: bool
 
     @classmethod
-    def allocate(cls, kernels: Kernels, spec: ModelSpec, stack: StackSpec, rows: int) -> "Flow":
+    def allocate(
+        cls, kernels: Kernels, spec: ModelSpec, stack: StackSpec, rows: int, is_coarse: bool = False
+    ) -> "Flow":
         dim = stack.dim
         widest = max(
             spec.fc1_outputs(stack), spec.mixer_ffn_dim, 2 * dim, 3 * stack.heads_dim, 2 * spec.decoder.heads_dim
         )
         x, pair = kernels.zeros(Holds.FP32, rows, dim), kernels.zeros(Holds.ACTIVATIONS, rows, 2 * dim)
-        scratch = (kernels.zeros(Holds.ACTIVATIONS, rows * width) for width in (widest, stack.heads_dim, 2 * dim))
-        return cls(kernels, stack, x, pair, *scratch)
+        inner, context, result = (
+            kernels.zeros(Holds.ACTIVATIONS, rows * width) for width in (widest, stack.heads_dim, 2 * dim)
+        )
+        return cls(kernels, stack, x, pair, inner, context, result, is_coarse)
 
     def first(self, rows: int) -> "Flow":
         """The same memory, for a pass over fewer rows."""
-        return Flow(self.kernels, self.stack, self.x[:rows], self.pair[:rows], self._inner, self._context, self._result)
+        return replace(self, x=self.x[:rows], pair=self.pair[:rows])
 
     @property
     def y(self) -> Array:
@@ -51,20 +57,26 @@ class Flow:
         return self._rows_of(self._result, width)
 
     def project_inner(self, x: Array, matrix: PackedMatrix, activation: str = "linear") -> Array:
-        """A product inside a sublayer. The next one overwrites it."""
-        out = self._rows_of(self._inner, matrix.outputs)
-        self.kernels.linear(out, x, matrix, activation)
+        out = self.inner(matrix.outputs)
+        self.kernels.linear(out, x, self._chosen(matrix), activation)
         return out
 
     def project_result(self, x: Array, matrix: PackedMatrix) -> Array:
         """A sublayer's last product."""
         out = self.result(matrix.outputs)
-        self.kernels.linear(out, x, matrix, "linear")
+        self.kernels.linear(out, x, self._chosen(matrix), "linear")
         return out
 
     def add(self, output: Array, norm: Norm | None, gated: bool = False) -> None:
         """Add a sublayer's output to the stream, and make ``y``. With ``gated``, it holds ``pair``'s gates."""
         self.kernels.add_norm(self.y, self.x, output, self.pair if gated else None, norm, not self.stack.pre_norm)
+
+    def inner(self, width: int) -> Array:
+        """Room for a product inside a sublayer. The next one overwrites it."""
+        return self._rows_of(self._inner, width)
+
+    def _chosen(self, matrix: PackedMatrix) -> PackedMatrix:
+        return self.kernels.coarser(matrix) if self.is_coarse else matrix
 
     def _rows_of(self, scratch: Array, width: int) -> Array:
         rows = len(self.x)

@@ -56,7 +56,7 @@ class Decoder:
         may_screen = search.options.screened and not shape.shortlist and not search.options.no_repeat_ngram_size
         self._screen = weights.screen if may_screen else None
         self._kernels, self._weights, self._search, self._memory = kernels, weights, search, memory
-        self._flow = Flow.allocate(kernels, weights.spec, weights.spec.decoder, rows)
+        self._flow = Flow.allocate(kernels, weights.spec, weights.spec.decoder, rows, search.options.coarse)
         self._offsets = weights.decoder.position_table(kernels, shape.positions)
         self._row_index = kernels.zeros(Holds.INT32, len(RowIndex._fields), rows)
         self._segments = kernels.zeros(Holds.INT32, shape.slots, 4)
@@ -74,7 +74,8 @@ class Decoder:
         elif screen is None:
             kernels.candidates(scores, tokens, y, output, self.shortlists, search, rows, segments)
         else:
-            low = self._flow.first(room).project_inner(y, screen.down)
+            low = self._flow.first(room).inner(screen.down.outputs)
+            kernels.linear(low, y, screen.down, "linear")
             kernels.screened_candidates(scores, tokens, y, output, low, screen, search, rows, segments)
         kernels.advance(search, scores, tokens, segments)
 

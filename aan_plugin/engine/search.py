@@ -26,12 +26,13 @@ class SearchOptions:
 
     With ``free_prefix``, a forced token scores 0, as in transformers, and not its real log-probability.
 
-    Three options make the search inexact:
+    Four options make the search inexact:
 
     - A continuation is dropped if its sum is more than ``gap`` below the step's best, or below the sum with which it
       would tie the best hypothesis that has ended.
     - A beam is dropped if its last ``merge`` tokens are those of a better one, since the two would go on alike.
     - ``screened`` uses the model's screen (screen.py), if it has one and there is no shortlist or n-gram blocking.
+    - ``coarse`` rounds most of the decoder's weights to 4 bits, in the native int8 kernels.
 
     Greedy search needs no softmax. With ``scored`` False it may leave that out, and all its scores are NaN.
 
@@ -51,6 +52,7 @@ class SearchOptions:
     free_prefix: bool = False
     gap: float = math.inf
     merge: int = 0
+    coarse: bool = False
     screened: bool = False
     scored: bool = True
     sampling: bool = False

@@ -74,12 +74,16 @@ class Provenance(NamedTuple):
 
 
 class Screening(NamedTuple):
-    """The direction that the folder's screen was learnt in, and the limits of its picks (see `Screen`)."""
+    """The direction that the folder's screen was learnt in, and the limits of its picks (see `Screen`).
+
+    ``coarse`` is whether the decoder bore weights of 4 bits in that direction.
+    """
 
     source: str
     target: str
     most: int
     margin: float
+    coarse: bool = False
 
 
 @dataclass(frozen=True)
@@ -246,7 +250,7 @@ def seal(
     _write_config(folder, config)
 
 
-def add_screen(folder: Path, screen: Screen, langs: tuple[str, str]) -> None:
+def add_screen(folder: Path, screen: Screen, langs: tuple[str, str], coarse: bool = False) -> None:
     """Add a screen, learnt in the direction ``langs``, to a sealed folder that is still a draft."""
     arrays = {"mean": screen.mean, "down": screen.down, "up": screen.up.astype(np.float16), "bias": screen.bias}
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
@@ -254,7 +258,7 @@ def add_screen(folder: Path, screen: Screen, langs: tuple[str, str]) -> None:
     config = json.loads((folder / CONFIG).read_bytes())
     del config["checksum"]
     config["files"][SCREEN] = sha256(folder / SCREEN)
-    config["screen"] = Screening(*langs, screen.most, screen.margin)._asdict()
+    config["screen"] = Screening(*langs, screen.most, screen.margin, coarse)._asdict()
     _write_config(folder, config)
 
 

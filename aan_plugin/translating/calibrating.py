@@ -24,6 +24,8 @@ _FEWEST_LINES, _FEWEST_CHARACTERS = 200, 5_000
 _MOST_LINES, _ENOUGH_CHARACTERS = 2_000, 100_000  # about 25,000 pieces
 _LONGEST_LINE = 1_000  # characters; the rest of a line is left out
 _HOLD_OUT_EVERY = 4  # lines
+# With 4 bits, t5-small keeps 98% of its best pieces and loses no BLEU. Two tiny models keep under 97%; one loses 0.4.
+_LEAST_AGREEMENT = 0.975
 
 
 def read_sample(path: str) -> list[str]:
@@ -74,7 +76,7 @@ def calibrate(draft: Path, sample: list[str]) -> None:
         return
     screen, recall, cost = fit
     source, target = langs = folder.directions.choose()
-    add_screen(draft, screen, langs)
+    add_screen(draft, screen, langs, _bears_coarse_weights(draft, sample[::_HOLD_OUT_EVERY]))
     logger.info(
         "the screen has rank %d, margin %g and at most %d picks (%.0f on average), and costs %.0f%% of the whole layer",
         *(len(screen.down), screen.margin, screen.most, recall.picks, 100 * cost),
@@ -95,24 +97,52 @@ def calibrate(draft: Path, sample: list[str]) -> None:
 
 def _final_states(path: Path, lines: list[str]) -> list[list[np.ndarray]]:
     """For each line and each of its sentences, the states from which greedy search chooses its pieces."""
-    model = Model(path, "cpu", "auto", None, with_shortlist=False)
-    direction = Direction(model, None, None)
-    frame, is_whole = direction.frame, model.folder.split == "none"
-    owners, sources, requests = [], [], []
-    for number, line in enumerate(lines):
-        for sentence in [line] if is_whole else split_sentences(line, direction.langs[0]):
-            ids = direction.source.encode(sentence.strip())[-direction.positions :]
-            if len(ids) > 1:
-                owners.append(number)
-                sources.append(frame.wrap(ids))
-                limit = len(frame.forced) + Settings().length_limit(len(ids))
-                requests.append(Request(sources[-1], limit, None, frame.forced, frame.start))
-    greedy = SearchOptions(beam=1, min_len=len(frame.forced) + 1, scored=False)
-    targets = [best.tokens.tolist() for (best,) in model.engine.search(requests, greedy)]
+    greedy = _Greedy(path, lines)
     by_line: list[list[np.ndarray]] = [[] for _ in lines]
-    for number, states in zip(owners, model.engine.final_states(sources, targets, frame.start), strict=True):
-        by_line[number].append(states[len(frame.forced) :])
+    for number, states in zip(greedy.owners, greedy.states(), strict=True):
+        by_line[number].append(states)
     return by_line
+
+
+def _bears_coarse_weights(path: Path, lines: list[str]) -> bool:
+    """Whether the decoder, with weights of 4 bits, still finds nearly all the same pieces best."""
+    greedy = _Greedy(path, lines)
+    matrix, bias = _output_layer(greedy.model.folder)
+    fine, coarse = greedy.states(), greedy.states(coarse=True)
+    if all(map(np.array_equal, fine, coarse)):  # these kernels have no such weights, so nothing is known
+        return False
+    best = [np.concatenate([(states @ matrix.T + bias).argmax(1) for states in each]) for each in (fine, coarse)]
+    agreement = float(np.mean(best[0] == best[1]))
+    is_enough = agreement >= _LEAST_AGREEMENT
+    verdict = "so `fast` will use them" if is_enough else "too few for `fast` to use them"
+    logger.info("weights of 4 bits keep %.1f%% of the best pieces, %s", 100 * agreement, verdict)
+    return is_enough
+
+
+class _Greedy:
+    """The greedy translations of some lines' sentences. ``owners`` has the number of each sentence's line."""
+
+    def __init__(self, path: Path, lines: list[str]) -> None:
+        self.model = model = Model(path, "cpu", "auto", None, with_shortlist=False)
+        direction = Direction(model, None, None)
+        self._frame = frame = direction.frame
+        self.owners: list[int] = []
+        self._sources, requests = [], []
+        for number, line in enumerate(lines):
+            for sentence in [line] if model.folder.split == "none" else split_sentences(line, direction.langs[0]):
+                ids = direction.source.encode(sentence.strip())[-direction.positions :]
+                if len(ids) > 1:
+                    self.owners.append(number)
+                    self._sources.append(frame.wrap(ids))
+                    limit = len(frame.forced) + Settings().length_limit(len(ids))
+                    requests.append(Request(self._sources[-1], limit, None, frame.forced, frame.start))
+        options = SearchOptions(beam=1, min_len=len(frame.forced) + 1, scored=False)
+        self.targets = [best.tokens.tolist() for (best,) in model.engine.search(requests, options)]
+
+    def states(self, coarse: bool = False) -> list[np.ndarray]:
+        """For each sentence, the final state before each piece that was not forced."""
+        found = self.model.engine.final_states(self._sources, self.targets, self._frame.start, coarse)
+        return [states[len(self._frame.forced) :] for states in found]
 
 
 def _output_layer(folder: ModelFolder) -> tuple[np.ndarray, np.ndarray]:

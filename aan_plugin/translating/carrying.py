@@ -17,7 +17,7 @@ from aan_plugin.translating.fast import hastened
 from aan_plugin.translating.model import Model
 from aan_plugin.translating.placing import Placement
 from aan_plugin.translating.results import Translation
-from aan_plugin.translating.screening import uses_screen
+from aan_plugin.translating.screening import uses_coarse_weights, uses_screen
 from aan_plugin.translating.settings import Settings
 from aan_plugin.translating.stand_ins import NAMES, NUMBERS, STRAY, StandIns, shown
 
@@ -79,7 +79,9 @@ class Carrier:
             free_prefix=folder.framing.free_prefix,
             scored=settings.scored or asked.beam > 1 or asked.rule != "fairseq",
         )
-        return hastened(options, asked.nbest, uses_screen(folder, settings)) if settings.fast else options
+        if not settings.fast:
+            return options
+        return hastened(options, asked.nbest, uses_screen(folder, settings), uses_coarse_weights(folder, settings))
 
     def _search(self, parts: Sequence[Part], settings: Settings, batch_size: int | None) -> None:
         options = self._options(settings)

@@ -9,7 +9,7 @@ GAP = 1.0  # how far a hypothesis's summed log-probability may lie below the bes
 MERGE = 2  # of the hypotheses that end in the same so many pieces, only the best goes on
 
 
-def hastened(options: SearchOptions, nbest: int, screened: bool) -> SearchOptions:
+def hastened(options: SearchOptions, nbest: int, screened: bool, coarse: bool = False) -> SearchOptions:
     """``nbest`` is how many results the user wants. Dropping beams could leave fewer, so then none is dropped."""
-    options = replace(options, screened=screened)
+    options = replace(options, screened=screened, coarse=coarse)
     return replace(options, gap=GAP, merge=MERGE) if nbest == 1 else options

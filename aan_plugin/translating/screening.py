@@ -12,6 +12,11 @@ def uses_screen(folder: ModelFolder, settings: Settings) -> bool:
     return settings.fast and not _obstacle(folder, settings)
 
 
+def uses_coarse_weights(folder: ModelFolder, settings: Settings) -> bool:
+    """They were tried together with the screen, and go with it."""
+    return uses_screen(folder, settings) and folder.screen is not None and folder.screen.coarse
+
+
 class ScreenNotice:
     """Gives each reason for going without the screen once."""
 

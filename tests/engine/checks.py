@@ -248,6 +248,21 @@ def check_sparse_products(kernels):
         assert np.isnan(together).all()
 
 
+def check_coarse_products(kernels):
+    """4 bits cost what they must on normal weights, and rows get the same bits in any company."""
+    rng = np.random.default_rng(0)
+    for inputs, outputs in ((60, 3), (128, 33), (515, 70)):
+        weight, x = (rng.normal(size=(count, inputs)).astype(np.float32) for count in (outputs, 19))
+        weight[0], bias = 0, rng.normal(size=outputs).astype(np.float32)
+        matrix, (together, alone) = kernels.coarser(kernels.pack(weight, bias)), np.zeros((2, 19, outputs), np.float32)
+        kernels.linear(together, x, matrix, "linear")
+        for row in range(len(x)):
+            kernels.linear(alone[row : row + 1], x[row : row + 1], matrix, "linear")
+        np.testing.assert_array_equal(together, alone)
+        np.testing.assert_allclose(together[:, 0], bias[0], atol=1e-6)
+        assert 0.07 < np.linalg.norm(together - bias - x @ weight.T) / np.linalg.norm(x @ weight.T) < 0.15
+
+
 def check_gates(kernels):
     for activation in ACTIVATIONS:
         halves = 3 * torch.randn(2, 2 * 1029, generator=torch.Generator().manual_seed(0))
@@ -341,6 +356,7 @@ def check_native(core, instruction_set):
         check_screen(functools.partial(kernels, precision))
     check_fullest_sums(kernels("int8", 2))
     check_sparse_products(kernels("int8", 2))
+    check_coarse_products(kernels("int8", 2))
     check_int8_rounding(kernels("int8", 2))
     check_log_probabilities(kernels("fp32", 2))
     check_gates(kernels("fp32", 2))

@@ -9,10 +9,10 @@ from aan_plugin import Translator
 from aan_plugin.demo.corpus import generate
 from aan_plugin.engine.spec import EOS, PAD, UNK
 from aan_plugin.storage.folder import SCREEN, ModelFolder
-from aan_plugin.translating import screen_fitting
+from aan_plugin.translating import calibrating, screen_fitting
 from aan_plugin.translating.calibrating import read_sample
 from aan_plugin.translating.screen_fitting import LEAST_BEST, LEAST_MASS, fit_screen
-from tests.helpers import FORMAT_1, aan
+from tests.helpers import FORMAT_1, aan, kernel_names
 from tests.importing import tokenisers
 
 EXPORT = "export", FORMAT_1 / "checkpoint.pt", "--data", FORMAT_1 / "data"
@@ -89,6 +89,26 @@ def test_import_stores_a_screen_that_fast_uses(t5, text, tmp_path, monkeypatch, 
     assert fast == exact
     assert aan("import", t5, "-t", "de", "-o", tmp_path) == 0  # over the folder, whose screen goes with it
     assert not (tmp_path / SCREEN).exists()
+
+
+@pytest.mark.skipif(len(kernel_names()) < 2, reason="only the native kernels have weights of 4 bits")
+@pytest.mark.parametrize(("needed", "coarse"), [(0.1, True), (1.01, False)])
+def test_fast_takes_weights_of_four_bits_only_if_calibration_allows(t5, text, tmp_path, monkeypatch, needed, coarse):
+    monkeypatch.setattr(screen_fitting, "MOST_COST", 100)
+    monkeypatch.setattr(calibrating, "_LEAST_AGREEMENT", needed)
+    monkeypatch.setattr(calibrating, "_FEWEST_PIECES", 0, raising=False)
+    assert aan("import", t5, "-t", "de", "-o", tmp_path, "--calibrate", text) == 0
+    assert ModelFolder.open(tmp_path).screen.coarse == coarse
+    translator, lines = Translator.load(tmp_path, "cpu", "int8"), text.read_text().splitlines()[:8]
+
+    def scores(batch_size, fast):
+        found = translator.nbest(lines, 1, 4, batch_size, 0, 3, fast=fast)
+        return [translations[0].score for translations in found]
+
+    exact, fast = scores(8, False), scores(8, True)
+    assert scores(1, True) == fast and scores(8, False) == exact
+    monkeypatch.setattr("aan_plugin.translating.carrying.uses_coarse_weights", lambda *_: False)
+    assert (scores(8, True) != fast) == coarse
 
 
 def test_a_model_with_several_directions_needs_one_named(t5, text, tmp_path, capsys):

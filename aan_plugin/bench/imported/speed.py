@@ -15,7 +15,7 @@ from aan_plugin.text.cleaning import clean
 
 # A chunk ends with idle slots or workers, so it must be long; and short enough that the machine drifts little.
 _BATCHES_FOR_EACH_WORKER = 4
-_SMALLEST_CHUNK = 256  # lines
+_SMALLEST_CHUNK = 32  # lines
 _TRIAL_LINES = 8  # or a batch for each worker, if that is more
 
 

@@ -142,6 +142,10 @@ class Kernels(ABC, Generic[Matrix]):
         """For a layer with no activation of its own, whose inputs may be mostly zeros."""
         return self.pack(weight, bias)
 
+    def coarser(self, matrix: Matrix) -> Matrix:
+        """The same layer in fewer bytes, if these kernels have such a form. It is made on first use."""
+        return matrix
+
     @abstractmethod
     def pack_embedding(self, table: np.ndarray) -> Embedding:
         """``table`` is fp32."""

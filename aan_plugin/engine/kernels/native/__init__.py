@@ -34,10 +34,17 @@ class Packed(NamedTuple):
     int8: bool
     input_factors: ndarray | None
     by_inputs: ByInputs | None = None
+    in_nibbles: bool = False
 
     @property
     def fields(self) -> Arguments:
-        return {"data": self.data, "outputs": self.outputs, "inputs": self.inputs, "int8": self.int8}
+        return {
+            "data": self.data,
+            "outputs": self.outputs,
+            "inputs": self.inputs,
+            "int8": self.int8,
+            "nibbles": self.in_nibbles,
+        }
 
 
 class NativeKernels(Kernels[Packed]):
@@ -59,6 +66,7 @@ class NativeKernels(Kernels[Packed]):
         self._quantised = [self._arena] * 2
         self._logits = np.zeros(0, np.float32)
         self._unpacked: Arguments = {}
+        self._coarse: dict[int, tuple[Packed, Packed]] = {}
         self._unpacked_from: Packed | None = None
 
     def describe(self) -> str:
@@ -91,10 +99,15 @@ class NativeKernels(Kernels[Packed]):
         self.record(work)()
 
     def _call(self, kernel: str, /, **arguments: Any) -> None:
-        program = self._recording or Program()
-        self._machine.encode(kernel, arguments, program)
         if self._recording is None:
-            self._machine.run(program)
+            self._call_now(kernel, **arguments)
+        else:
+            self._machine.encode(kernel, arguments, self._recording)
+
+    def _call_now(self, kernel: str, /, **arguments: Any) -> None:
+        program = Program()
+        self._machine.encode(kernel, arguments, program)
+        self._machine.run(program)
 
     # Buffers and weights
 
@@ -134,6 +147,17 @@ class NativeKernels(Kernels[Packed]):
         by_inputs = ByInputs(levels, input_scales, np.pad(output_scales, padding), np.pad(bias, padding))
         return packed._replace(by_inputs=by_inputs)
 
+    def coarser(self, matrix: Packed) -> Packed:
+        """In 4 bits. A matrix whose zeros are skipped is hardly read, so it stays as it is."""
+        if not matrix.int8 or matrix.by_inputs is not None:
+            return matrix
+        if (address := matrix.data.ctypes.data) not in self._coarse:
+            data = self._from_arena(self._machine.packed_bytes(matrix.outputs, matrix.inputs, True, in_nibbles=True))
+            coarse = matrix._replace(data=data, in_nibbles=True)
+            self._call_now("coarsen", out=coarse.fields, matrix=matrix.fields)
+            self._coarse[address] = matrix, coarse  # the first keeps the address from being used again
+        return self._coarse[address][1]
+
     def pack_embedding(self, table: ndarray) -> Embedding:
         table = self.upload(table)
         if self.precision != "int8":
@@ -159,10 +183,9 @@ class NativeKernels(Kernels[Packed]):
     def _by_outputs(self, output: Packed) -> Arguments:
         """The output matrix with each output's weights together. It is made on first use, and never recorded."""
         if self._unpacked_from is not output:
-            data, program = mapped_zeros(len(output.data), huge_pages=True), Program()
+            data = mapped_zeros(len(output.data), huge_pages=True)
             self._unpacked = {"matrix": output._replace(data=data).fields}
-            self._machine.encode("unpack", {"matrix": output.fields, "unpacked": self._unpacked}, program)
-            self._machine.run(program)
+            self._call_now("unpack", matrix=output.fields, unpacked=self._unpacked)
             self._unpacked_from = output
         return self._unpacked
 

@@ -187,7 +187,7 @@ extern const Kernel kSearchKernels[];
 struct InstructionSet {
   const char *name, *title;
   const Kernel* kernels;
-  i64 (*packed_bytes)(i64 outputs, i64 inputs, i64 int8);
+  i64 (*packed_bytes)(i64 outputs, i64 inputs, i64 int8, i64 nibbles);
   void (*relax)();
 };
 

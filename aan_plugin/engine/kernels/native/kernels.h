@@ -6,6 +6,7 @@
 #include "packing.h"
 #include "products.h"
 #include "sparse.h"
+#include "nibbles.h"
 
 #include "attention.h"
 #include "rowwise.h"
@@ -24,6 +25,7 @@ constexpr Kernel kKernels[] = {
     whole_kernel<Unpack>("unpack"),
     row_kernel<Quantise>("quantise"),
     whole_kernel<Linear>("linear"),
+    whole_kernel<Coarsen>("coarsen"),
     row_kernel<Sift>("sift"),
     whole_kernel<SparseLinear>("sparse_linear"),
     whole_kernel<Candidates>("candidates"),

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 _HANDLE, _INTEGER = ctypes.c_void_p, ctypes.c_int64
 _FUNCTIONS: dict[str, tuple[Any, list[Any]]] = {
     "aan_describe": (ctypes.c_char_p, []),
-    "aan_packed_bytes": (_INTEGER, [_HANDLE, _INTEGER, _INTEGER, _INTEGER]),
+    "aan_packed_bytes": (_INTEGER, [_HANDLE, _INTEGER, _INTEGER, _INTEGER, _INTEGER]),
     "aan_quantised_row_bytes": (_INTEGER, [_INTEGER]),
     "aan_open": (_HANDLE, [_HANDLE, _INTEGER]),
     "aan_close": (None, [_HANDLE]),
@@ -83,8 +83,8 @@ class Machine:
         self._owner = self._context = 0
         self.title: str = self._set["title"]
 
-    def packed_bytes(self, outputs: int, inputs: int, is_int8: bool) -> int:
-        return self._core.library.aan_packed_bytes(self._set["handle"], outputs, inputs, is_int8)
+    def packed_bytes(self, outputs: int, inputs: int, is_int8: bool, in_nibbles: bool = False) -> int:
+        return self._core.library.aan_packed_bytes(self._set["handle"], outputs, inputs, is_int8, in_nibbles)
 
     def quantised_row_bytes(self, inputs: int) -> int:
         return self._core.library.aan_quantised_row_bytes(inputs)

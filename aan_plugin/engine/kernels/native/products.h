@@ -17,7 +17,17 @@ struct Prefetch {
   }
 };
 
-template <int M>
+// Makes a group of int8 lines from half as many of nibbles (see nibbles.h).
+AAN_INLINE void widen_group(vi* to, const char* from) {
+  typedef u8 vbytes __attribute__((vector_size(sizeof(vi))));
+  AAN_UNROLL for (int i = 0; i < kGroup; ++i) {
+    const vu both = read<vu>(from + i * sizeof(vi));
+    to[i / 2 * 4 + i % 2] = (vi)((vbytes)((both + both) & 0x1e1e1e1e) - 15);
+    to[i / 2 * 4 + i % 2 + 2] = (vi)((vbytes)(both >> 3 & 0x1e1e1e1e) - 15);
+  }
+}
+
+template <int M, bool kNibbles>
 void int8_tile(vf* out, Strided<const char> x, const char* w, i64 depth, Prefetch& shared) {
   Prefetch prefetch = shared;
   vi total[2 * M];
@@ -29,8 +39,10 @@ void int8_tile(vf* out, Strided<const char> x, const char* w, i64 depth, Prefetc
       levels[m] = x[m] + at;
       asm("" : "+r"(levels[m]));  // or the compiler keeps an address for every row and line, on the stack
     }
-    add_group<M>(total, levels, w);
-    w += kGroup * kLine;
+    vi widened[2 * kGroup];
+    if constexpr (kNibbles) widen_group(widened, w);
+    add_group<M>(total, levels, kNibbles ? reinterpret_cast<const char*>(widened) : w);
+    w += kGroup * kLine / (kNibbles ? 2 : 1);
   }
   AAN_UNROLL for (int i = 0; i < 2 * M; ++i) {
     const char* tail = w + i % 2 * kLine / 2;
@@ -67,7 +79,8 @@ AAN_INLINE void tile(vf* out, i64 rows, Strided<const char> x, const char* panel
   if constexpr (M > 1) {
     if (rows < M) return tile<M - 1>(out, rows, x, panel, matrix, prefetch);
   }
-  (matrix.int8 ? int8_tile<M> : float_tile<M>)(out, x, panel, matrix.depth(), prefetch);
+  const auto multiply = matrix.nibbles ? int8_tile<M, true> : matrix.int8 ? int8_tile<M, false> : float_tile<M>;
+  multiply(out, x, panel, matrix.depth(), prefetch);
 }
 
 // Even blocks of whole tiles.
@@ -96,7 +109,8 @@ struct Linear {
     const Linear op = *this;  // a copy, which the stores below cannot alias
     const char* panel = op.matrix.panel(index);
     const i64 left = op.matrix.outputs - index * kPanel;
-    Prefetch prefetch(panel, op.matrix.panel_bytes(), end - first);
+    // A group of nibbles is half the bytes, so it fetches as little as it would with twice the tiles.
+    Prefetch prefetch(panel, op.matrix.panel_bytes(), round_up(end - first, kTileRows) * (op.matrix.nibbles ? 2 : 1));
     for (i64 row = first; row < end; row += kTileRows) {
       const i64 count = std::min(kTileRows, end - row);
       for (i64 m = 0; m < count; ++m)
