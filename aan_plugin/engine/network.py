@@ -5,6 +5,7 @@ Every buffer is made beforehand and nothing here depends on a buffer's values, s
 
 from aan_plugin.engine.flow import Flow
 from aan_plugin.engine.kernels.contract import Array, Holds, Kernels
+from aan_plugin.engine.screen import widened
 from aan_plugin.engine.search_state import RowIndex, SearchState, Shape
 from aan_plugin.engine.weights import Stack, Weights
 
@@ -54,7 +55,7 @@ class Decoder:
         if shape.shortlist:
             self.shortlists = kernels.shortlists(weights.output, shape.slots + 1, shape.shortlist)
         may_screen = search.options.screened and not shape.shortlist and not search.options.no_repeat_ngram_size
-        self._screen = weights.screen if may_screen else None
+        self._screen = widened(weights.screen, search.options) if may_screen and weights.screen else None
         self._kernels, self._weights, self._search, self._memory = kernels, weights, search, memory
         self._flow = Flow.allocate(kernels, weights.spec, weights.spec.decoder, rows, search.options.coarse)
         self._offsets = weights.decoder.position_table(kernels, shape.positions)

@@ -5,8 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from aan_plugin.engine.kernels.contract import Kernels, PackedScreen
+from aan_plugin.engine.search import SearchOptions
 from aan_plugin.engine.spec import StackSpec
 from aan_plugin.errors import InputError
+
+_WIDEST_MARGIN = 40.0  # it leaves the limit to `most`; kernels need a finite one to narrow their picks quickly
 
 
 class Screen(NamedTuple):
@@ -31,3 +34,12 @@ class Screen(NamedTuple):
             raise InputError("the screen of the output layer is damaged, or was made for another model")
         down, up = kernels.pack(self.down, -self.down @ self.mean), kernels.pack(self.up, self.bias)
         return PackedScreen(down, up, min(self.most, pieces), float(self.margin))
+
+
+def widened(screen: PackedScreen, options: SearchOptions) -> PackedScreen:
+    """The screen with picks for every place that the search would fill.
+
+    EOS is always scored. Were its betters left out, an unlikely EOS would take their place and end a hypothesis early.
+    """
+    most = max(screen.most, min(options.window, screen.up.outputs))
+    return screen._replace(most=most, margin=max(screen.margin, min(options.gap, _WIDEST_MARGIN)))

@@ -20,13 +20,14 @@ LINES = [source for source, _ in generate(30)] + ["A <b>dog</b> sees a cat at ex
 EN_DE = ("eng_Latn", "deu_Latn")
 
 
-def with_screen(path, framing=None, langs=("en", "de")):
+def with_screen(path, framing=None, langs=("en", "de"), rank=28, margin=6):
     """The screen previews from most of the state's channels, and picks few pieces."""
     folder = ModelFolder.open(framed(path, framing or Framing(), langs))
     matrix = StoredWeights(path / WEIGHTS, folder.tied)["decoder.output_projection.weight"].astype(np.float32)
-    (pieces, dim), rank = matrix.shape, 28
+    pieces, dim = matrix.shape
     zeros = np.zeros(dim, np.float32), np.zeros(pieces, np.float32)
-    add_screen(path, Screen(zeros[0], np.eye(rank, dim, dtype=np.float32), matrix[:, :rank], zeros[1], 12, 6), langs)
+    screen = Screen(zeros[0], np.eye(rank, dim, dtype=np.float32), matrix[:, :rank], zeros[1], 12, margin)
+    add_screen(path, screen, langs)
     return path
 
 
@@ -67,6 +68,14 @@ def test_worker_processes_use_the_screen(screened, tmp_path, capsys):
     found = Translator.load(screened, "cpu").nbest(LINES, 1, fast=True)
     assert printed.out.splitlines() == [f"{n}\t{one.score:.4f}\t{one.text}" for n, (one,) in enumerate(found, 1)]
     assert "goes without" not in printed.err
+
+
+def test_a_narrow_screen_does_not_end_an_nbest_list_early(tmp_path):
+    """With a single pick in each step, EOS is the only other candidate."""
+    translator = Translator.load(with_screen(tmp_path / "model", rank=32, margin=0.1), "cpu", "fp32")
+    exact, fast = (translator.nbest(LINES, 4, fast=fast) for fast in (False, True))
+    assert [line[0].text for line in fast] == [line[0].text for line in exact]
+    assert {len(line) for line in fast} == {4}
 
 
 def test_beams_are_dropped_only_for_a_single_result(screened, asked):
