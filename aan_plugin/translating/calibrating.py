@@ -24,6 +24,7 @@ _FEWEST_LINES, _FEWEST_CHARACTERS = 200, 5_000
 _MOST_LINES, _ENOUGH_CHARACTERS = 2_000, 100_000  # about 25,000 pieces
 _LONGEST_LINE = 1_000  # characters; the rest of a line is left out
 _HOLD_OUT_EVERY = 4  # lines
+_FEWEST_PIECES = 500  # different ones, in the translations. Held-out lines of a narrower text vouch for no other text
 # With 4 bits, t5-small keeps 98% of its best pieces and loses no BLEU. Two tiny models keep under 97%; one loses 0.4.
 _LEAST_AGREEMENT = 0.975
 
@@ -60,7 +61,7 @@ def calibrate(draft: Path, sample: list[str]) -> None:
     """Add a screen for the default direction to a sealed folder, unless none would pay."""
     folder = ModelFolder.open(draft)
     logger.info("calibrating on %d lines", len(sample))
-    by_line = _final_states(draft, sample)
+    by_line, variety = _final_states(draft, sample)
     held_out = list(chain.from_iterable(by_line[::_HOLD_OUT_EVERY]))
     del by_line[::_HOLD_OUT_EVERY]
     states = list(chain.from_iterable(by_line))
@@ -72,6 +73,13 @@ def calibrate(draft: Path, sample: list[str]) -> None:
             "no screen is stored: none that keeps %.1f%% of the likely pieces' probability and %.1f%% of the best "
             "pieces is much cheaper than the whole output layer. `fast` will do without",
             *(100 * LEAST_MASS, 100 * LEAST_BEST),
+        )
+        return
+    if variety < _FEWEST_PIECES:
+        logger.warning(
+            "no screen is stored: the translations of this text have only %d different pieces, and a screen learnt "
+            "from fewer than %d would garble other text. Give --calibrate more varied text in the source language",
+            *(variety, _FEWEST_PIECES),
         )
         return
     screen, recall, cost = fit
@@ -95,13 +103,13 @@ def calibrate(draft: Path, sample: list[str]) -> None:
         )
 
 
-def _final_states(path: Path, lines: list[str]) -> list[list[np.ndarray]]:
-    """For each line and each of its sentences, the states from which greedy search chooses its pieces."""
+def _final_states(path: Path, lines: list[str]) -> tuple[list[list[np.ndarray]], int]:
+    """By line and sentence, the states from which greedy search chooses; and how many different pieces it chose."""
     greedy = _Greedy(path, lines)
     by_line: list[list[np.ndarray]] = [[] for _ in lines]
     for number, states in zip(greedy.owners, greedy.states(), strict=True):
         by_line[number].append(states)
-    return by_line
+    return by_line, len(set(chain.from_iterable(greedy.targets)))
 
 
 def _bears_coarse_weights(path: Path, lines: list[str]) -> bool:

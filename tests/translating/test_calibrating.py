@@ -80,6 +80,7 @@ def test_the_sample_is_spread_evenly_over_a_long_text(tmp_path):
 
 def test_import_stores_a_screen_that_fast_uses(t5, text, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(screen_fitting, "MOST_COST", 100)  # none would pay for so few pieces
+    monkeypatch.setattr(calibrating, "_FEWEST_PIECES", 0)
     assert aan("import", t5, "-t", "de", "-o", tmp_path, "--calibrate", text) == 0
     printed = capsys.readouterr().err
     assert "has rank 64" in printed and "of the top five" in printed and "only from en to de" in printed
@@ -96,7 +97,7 @@ def test_import_stores_a_screen_that_fast_uses(t5, text, tmp_path, monkeypatch, 
 def test_fast_takes_weights_of_four_bits_only_if_calibration_allows(t5, text, tmp_path, monkeypatch, needed, coarse):
     monkeypatch.setattr(screen_fitting, "MOST_COST", 100)
     monkeypatch.setattr(calibrating, "_LEAST_AGREEMENT", needed)
-    monkeypatch.setattr(calibrating, "_FEWEST_PIECES", 0, raising=False)
+    monkeypatch.setattr(calibrating, "_FEWEST_PIECES", 0)
     assert aan("import", t5, "-t", "de", "-o", tmp_path, "--calibrate", text) == 0
     assert ModelFolder.open(tmp_path).screen.coarse == coarse
     translator, lines = Translator.load(tmp_path, "cpu", "int8"), text.read_text().splitlines()[:8]
@@ -109,6 +110,12 @@ def test_fast_takes_weights_of_four_bits_only_if_calibration_allows(t5, text, tm
     assert scores(1, True) == fast and scores(8, False) == exact
     monkeypatch.setattr("aan_plugin.translating.carrying.uses_coarse_weights", lambda *_: False)
     assert (scores(8, True) != fast) == coarse
+
+
+def test_a_text_with_few_different_pieces_gives_no_screen(t5, text, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(screen_fitting, "MOST_COST", 100)
+    assert aan("import", t5, "-t", "de", "-o", tmp_path, "--calibrate", text) == 0
+    assert "more varied text" in capsys.readouterr().err and ModelFolder.open(tmp_path).screen is None
 
 
 def test_a_model_with_several_directions_needs_one_named(t5, text, tmp_path, capsys):
