@@ -14,6 +14,7 @@ from aan_plugin.errors import OptionError
 RULES = ("fairseq", "paper")
 MAX_BEAM = 128
 MAX_SAMPLES = 1024
+_COLDEST_SEARCH = 0.001  # below this temperature, logits outgrow the range in which kernels compare beams
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ class SearchOptions:
             raise OptionError(f"`lenpen` must be a number from -10 to 10, not {self.lenpen!r}")
         if not isinstance(self.temperature, Real) or not 0 < float(self.temperature) < math.inf:
             raise OptionError(f"`temperature` must be above 0, not {self.temperature!r}")
+        if self.temperature < _COLDEST_SEARCH and not self.sampling:
+            raise OptionError(f"`temperature` must be at least {_COLDEST_SEARCH} without `sampling`")
         if not isinstance(self.unkpen, Real) or not float(self.unkpen) > -math.inf:
             raise OptionError(f"`unkpen` must be a number, not {self.unkpen!r}")
         if not isinstance(self.gap, Real) or not float(self.gap) >= 0:

@@ -87,6 +87,7 @@ def test_a_server_numbers_the_passages_of_each_request(model, translator, monkey
         ("--sampling --beam 4 --nbest 2", "--sampling has no --beam"),
         ("--sampling --nbest 5000", "--nbest must be"),
         ("--sampling --temperature 0", "--temperature must be above 0"),
+        ("--temperature 1e-7", "--temperature must be at least 0.001 without --sampling"),
         ("--sampling --seed -1", "--seed must be"),
     ],
 )
