@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "search", "An imported model's own settings come before these defaults."
     ).add_argument
-    add("--fast", action="store_true", help="drop hopeless beams and screen the output layer: faster, not exact")
+    add("--fast", action="store_true", help="drop hopeless beams, and use what --calibrate learnt; not exact")
     add("--beam", type=options.positive, metavar="N", help="default: 4")
     add("--lenpen", type=float, metavar="X", help="higher favours longer output (default: 1)")
     add("--search", choices=RULES, default="fairseq", help="the length penalty and stopping rule (default: fairseq)")

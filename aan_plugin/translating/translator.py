@@ -106,7 +106,7 @@ class Translator:
             split: "sentences" translates each sentence of a string by itself, and "none" keeps the string whole. By
                 default, the model folder decides.
             carry: whether addresses, tags, placeholders and what the model does not know are copied to the translation.
-            fast: whether to drop hopeless beams, and to screen the output layer if the folder has a screen. Not exact.
+            fast: whether to drop hopeless beams, and to use a calibrated folder's screen and 4-bit weights. Not exact.
             sampling: whether to draw each piece at random from the model's distribution, with no beam.
             sampling_topk, sampling_topp: draw only from the k likeliest pieces, or the fewest that reach probability p.
             temperature: the logits are divided by it, so lower values favour the likeliest pieces.
