@@ -33,7 +33,7 @@ class Guest:
         if name == "aan_close" and (self._asking or self.process.stdin.closed):
             return None
         self._asking = True
-        padded = [*map(int, integers), 0, 0, 0, 0][:4]
+        padded = [*map(int, integers), 0, 0, 0, 0, 0][:5]
         self.process.stdin.write(f"{name} {' '.join(map(str, padded))}\n".encode())
         self.process.stdin.flush()
         answer = self._answer()
