@@ -56,12 +56,12 @@ class EmulatedCore(Core):
         return Guest([*self._command, path])
 
     def close(self):
-        self.library.process.communicate()
-        assert self.library.process.returncode == 0
+        self.functions.process.communicate()
+        assert self.functions.process.returncode == 0
 
     def run(self, context, program, repeats):
         """Copy the program's arrays into the shared file, run it there with their new addresses, and copy them back."""
-        guest, calls = self.library, b"".join(program.calls)
+        guest, calls = self.functions, b"".join(program.calls)
         words = np.frombuffer(calls, np.int64)
         is_address = np.isin(words, [array.ctypes.data for array in program.arrays])
         moved, copies, used = words.copy(), [], len(calls)

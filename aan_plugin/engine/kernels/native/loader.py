@@ -37,8 +37,8 @@ class Core:
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.library = self._load(path)
-        self.description = json.loads(self.library.aan_describe())
+        self.functions = self._load(path)
+        self.description = json.loads(self.functions.aan_describe())
         self.instruction_sets: list[str] = list(self.description["instruction_sets"])
         self.activations: dict[str, int] = self.description["activations"]
         if self.description["rotation_block"] != int8.BLOCK:
@@ -56,7 +56,7 @@ class Core:
         return library
 
     def run(self, context: int, program: Program, repeats: int) -> None:
-        if self.library.aan_run(context, b"".join(program.calls), len(program.calls), repeats):
+        if self.functions.aan_run(context, b"".join(program.calls), len(program.calls), repeats):
             raise MemoryError
 
 
@@ -84,10 +84,10 @@ class Machine:
         self.title: str = self._set["title"]
 
     def packed_bytes(self, outputs: int, inputs: int, is_int8: bool, in_nibbles: bool = False) -> int:
-        return self._core.library.aan_packed_bytes(self._set["handle"], outputs, inputs, is_int8, in_nibbles)
+        return self._core.functions.aan_packed_bytes(self._set["handle"], outputs, inputs, is_int8, in_nibbles)
 
     def quantised_row_bytes(self, inputs: int) -> int:
-        return self._core.library.aan_quantised_row_bytes(inputs)
+        return self._core.functions.aan_quantised_row_bytes(inputs)
 
     def encode(self, name: str, arguments: Arguments, program: Program) -> None:
         """Add a call of this kernel to the program."""
@@ -101,7 +101,7 @@ class Machine:
 
     def run(self, program: Program, repeats: int = 1) -> None:
         if self._owner != os.getpid():  # a forked child has none of its parent's threads
-            self._context = self._core.library.aan_open(self._set["handle"], self._threads)
+            self._context = self._core.functions.aan_open(self._set["handle"], self._threads)
             if not self._context:
                 raise MemoryError
             self._owner = os.getpid()
@@ -111,4 +111,4 @@ class Machine:
 
 def _close(core: Core, context: int, owner: int) -> None:
     if owner == os.getpid():
-        core.library.aan_close(context)
+        core.functions.aan_close(context)
