@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy import ndarray
@@ -11,40 +11,19 @@ from aan_plugin.engine.kernels import int8
 from aan_plugin.engine.kernels.contract import NO_NORM, Embedding, Holds, Kernels, Norm, PackedScreen, Shortlists
 from aan_plugin.engine.kernels.native.layout import Arguments, Program
 from aan_plugin.engine.kernels.native.loader import Core, Machine
+from aan_plugin.engine.kernels.native.structures import (
+    ByInputs,
+    Packed,
+    bias_fields,
+    candidate_fields,
+    search_fields,
+    storage_of,
+)
 from aan_plugin.engine.memory import HUGE_PAGE, aligned_zeros, mapped_zeros
 from aan_plugin.engine.search_state import RowIndex, SearchState
 
 STRIP = 128  # kStrip in sparse.h
 BLOCK = 128  # Lottery::kBlock in sampling.h
-
-
-class ByInputs(NamedTuple):
-    """A second copy of a matrix, for rows that are mostly zeros: ``SparseMatrix`` in sparse.h."""
-
-    levels: ndarray
-    input_scales: ndarray
-    output_scales: ndarray
-    bias: ndarray
-
-
-class Packed(NamedTuple):
-    data: ndarray
-    outputs: int
-    inputs: int
-    int8: bool
-    input_factors: ndarray | None
-    by_inputs: ByInputs | None = None
-    in_nibbles: bool = False
-
-    @property
-    def fields(self) -> Arguments:
-        return {
-            "data": self.data,
-            "outputs": self.outputs,
-            "inputs": self.inputs,
-            "int8": self.int8,
-            "nibbles": self.in_nibbles,
-        }
 
 
 class NativeKernels(Kernels[Packed]):
@@ -301,12 +280,12 @@ class NativeKernels(Kernels[Packed]):
         bias: ndarray | None,
     ) -> None:
         self._call(
-            f"attend_{_storage(memory)}",
+            f"attend_{storage_of(memory)}",
             out=out,
             queries=queries,
             memory=memory,
             segments=segments,
-            bias=_relative_bias(bias),
+            bias=bias_fields(bias),
             count=len(segments),
             heads=heads,
             dim=out.shape[1],
@@ -323,12 +302,12 @@ class NativeKernels(Kernels[Packed]):
         bias: ndarray | None,
     ) -> None:
         self._call(
-            f"attend_cache_{_storage(cache)}",
+            f"attend_cache_{storage_of(cache)}",
             out=out,
             qkv=qkv,
             cache=cache,
             lineage=lineage,
-            bias=_relative_bias(bias),
+            bias=bias_fields(bias),
             row_index=rows._asdict(),
             rows=len(out),
             heads=heads,
@@ -336,7 +315,7 @@ class NativeKernels(Kernels[Packed]):
         )
 
     def store(self, memory: ndarray, destinations: ndarray, values: ndarray) -> None:
-        kernel, (rows, width) = f"store_{_storage(memory)}", values.shape
+        kernel, (rows, width) = f"store_{storage_of(memory)}", values.shape
         self._call(kernel, rows=rows, memory=memory, destinations=destinations, values=values, width=width)
 
     def log_probabilities(self, scores: ndarray, logits: ndarray, tokens: ndarray) -> None:
@@ -350,7 +329,7 @@ class NativeKernels(Kernels[Packed]):
 
     def locate(self, rows: RowIndex, segments: ndarray, search: SearchState) -> None:
         sizes = {"width": len(segments), "room": len(rows.slot), "idle": search.idle}
-        self._call("locate", search=_search(search), row_index=rows._asdict(), segments=segments, **sizes)
+        self._call("locate", search=search_fields(search), row_index=rows._asdict(), segments=segments, **sizes)
 
     def candidates(
         self,
@@ -363,7 +342,7 @@ class NativeKernels(Kernels[Packed]):
         rows: RowIndex,
         segments: ndarray,
     ) -> None:
-        out, x = _candidate_rows(scores, tokens, search, rows, segments), self._operand(y, output)
+        out, x = candidate_fields(scores, tokens, search, rows, segments), self._operand(y, output)
         if lists is None:
             self._call("candidates", out=out, x=x, matrix=output.fields)
         else:
@@ -384,7 +363,7 @@ class NativeKernels(Kernels[Packed]):
     ) -> None:
         self._call(
             "screened_candidates",
-            out=_candidate_rows(scores, tokens, search, rows, segments),
+            out=candidate_fields(scores, tokens, search, rows, segments),
             x=self._operand(y, output, buffer=1),
             low=self._operand(low, screen.up),
             output=self._by_outputs(output),
@@ -404,7 +383,7 @@ class NativeKernels(Kernels[Packed]):
         rows: RowIndex,
         segments: ndarray,
     ) -> None:
-        out, columns = _candidate_rows(scores, tokens, search, rows, segments), output.outputs
+        out, columns = candidate_fields(scores, tokens, search, rows, segments), output.outputs
         if lists is None:
             ids, logits = None, self._room_for_logits(len(y), columns)
             self.linear(logits[:, :columns], y, output, "linear")
@@ -425,54 +404,12 @@ class NativeKernels(Kernels[Packed]):
 
     def advance(self, search: SearchState, scores: ndarray, tokens: ndarray, segments: ndarray) -> None:
         width = len(segments)
-        self._call("advance", search=_search(search), scores=scores, tokens=tokens, segments=segments, width=width)
+        self._call(
+            "advance", search=search_fields(search), scores=scores, tokens=tokens, segments=segments, width=width
+        )
 
     def backtrack(self, tokens: ndarray, sums: ndarray, search: SearchState, slots: ndarray) -> None:
         count, length = len(slots), tokens.shape[2]
         self._call(
-            "backtrack", search=_search(search), tokens=tokens, sums=sums, slots=slots, count=count, length=length
+            "backtrack", search=search_fields(search), tokens=tokens, sums=sums, slots=slots, count=count, length=length
         )
-
-
-def _storage(keys_and_values: ndarray) -> str:
-    return "bf16" if keys_and_values.dtype == np.uint16 else "fp32"
-
-
-def _relative_bias(bias: ndarray | None) -> Arguments:
-    return {"table": bias, "reach": 0 if bias is None else bias.shape[1] // 2}
-
-
-def _candidate_rows(
-    scores: ndarray, tokens: ndarray, search: SearchState, rows: RowIndex, segments: ndarray
-) -> Arguments:
-    layout = {"segments": segments, "width": len(segments), "row_index": rows._asdict()}
-    return {"scores": scores, "tokens": tokens, "search": _search(search), **layout}
-
-
-def _search(search: SearchState) -> Arguments:
-    options = search.options
-    return {
-        "status": search.status,
-        "tokens": search.tokens,
-        "parents": search.parents,
-        "scores": search.scores,
-        "lineage": search.lineage,
-        "kept_at": search.kept_at,
-        "kept_scores": search.kept_scores,
-        "penalties": search.penalties,
-        "prefixes": search.prefixes,
-        "active": search.active,
-        "source": search.shape.source,
-        "positions": search.shape.positions,
-        "beam": search.beam,
-        "window": options.window,
-        "min_len": options.min_len,
-        "no_repeat_ngram_size": options.no_repeat_ngram_size,
-        "paper_rule": options.rule == "paper",
-        "free_prefix": options.free_prefix,
-        "scored": options.scored,
-        "merge": options.merge,
-        "unkpen": options.unkpen,
-        "gap": options.gap,
-        "temperature": options.temperature,
-    }

@@ -1,0 +1,82 @@
+"""The Python side of the structures that several kernels take: matrices, the search and its rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import ndarray
+
+from aan_plugin.engine.kernels.native.layout import Arguments
+from aan_plugin.engine.search_state import RowIndex, SearchState
+
+
+class ByInputs(NamedTuple):
+    """A second copy of a matrix, for rows that are mostly zeros: ``SparseMatrix`` in sparse.h."""
+
+    levels: ndarray
+    input_scales: ndarray
+    output_scales: ndarray
+    bias: ndarray
+
+
+class Packed(NamedTuple):
+    data: ndarray
+    outputs: int
+    inputs: int
+    int8: bool
+    input_factors: ndarray | None
+    by_inputs: ByInputs | None = None
+    in_nibbles: bool = False
+
+    @property
+    def fields(self) -> Arguments:
+        return {
+            "data": self.data,
+            "outputs": self.outputs,
+            "inputs": self.inputs,
+            "int8": self.int8,
+            "nibbles": self.in_nibbles,
+        }
+
+
+def storage_of(keys_and_values: ndarray) -> str:
+    return "bf16" if keys_and_values.dtype == np.uint16 else "fp32"
+
+
+def bias_fields(bias: ndarray | None) -> Arguments:
+    return {"table": bias, "reach": 0 if bias is None else bias.shape[1] // 2}
+
+
+def candidate_fields(
+    scores: ndarray, tokens: ndarray, search: SearchState, rows: RowIndex, segments: ndarray
+) -> Arguments:
+    layout = {"segments": segments, "width": len(segments), "row_index": rows._asdict()}
+    return {"scores": scores, "tokens": tokens, "search": search_fields(search), **layout}
+
+
+def search_fields(search: SearchState) -> Arguments:
+    options = search.options
+    return {
+        "status": search.status,
+        "tokens": search.tokens,
+        "parents": search.parents,
+        "scores": search.scores,
+        "lineage": search.lineage,
+        "kept_at": search.kept_at,
+        "kept_scores": search.kept_scores,
+        "penalties": search.penalties,
+        "prefixes": search.prefixes,
+        "active": search.active,
+        "source": search.shape.source,
+        "positions": search.shape.positions,
+        "beam": search.beam,
+        "window": options.window,
+        "min_len": options.min_len,
+        "no_repeat_ngram_size": options.no_repeat_ngram_size,
+        "paper_rule": options.rule == "paper",
+        "free_prefix": options.free_prefix,
+        "scored": options.scored,
+        "merge": options.merge,
+        "unkpen": options.unkpen,
+        "gap": options.gap,
+        "temperature": options.temperature,
+    }
