@@ -34,6 +34,7 @@ MIXERS = {
     "average": MixerKind("average:AverageAttention", "average:Average", ("aan_ffn", "aan_gate", "aan_average")),
     "decay": MixerKind("recurrent:DecayAttention", "average:Decay", ("aan_ffn", "aan_gate")),
     "ssru": MixerKind("recurrent:SSRU", "ssru:SSRU"),
+    "projected": MixerKind("projected:ProjectedAverage", "projected:Projected"),
     STOCK: MixerKind(None, "attention:CachedAttention"),
 }
 AAN_MIXERS = tuple(name for name in MIXERS if name != STOCK)

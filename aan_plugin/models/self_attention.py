@@ -66,11 +66,11 @@ def build_mixer(dim: int, cfg: Any) -> Mixer:
         raise InputError(f"--aan-mixer must be one of {', '.join(_CLASSES)}, not {cfg.aan_mixer!r}")
     ffn_dim = cfg.decoder.ffn_embed_dim if cfg.aan_ffn else None
     dropout = float(cfg.activation_dropout or cfg.relu_dropout or 0)
-    options = MixerOptions(dim, ffn_dim, dropout, gate=cfg.aan_gate, mask=cfg.aan_average == "mask")
+    heads = cfg.decoder.attention_heads
+    options = MixerOptions(dim, ffn_dim, dropout, gate=cfg.aan_gate, mask=cfg.aan_average == "mask", heads=heads)
     mixer = _CLASSES[cfg.aan_mixer].from_options(options)
     # A mixer has no heads, but the decoder layer reads these.
-    mixer.num_heads = cfg.decoder.attention_heads
-    mixer.head_dim = dim // mixer.num_heads
+    mixer.num_heads, mixer.head_dim = heads, dim // heads
     for layer in mixer.children():
         if isinstance(layer, nn.Linear):
             quant_noise(layer, cfg.quant_noise.pq, cfg.quant_noise.pq_block_size)

@@ -17,6 +17,8 @@ class MixerOptions(NamedTuple):
     ffn_dropout: float
     gate: bool
     mask: bool
+    heads: int = 1
+    attention_dim: int = 0
 
 
 class Mixer(nn.Module):

@@ -56,10 +56,15 @@ class SSRU(Mixer):
         self.value.weight.copy_(out.weight @ value.weight)
 
     def forward(self, y: Tensor, padding: Tensor | None = None, state: State | None = None) -> tuple[Tensor, State]:
-        keep = widen(self.forget(y)).sigmoid()
-        new = (1 - keep) * widen(self.value(y))
-        if padding is not None:
-            real = real_positions(y, padding)
-            keep, new = torch.where(real, keep, 1), torch.where(real, new, 0)
-        cell = scan(keep, new, None if state is None else state["cell"])
+        cell = forget_by_content(self.forget(y), self.value(y), padding, state)
         return cell.relu().to(y.dtype), {"cell": cell[-1]}
+
+
+def forget_by_content(logits: Tensor, values: Tensor, padding: Tensor | None, state: State | None) -> Tensor:
+    """Return each ``c_j = f_j * c_(j-1) + (1 - f_j) * values_j``, with ``f = sigmoid(logits)``, in at least fp32."""
+    keep = widen(logits).sigmoid()
+    new = (1 - keep) * widen(values)
+    if padding is not None:
+        real = real_positions(values, padding)
+        keep, new = torch.where(real, keep, 1), torch.where(real, new, 0)
+    return scan(keep, new, None if state is None else state["cell"])

@@ -30,7 +30,7 @@ choose_model() {
         aan-no-ffn) MODEL=("${ours[@]}" --no-aan-ffn) ;;
         aan-no-gate) MODEL=("${ours[@]}" --aan-ffn --no-aan-gate) ;;
         decay) MODEL=("${ours[@]}" --aan-mixer decay --no-aan-ffn) ;;
-        ssru) MODEL=("${ours[@]}" --aan-mixer ssru) ;;
+        ssru | projected) MODEL=("${ours[@]}" --aan-mixer "$1") ;;
         *) die "--systems: there is no system $1; see --help" ;;
     esac
 }
