@@ -11,6 +11,7 @@ from tests.helpers import FORMAT_1, ROOT, spawn
 # A part may import from the levels after its own, and from its own if that makes no cycle.
 LEVELS = [
     {"__main__", "cli"},
+    {"recipes"},
     {"bench", "demo"},
     {"serving"},
     {"translating", "importing", "exporting", "preparing", "tasks"},

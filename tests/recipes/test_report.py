@@ -1,10 +1,9 @@
 import random
-import runpy
 
 from sacrebleu.metrics import BLEU
 from sacrebleu.significance import PairedTest
 
-from tests.helpers import ROOT
+from aan_plugin.recipes.report import p_values
 
 
 def test_the_p_value_for_chinese_is_from_the_chinese_tokeniser(tmp_path):
@@ -16,7 +15,6 @@ def test_the_p_value_for_chinese_is_from_the_chinese_tokeniser(tmp_path):
         (tmp_path / name).mkdir()
         log = "".join(f"D-{number}\t-1\t{line}\n" for number, line in enumerate(lines))
         (tmp_path / name / "test.log").write_text(log, "utf-8")
-    p_values = runpy.run_path(str(ROOT / "recipes" / "lib" / "report.py"))["p_values"]
     found = p_values([tmp_path / name for name in outputs], references, "test", "zh", False)
     _, expected = PairedTest(list(outputs.items()), {"": BLEU(tokenize="zh")}, [references], "bs", 1000)()
     assert found["aan"] == expected["BLEU"][1].p_value > 0.05

@@ -5,16 +5,14 @@ import errno
 import fractions
 import io
 import os
-import runpy
 import zipfile
 
 import pytest
 import torch
 
+from aan_plugin.recipes.resume import main as resume
 from aan_plugin.storage.checkpoints import load_checkpoint, num_updates
-from tests.helpers import ROOT
 
-resume = runpy.run_path(str(ROOT / "recipes" / "lib" / "resume.py"))["main"]
 formats = pytest.mark.parametrize("zipped", [True, False])
 
 
@@ -36,7 +34,7 @@ def test_a_checkpoint_cut_anywhere_is_set_aside(tmp_path, capsys, zipped):
     whole = last.read_bytes()
     for length in (*range(20), *range(20, len(whole), 23), len(whole) - 1):
         last.write_bytes(whole[:length])
-        assert resume(tmp_path) == 0, length
+        assert resume([str(tmp_path)]) == 0, length
         assert capsys.readouterr().out == "2\n"
         assert (tmp_path / "checkpoint_last.pt.broken").read_bytes() == whole[:length]
         assert num_updates(load_checkpoint(last)) == 2
@@ -46,7 +44,7 @@ def test_a_checkpoint_with_a_changed_weight_is_set_aside(tmp_path, capsys):
     last = save_run(tmp_path)
     one = torch.ones(1).numpy().tobytes()
     last.write_bytes(last.read_bytes().replace(one, bytes(4), 1))
-    assert resume(tmp_path) == 0
+    assert resume([str(tmp_path)]) == 0
     assert "checksums; setting it aside" in capsys.readouterr().err
 
 
@@ -55,13 +53,13 @@ def test_an_unlisted_type_stops_the_recipe_until_it_is_trusted(tmp_path, capsys,
     save_run(tmp_path, zipped, share=fractions.Fraction(1, 3))
     (tmp_path / "checkpoint_1_1.pt").touch()
     before = contents(tmp_path)
-    assert resume(tmp_path) == 2
+    assert resume([str(tmp_path)]) == 2
     error = capsys.readouterr().err
     assert "checkpoint_1_2.pt holds fractions.Fraction" in error
     assert "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1" in error
     assert contents(tmp_path) == before
     monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
-    assert resume(tmp_path) == 0
+    assert resume([str(tmp_path)]) == 0
     assert capsys.readouterr().out == "4\n"
 
 
@@ -84,7 +82,7 @@ def test_a_fault_of_the_machine_stops_the_recipe(tmp_path, capsys, monkeypatch, 
     before = contents(tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr(owner, function, fail)
-        status = resume(tmp_path)
+        status = resume([str(tmp_path)])
     error = capsys.readouterr().err
     assert status == 2
     assert "checkpoint_1_2.pt" in error

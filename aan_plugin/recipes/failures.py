@@ -1,0 +1,52 @@
+"""Picks the errors out of what a training command prints: tracebacks, one-line errors, and what launchers add."""
+
+import re
+
+from aan_plugin.recipes.logs import entry_of
+
+_RANK = re.compile(r"(\[rank\d+\]: ?)?(.*)", re.S)  # torch marks the lines of each process's traceback so
+_ONE_LINE = re.compile(r"(\S+( \S+)?: )?error: |Fatal Python error: |terminate called ")
+_TORCHRUN_LOG = re.compile(r"[IWE]\d{4} \d\d:\d\d:\d\d")
+_EXIT_STATUS = re.compile(r"failed \(exitcode: -?\d+\) local_rank: \d+")
+_CHAINING = ("During handling of the above exception", "The above exception was the direct cause")
+# A launcher raises these to say that one of its processes failed. That process has said why, if it could.
+_ECHOES = re.compile(r"[\w.]*\b(ChildFailedError|ProcessRaisedException)\b")
+_MOST_LINES, _MOST_ERRORS = 8, 3
+
+
+class Failures:
+    """Is fed every line. The processes' lines may be interleaved, so each rank is followed by itself."""
+
+    def __init__(self) -> None:
+        self._errors: list[list[str]] = []
+        self._exit_statuses: list[str] = []
+        self._frames: dict[str | None, str] = {}  # the innermost so far, of the tracebacks being printed
+        self._messages: dict[str | None, list[str]] = {}  # those that the next line may continue
+
+    def add(self, line: str) -> None:
+        rank, text = _RANK.findall(line)[0]
+        if entry := entry_of(text):
+            self._messages.pop(rank, None)
+            if entry.level in ("ERROR", "CRITICAL"):
+                self._errors.append([entry.message])
+        elif text.startswith("Traceback (most recent call last)"):
+            self._messages.pop(rank, None)
+            self._frames[rank] = ""
+        elif _TORCHRUN_LOG.match(text) or text.startswith(_CHAINING):
+            self._messages.pop(rank, None)
+            self._exit_statuses += _EXIT_STATUS.findall(text)
+        elif rank in self._frames and text[:1].isspace():
+            if text.startswith("  File "):
+                self._frames[rank] = text
+        elif text and (rank in self._frames or _ONE_LINE.match(text)):
+            frame = self._frames.pop(rank, "")
+            self._messages[rank] = message = [frame, text] if frame else [text]
+            if not _ECHOES.match(text):
+                self._errors.append(message)
+        elif text and rank in self._messages and len(self._messages[rank]) < _MOST_LINES:
+            self._messages[rank].append(text)
+
+    def summary(self) -> list[str]:
+        """The first few errors that differ, each with the place that raised it. The first is usually the cause."""
+        distinct = list(dict.fromkeys("\n".join(lines) for lines in self._errors))
+        return distinct[:_MOST_ERRORS] or [f"a training process {status}" for status in self._exit_statuses[:1]]
