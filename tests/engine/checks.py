@@ -34,10 +34,12 @@ CASES = [
     ("ssru", False, 0, 64, 2, 2300, 1, {"sampling": True, "temperature": 1.3, "unkpen": -6.0, "rule": "paper"}, 0),
     ("average", True, 0, 64, 2, 300, 1, {"sampling": True, "sampling_topk": 5, "no_repeat_ngram_size": 1}, 131),
     ("attention", False, 0, 64, 2, 2300, 1, {"sampling": True, "sampling_topp": 0.8, "min_len": 2}, 0),
+    ("projected", False, 0, 21, 3, 53, 3, {}, 0),
 ]
 SAMPLED = 8, 9, 10
 SCREENED = 7
 T5_LIKE = 6  # this case has all that imported models add
+STUDENT = 11  # and this one is such a model with a mixer
 
 
 def random_weights(spec, seed=0):
@@ -61,6 +63,13 @@ def rough_screen(spec, weights, most=20, margin=2.5):
     return Screen(mean, right[:rank], left[:, :rank] * sizes[:rank], bias, most, margin)
 
 
+def t5_student(stack, mixer, attention_dim, gate=False):
+    """A decoder with no self-attention has no use for T5's relative bias, and learns its positions."""
+    stack = replace(stack, attention_dim=attention_dim, pre_norm=True, final_norm=True)
+    encoder, decoder = replace(stack, relative_distance=2, positions="none"), replace(stack, positions="learned")
+    return ModelSpec(encoder, decoder, mixer, gate, rms_norm=True)
+
+
 def build_case(number, sentences=5, layers=2, longest=40, max_len=9, prefixed=False):
     mixer, gate, inner, dim, heads, vocabulary, beam, options, size = CASES[number]
     odd = bool(number % 2)
@@ -70,6 +79,8 @@ def build_case(number, sentences=5, layers=2, longest=40, max_len=9, prefixed=Fa
         stack = replace(stack, attention_dim=27, relative_distance=2, positions="none")
         added = {"gated_ffn": True, "rms_norm": True, "norm_epsilon": 0.01, "output_bias": True}
         spec = ModelSpec(stack, stack, mixer, gate, inner, "swish", **added)
+    if number == STUDENT:
+        spec = t5_student(stack, mixer, 51)
     rng = np.random.default_rng(number)
     sources = [[5] * longest + [EOS], [EOS], *random_sources(number, sentences, vocabulary, longest)][:sentences]
     lists = [np.r_[:4, 4 + rng.permutation(vocabulary - 4)[: size - 4]] if size else None for _ in sources]
@@ -285,6 +296,7 @@ def check_triton(device):
         check_case(TritonKernels(device, "fp32"), number, seen, sentences=sentences, layers=1, max_len=max_len)
     for number in SAMPLED:
         check_case(TritonKernels(device, "fp32"), number, seen, sentences=2, layers=1, longest=5, max_len=3)
+    check_case(TritonKernels(device, "fp32"), STUDENT, seen, sentences=1, layers=1, longest=5, max_len=3)
     check_case(TritonKernels(device, "fp32"), 1, sentences=4, layers=1, longest=5, max_len=6)
     check_rounded(TritonKernels(device, "fp16"), 1, 0.02, sentences=1, layers=1, longest=5, max_len=3)
     check_gates(TritonKernels(device, "fp32"))
@@ -326,6 +338,7 @@ def compile_for_hopper():
         (2, "bf16"),
         (3, "fp16"),
         (T5_LIKE, "bf16"),
+        (STUDENT, "bf16"),
         (SCREENED, "fp16"),
         *zip(SAMPLED, ("fp32", "bf16", "fp16"), strict=True),
     ):

@@ -30,6 +30,7 @@ MIXERS = [
     {"aan_mixer": "decay"},
     {"aan_mixer": "ssru"},
     {"arch": "transformer"},
+    {"aan_mixer": "projected"},
 ]
 
 

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from aan_plugin.modules import SSRU, AverageAttention, DecayAttention, scan
+from aan_plugin.modules.projected import ProjectedAverage
 
 DIM = 6
 MIXERS = {
@@ -16,6 +17,7 @@ MIXERS = {
     "bare": lambda: AverageAttention(DIM, gate=False),
     "decay": lambda: DecayAttention(DIM, 9),
     "ssru": lambda: SSRU(DIM),
+    "projected": lambda: ProjectedAverage(DIM, 2, 4),
 }
 
 
@@ -36,6 +38,12 @@ def plain_loop(mixer, y):
             forget = torch.sigmoid(mixer.forget.weight @ y[j] + mixer.forget.bias)
             cell = forget * cell + (1 - forget) * (mixer.value.weight @ y[j])
             outputs.append(cell.relu())
+            continue
+        if mixer.mixer == "projected":
+            layers = mixer.forget, mixer.v_proj, mixer.output_gate
+            forget, value, gate = (layer.weight @ y[j] + layer.bias for layer in layers)
+            cell = forget.sigmoid() * cell + (1 - forget.sigmoid()) * value
+            outputs.append(mixer.out_proj.weight @ (cell * 2 * gate.sigmoid()) + mixer.out_proj.bias)
             continue
         keep = torch.ones(DIM).double() if mixer.decay is None else mixer.decay.sigmoid()
         weights = keep ** torch.arange(j, -1, -1)[:, None]
@@ -83,7 +91,7 @@ def test_reordering_the_state_reorders_the_past(mixer):
 def test_1024_steps_in_half_precision(mixer, dtype, tolerance):
     """The inputs are large enough that a sum in this dtype would overflow or stall."""
     for name, parameter in mixer.named_parameters():
-        parameter.data *= 0.01 if name in ("gate.weight", "forget.weight") else 1
+        parameter.data *= 0.01 if name in ("gate.weight", "forget.weight", "output_gate.weight") else 1
     half = copy.deepcopy(mixer).to(dtype)
     y = (100 + 5 * torch.randn(1024, 1, DIM)).to(dtype)
     with torch.no_grad():
@@ -92,6 +100,18 @@ def test_1024_steps_in_half_precision(mixer, dtype, tolerance):
             found, state = in_chunks(half, y, chunk)
             torch.testing.assert_close(found[:, 0].double(), expected, rtol=0, atol=tolerance * expected.abs().max())
             assert all(value.numel() <= DIM for value in state.values())
+
+
+@pytest.mark.parametrize("inner", [4, 10])
+@torch.no_grad()
+def test_the_projected_mixer_imitates_an_attention_whose_weights_fade_with_age(inner):
+    torch.manual_seed(0)
+    mixer, value, out = ProjectedAverage(DIM, 2, inner), torch.nn.Linear(DIM, inner), torch.nn.Linear(inner, DIM)
+    mixer.imitate(value, out)
+    y, keep = torch.randn(9, DIM), mixer.forget.bias.sigmoid()
+    ages = (torch.arange(9)[:, None] - torch.arange(9))[:, :, None]  # query x key x 1
+    attention = torch.where(ages >= 0, (1 - keep) * keep**ages, 0)
+    torch.testing.assert_close(mixer(y[:, None])[0][:, 0], out((attention * value(y)).sum(1)))
 
 
 @pytest.mark.parametrize("length", [2, 3, 8, 37])

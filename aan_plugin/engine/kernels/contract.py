@@ -188,6 +188,10 @@ class Kernels(ABC, Generic[Matrix]):
         """
 
     @abstractmethod
+    def gated_recur(self, out: Array, parts: Array, state: Array, rows: "RowIndex") -> None:
+        """A row of ``parts`` is forget, value and gate. Move as the SSRU does; ``out = state * 2 sigmoid(gate)``."""
+
+    @abstractmethod
     def attend(
         self, out: Array, queries: Array, memory: Array, segments: Array, heads: int, longest: int, bias: Array | None
     ) -> None:

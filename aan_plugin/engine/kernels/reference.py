@@ -91,14 +91,15 @@ class TorchKernels(TorchBuffers):
     def recur(
         self, out: Tensor, value: Tensor, forget: Tensor | None, rates: Tensor | None, state: Tensor, rows: RowIndex
     ) -> None:
-        old = torch.where(rows.read[:, None] < 0, 0, state[rows.read])
         if rates is not None:
-            new = old.lerp_(value.float(), rates[rows.position])
+            out.copy_(_move(state, rows, value, rates[rows.position]))
         else:
             assert forget is not None
-            new = old.lerp_(value.float(), (-forget.float()).sigmoid())
-        state[rows.write] = new
-        out.copy_(new if rates is not None else new.relu())
+            out.copy_(_move(state, rows, value, (-forget.float()).sigmoid()).relu())
+
+    def gated_recur(self, out: Tensor, parts: Tensor, state: Tensor, rows: RowIndex) -> None:
+        forget, value, gate = parts.float().chunk(3, 1)
+        out.copy_(_move(state, rows, value, (-forget).sigmoid()) * 2 * gate.sigmoid())
 
     def attend(
         self,
@@ -218,6 +219,13 @@ class TorchKernels(TorchBuffers):
 
     def backtrack(self, tokens: Tensor, sums: Tensor, search: SearchState, slots: Tensor) -> None:
         reference_search.backtrack(tokens, sums, search, slots)
+
+
+def _move(state: Tensor, rows: RowIndex, value: Tensor, rate: Tensor) -> Tensor:
+    """Store and return each row's new state, which is that share of the way from its old one to ``value``."""
+    new = torch.where(rows.read[:, None] < 0, 0, state[rows.read]).lerp_(value.float(), rate)
+    state[rows.write] = new
+    return new
 
 
 def _rotate(x: Tensor, factors: Tensor) -> Tensor:

@@ -23,13 +23,14 @@ class StepMixer(ABC):
     Attributes:
         looks_back: whether it needs ``SearchState.lineage``.
         gated: whether ``step`` returns the logits of gates for ``Flow.pair``, and not the output itself.
+        state_dim: the width of that vector.
     """
 
     looks_back = False
     gated = False
 
     def __init__(self, reader: WeightReader, prefix: str) -> None:
-        self.dim = reader.spec.decoder.dim
+        self.dim = self.state_dim = reader.spec.decoder.dim
 
     @classmethod
     @abstractmethod
@@ -41,8 +42,8 @@ class StepMixer(ABC):
         """Mix each row of ``flow.y`` with its past, by kernel calls alone."""
 
     def new_state(self, kernels: Kernels, search: SearchState) -> MixerState:
-        return MixerState(kernels.zeros(Holds.FP32, search.state_rows, self.dim))
+        return MixerState(kernels.zeros(Holds.FP32, search.state_rows, self.state_dim))
 
     def state_bytes(self, kernels: Kernels, length: int) -> int:
         """For one hypothesis of ``length`` tokens."""
-        return 2 * self.dim * 4  # it is double-buffered
+        return 2 * self.state_dim * 4  # it is double-buffered

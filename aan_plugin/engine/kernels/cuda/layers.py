@@ -111,6 +111,28 @@ def recur(
 
 
 @triton.jit
+def gated_recur(
+    out: tl.tensor,
+    out_stride: int,
+    parts: tl.tensor,
+    stride: int,
+    state: tl.tensor,
+    reads: tl.tensor,
+    writes: tl.tensor,
+    DIM: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> None:
+    row, c = tl.program_id(0), tl.arange(0, BLOCK)
+    real, read, own = c < DIM, tl.load(reads + row), parts + row * stride + c
+    old = tl.load(state + read * DIM + c, c < tl.where(read >= 0, DIM, 0), 0.0)
+    rate = tl.sigmoid(-tl.load(own, real, 0.0).to(tl.float32))
+    new = old + rate * (tl.load(own + DIM, real, 0.0).to(tl.float32) - old)
+    tl.store(state + tl.load(writes + row) * DIM + c, new, real)
+    opening = 2 * tl.sigmoid(tl.load(own + 2 * DIM, real, 0.0).to(tl.float32))
+    tl.store(out + row * out_stride + c, new * opening, real)
+
+
+@triton.jit
 def _relative_bias(bias: tl.tensor, distance: tl.tensor, REACH: tl.constexpr) -> tl.tensor:
     """For this program's head, and each ``key - query``."""
     return tl.load(bias + tl.program_id(1) * (2 * REACH + 1) + REACH + tl.minimum(tl.maximum(distance, -REACH), REACH))

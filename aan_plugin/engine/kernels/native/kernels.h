@@ -44,6 +44,7 @@ constexpr Kernel kKernels[] = {
     row_kernel<Gate>("gate"),
     row_kernel<AddNorm>("add_norm"),
     row_kernel<Recur>("recur"),
+    row_kernel<GatedRecur>("gated_recur"),
     row_kernel<LogProbabilities>("log_probabilities"),
     {},
 };

@@ -104,6 +104,28 @@ struct Recur {
   }
 };
 
+struct GatedRecur {
+  i64 rows;
+  Strided<float> out;
+  Strided<const float> parts;
+  Strided<float> state;
+  RowIndex row_index;
+  i64 dim;
+  AAN_FIELDS(rows, out, parts, state, row_index, dim)
+
+  void run(i64 row) const {
+    const float* before = row_index.read[row] < 0 ? nullptr : state[row_index.read[row]];
+    const float *forget = parts[row], *value = forget + dim, *gate = value + dim;
+    float *after = state[row_index.write[row]], *to = out[row];
+    for (i64 c = 0, left = dim; left > 0; c += kLanes, left -= kLanes) {
+      const vf old = before ? load(before + c, left) : vf{};
+      const vf now = old + sigmoid(-load(forget + c, left)) * (load(value + c, left) - old);
+      store(after + c, now, left);
+      store(to + c, now * 2.0f * sigmoid(load(gate + c, left)), left);
+    }
+  }
+};
+
 template <class T>
 struct Store {
   i64 rows;
