@@ -17,6 +17,14 @@ os.environ["OMP_NUM_THREADS"] = "1"
 ROOT = Path(__file__).absolute().parent.parent
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA GPU")
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real data and trained models that may lie beside the checkout."""

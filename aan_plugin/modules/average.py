@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from aan_plugin.modules.mixer import Mixer, MixerOptions, State, linear, real_positions, widen
+from aan_plugin.modules.scan import running_sum
 
 
 class AverageAttention(Mixer):
@@ -67,8 +68,8 @@ class AverageAttention(Mixer):
             with torch.autocast(values.device.type, enabled=False):
                 total = (lower @ values.flatten(1)).view(values.shape)
         else:
-            total = values.cumsum(0)
-        count = real.cumsum(0, dtype=values.dtype)
+            total = running_sum(values)
+        count = running_sum(real.to(values.dtype))
         if state is None:
             return total, count
         return total + state["sum"], count + state["count"]

@@ -1,4 +1,4 @@
-"""A first-order linear recurrence, computed for a whole sequence."""
+"""A first-order linear recurrence and a running sum, each computed for a whole sequence."""
 
 from typing import Any
 
@@ -15,6 +15,11 @@ def scan(keep: Tensor, new: Tensor, initial: Tensor | None = None) -> Tensor:
     if initial is not None:
         new = torch.cat([torch.addcmul(new[:1], keep[:1], initial), new[1:]])
     return new if new.shape[0] == 1 else _scan(keep, new)
+
+
+def running_sum(values: Tensor) -> Tensor:
+    """Return ``values.cumsum(0)``, in a form that is safe to compile."""
+    return _running_sum(values) if torch.compiler.is_compiling() else values.cumsum(0)
 
 
 def _in_order(keep: Tensor, cells: Tensor) -> None:
@@ -58,3 +63,22 @@ def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
 
 
 _scan.register_autograd(_gradients, setup_context=_remember)
+
+
+# An operator, because Inductor chooses its kernel for a cumsum by the first batch. For a long one it splits the scan,
+# with batch x width blocks on an axis where CUDA allows 65,535, and a later batch of many sentences cannot be launched.
+@torch.library.custom_op("aan_plugin::running_sum", mutates_args=())
+def _running_sum(values: Tensor) -> Tensor:
+    return values.cumsum(0).contiguous()
+
+
+@_running_sum.register_fake
+def _like_values(values: Tensor) -> Tensor:
+    return values.new_empty(values.shape)
+
+
+def _sum_from_the_end(ctx: Any, grad: Tensor) -> Tensor:
+    return _running_sum(grad.flip(0)).flip(0)
+
+
+_running_sum.register_autograd(_sum_from_the_end)

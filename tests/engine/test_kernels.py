@@ -3,7 +3,6 @@ import shutil
 import sys
 
 import pytest
-import torch
 
 from aan_plugin.engine.kernels import reference
 from aan_plugin.engine.kernels.native import loader
@@ -11,8 +10,6 @@ from build_support import native
 from tests.engine import checks
 from tests.engine.building import INSTRUCTION_SETS, build_core
 from tests.helpers import CPU, ROOT, spawn
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
 def in_own_process(argument, **environment):
@@ -63,11 +60,13 @@ def test_triton_kernels_compile_for_sm_90(tmp_path):
     in_own_process("compile", TRITON_INTERPRET="0", TRITON_CACHE_DIR=str(tmp_path))
 
 
-@needs_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize("number", range(len(checks.CASES)))
 def test_cuda_graphs_equal_the_reference(number):
-    from aan_plugin.engine.kernels import choose_kernels
+    from aan_plugin.engine.kernels import parse_device
+    from aan_plugin.engine.kernels.cuda import TritonKernels
 
-    checks.check_case(choose_kernels("cuda", "fp32", None), number, sentences=20)
-    checks.check_rounded(choose_kernels("cuda", "fp16", None), number, 0.02)
-    checks.check_rounded(choose_kernels("cuda", "bf16", None), number, 0.12)
+    gpu = parse_device("cuda")
+    checks.check_case(TritonKernels(gpu, "fp32"), number, sentences=20)
+    checks.check_rounded(TritonKernels(gpu, "fp16"), number, 0.02)
+    checks.check_rounded(TritonKernels(gpu, "bf16"), number, 0.12)
