@@ -8,7 +8,18 @@ from collections.abc import Sequence
 
 from aan_plugin.errors import InputError, OptionError, explaining_missing_packages, with_flags
 
-STEPS = ("detokenize", "devices", "field", "progress", "report", "resume", "unpack", "verify")
+STEPS = (
+    "detokenize",
+    "devices",
+    "field",
+    "measure",
+    "progress",
+    "report",
+    "resume",
+    "student-report",
+    "unpack",
+    "verify",
+)
 
 
 def main(argv: Sequence[str]) -> int:

@@ -11,6 +11,7 @@ _EXIT_STATUS = re.compile(r"failed \(exitcode: -?\d+\) local_rank: \d+")
 _CHAINING = ("During handling of the above exception", "The above exception was the direct cause")
 # A launcher raises these to say that one of its processes failed. That process has said why, if it could.
 _ECHOES = re.compile(r"[\w.]*\b(ChildFailedError|ProcessRaisedException)\b")
+_OURS = ("aan_plugin.errors.InputError: ", "aan_plugin.errors.OptionError: ")  # the message says all that matters
 _MOST_LINES, _MOST_ERRORS = 8, 3
 
 
@@ -40,6 +41,8 @@ class Failures:
                 self._frames[rank] = text
         elif text and (rank in self._frames or _ONE_LINE.match(text)):
             frame = self._frames.pop(rank, "")
+            if text.startswith(_OURS):
+                frame, text = "", f"error: {text.partition(': ')[2]}"
             self._messages[rank] = message = [frame, text] if frame else [text]
             if not _ECHOES.match(text):
                 self._errors.append(message)

@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 Record = dict[str, float]
@@ -37,3 +38,18 @@ def record_of(entry: Entry) -> Record | None:
         with suppress(TypeError, ValueError):  # fairseq prints most numbers as strings, and a missing one as null
             record[name.removeprefix("valid_")] = float(value)
     return record if "num_updates" in record else None
+
+
+def read_records(log: Path) -> dict[str, list[Record]]:
+    """The training and validation records, in order. Where a run went back to a checkpoint, what it undid is gone."""
+    records: dict[str, list[Record]] = {TRAINING: [], VALIDATION: []}
+    for line in log.read_text("utf-8", "replace").splitlines() if log.exists() else ():
+        if (entry := entry_of(line)) and (record := record_of(entry)):
+            update = record["num_updates"]
+            for logger, kept in records.items():
+                # An update's validation follows its training record, and does not undo it.
+                undone_from = update + 1 if (entry.logger, logger) == (VALIDATION, TRAINING) else update
+                while kept and kept[-1]["num_updates"] >= undone_from:
+                    kept.pop()
+            records[entry.logger].append(record)
+    return records

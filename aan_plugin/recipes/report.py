@@ -1,116 +1,129 @@
-"""Writes WORK/report.md and WORK/curves.png for every system in WORK that has been scored, and prints the table."""
+"""Writes WORK/report.md and WORK/curves.png for every run in WORK that has been scored, and prints the table."""
 
 import argparse
-import json
 import re
 import statistics
-import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from sacrebleu.significance import PairedTest
-
-from aan_plugin.bench.machine import describe_machine
-from aan_plugin.files import atomic_file
-from aan_plugin.text.bleu import make_bleu
+from aan_plugin.errors import InputError
+from aan_plugin.recipes import sections
+from aan_plugin.recipes.field import read_field
+from aan_plugin.recipes.logs import TRAINING
+from aan_plugin.recipes.markdown import Cells, escaped, table
+from aan_plugin.recipes.runs import Group, Run, group_runs, read_runs, seeds_of
+from aan_plugin.recipes.significance import SAMPLES, p_values
 from aan_plugin.text.hypotheses import read_hypotheses
+from aan_plugin.text.languages import base_language
 from aan_plugin.text.lines import read_lines
 from aan_plugin.text.scoring import detokenized
 
-BASELINES = ("transformer", "teacher")
-ORDER = (*BASELINES, "aan", "aan-no-ffn", "aan-no-gate")
-COLUMNS = ("System", "Updates", "Valid BLEU", "Test BLEU", "chrF", "Compound-split BLEU", "Published", "p")
-COSTS = ("Training tokens/s", "Decoding tokens/s", "Model MB")
+Figures = dict[str, float | None]  # one run's, by the columns' titles
 
-
-def logged(run: Path, tag: str) -> list[dict[str, Any]]:
-    """The JSON records of a training log. Where a resumed run repeats an update, the later one counts."""
-    log = run / "train.log"
-    found = re.findall(rf"\| {tag} \| (\{{.*\}})$", log.read_text(errors="replace"), re.M) if log.exists() else []
-    records = [{key.removeprefix("valid_"): value for key, value in json.loads(text).items()} for text in found]
-    return [record for _, record in sorted({int(record["num_updates"]): record for record in records}.items())]
-
-
-def p_values(runs: list[Path], references: list[str], split: str, lang: str, tokenized: bool) -> dict[str, float]:
-    if len(runs) < 2 or runs[0].name not in BASELINES:
-        return {}
-    metric, systems = make_bleu(lang, references), []
-    for run in runs:
-        lines, _ = read_hypotheses(str(run / f"{split}.log"), len(references))
-        systems.append((run.name, detokenized(lines, metric.trg_lang) if tokenized else lines))
-    _, results = PairedTest(systems, {"BLEU": metric}, [references], test_type="bs", n_samples=1000)()  # type: ignore[arg-type]
-    bleu: list[Any] = results["BLEU"]
-    return {run.name: result.p_value for run, result in zip(runs[1:], bleu[1:], strict=True)}
-
-
-def row(run: Path, split: str, published: str, p_value: float | None) -> list[str]:
-    valid, final = (json.loads((run / f"{name}.json").read_text()) for name in ("valid", split))
-    updates, speeds = logged(run, "valid"), [float(record["wps"]) for record in logged(run, "train_inner")]
-    decoding = re.search(
-        r"([\d.]+) tokens/s\)", "".join(log.read_text(errors="replace") for log in run.glob(f"{split}.log*"))
-    )
-    weights = run / "model" / "weights.safetensors"
-    return [
-        run.name,
-        f"{int(updates[-1]['num_updates']):,}" if updates else "",
-        f"{valid['sacrebleu']:.2f}",
-        f"{final['sacrebleu']:.2f}" if split == "test" else "",
-        f"{final['chrf']:.2f}",
-        f"{final['compound_split_bleu']:.2f}",
-        published,
-        "" if p_value is None else f"{p_value:.3f}",
-        f"{statistics.median(speeds):,.0f}" if speeds else "",
-        f"{float(decoding[1]):,.0f}" if decoding else "",
-        f"{weights.stat().st_size / 1e6:.1f}" if weights.exists() else "",
-    ]
-
-
-def plot_curves(runs: list[Path], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    axes = figure.subplots()
-    for number, run in enumerate(runs):
-        for tag, style, label in (("train_inner", ":", None), ("valid", "o-", run.name)):
-            if points := [(int(r["num_updates"]), float(r["nll_loss"])) for r in logged(run, tag) if r.get("nll_loss")]:
-                axes.plot(*zip(*points, strict=True), style, color=f"C{number}", label=label)
-    axes.set(xlabel="updates", ylabel="bits per token", title="Validation (solid) and training (dotted) loss")
-    if axes.lines:
-        axes.legend()
-    with atomic_file(path) as file:
-        figure.savefig(file, format="png")
+_RESULTS = {"Updates": ",.0f", "Valid BLEU": ".2f", "Test BLEU": ".2f", "chrF": ".2f", "Compound-split BLEU": ".2f"}
+_COSTS = {"Training tokens/s": ",.0f", "Decoding tokens/s": ",.0f", "Model MB": ".1f"}
+_WITH_RANGE = ("Updates", "Valid BLEU", "Test BLEU")  # the single runs' table has the rest
 
 
 def main(argv: Sequence[str]) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(prog="report", description=__doc__)
     parser.add_argument("work", type=Path)
     parser.add_argument("data", type=Path)
     parser.add_argument("--tokenized", action="store_true")
     parser.add_argument("--published", nargs="*", default=[], metavar="SYSTEM=BLEU")
     args = parser.parse_args(argv)
-    runs = [path.parent for path in args.work.glob("*/valid.json")]
-    runs.sort(key=lambda run: ((*ORDER, run.name).index(run.name), run.name))
+    runs = read_runs(path.parent for path in args.work.glob("*/valid.json"))
     if not runs:
-        sys.exit(f"{args.work} holds no scored system; run the earlier stages first")
-    lang = json.loads((args.data / "prepare.json").read_text())["target_lang"]
-    split = "test" if all((run / "test.json").exists() for run in runs) else "valid"
-    references = read_lines(args.data / f"{split}.{lang}")
+        raise InputError(f"{args.work} holds no scored system; run the earlier stages first")
+    groups = group_runs(runs)
+    source_lang, lang = (read_field(args.data, f"{side}_lang") for side in ("source", "target"))
+    split = "test" if all((run.folder / "test.json").exists() for run in runs) else "valid"
+    sources, references = (read_lines(args.data / f"{split}.{side}") for side in (source_lang, lang))
+
+    outputs = {}
+    for group in groups:
+        found = [_translations(run.folder / f"{split}.log", len(references)) for run in group.runs]
+        outputs[group.label] = [detokenized(lines, base_language(lang)) for lines in found] if args.tokenized else found
+    baseline, *others = outputs.values()
+    chances = [None, *p_values(baseline, others, [(line,) for line in references], lang)]
     published = dict(pair.split("=") for pair in args.published)
-    chances = p_values(runs, references, split, lang, args.tokenized)
-    rows = [row(run, split, published.get(run.name, ""), chances.get(run.name)) for run in runs]
-    header = [*COLUMNS, *COSTS]
-    table = "".join(f"| {' | '.join(cells)} |\n" for cells in (header, ["---"] * len(header), *rows))
-    plot_curves(runs, args.work / "curves.png")
-    signature = json.loads((runs[0] / f"{split}.json").read_text())["signature"]
-    versions = "".join(f"- {name}: {value}\n" for name, value in describe_machine().items())
-    commands = "\n".join(dict.fromkeys((args.work / "commands.log").read_text().splitlines()))
-    with atomic_file(args.work / "report.md", "w") as file:
-        file.write(
-            f"# {args.work.resolve().name}\n\n{table}\n"
-            f"BLEU is sacreBLEU (`{signature}`). Other scores are on the {split} set ({len(references):,} lines). "
-            "Published figures compare with compound-split BLEU. p is from paired bootstrap resampling (1,000 "
-            "samples) against the first row, if that is the baseline. Speeds are as fairseq logged them.\n\n"
-            f"![Learning curves](curves.png)\n\n## Versions\n\n{versions}\n## Commands\n\n```sh\n{commands}\n```\n"
-        )
-    print(f"{table}\nThe full report is {args.work / 'report.md'}")
+    has_seeds = len(groups) < len(runs)
+    rows = [
+        {
+            "System": group.label,
+            "Seeds": seeds_of(group.runs) if has_seeds else "",
+            **_cells(group.runs, split, _RESULTS),
+            "Published": "" if group.runs[0].name else published.get(group.runs[0].system, ""),
+            "p": "" if chance is None else f"{chance:.3f}",
+            **_cells(group.runs, split, _COSTS),
+        }
+        for group, chance in zip(groups, chances, strict=True)
+    ]
+    first_seeds = {group.runs[0].folder.name: outputs[group.label][0] for group in groups}
+    parts = [
+        _notes(groups, split, len(references), any(row["Published"] for row in rows)),
+        _single_runs(runs, split) if has_seeds else "",
+        sections.differences(groups),
+        sections.learning_curves(groups, args.work),
+        sections.samples(sources, references, first_seeds),
+    ]
+    sections.write_report(args.work, rows, parts)
+
+
+def _translations(log: Path, count: int) -> list[str]:
+    lines, _ = read_hypotheses(str(log), count)
+    if len(lines) != count:
+        raise InputError(f"{log} has {len(lines)} translations for {count} references; run that system again")
+    return lines
+
+
+def _figures(run: Run, split: str) -> Figures:
+    scores = run.folder / f"{split}.json"
+    speeds = [record["wps"] for record in run.records[TRAINING] if record.get("wps")]
+    # fairseq-generate's last line goes to stdout or to stderr, depending on how logging was set up.
+    generated = "".join(log.read_text("utf-8", "replace") for log in run.folder.glob(f"{split}.log*"))
+    decoding = re.search(r"sentences/s, ([\d.]+) tokens/s\)", generated)
+    return {
+        "Updates": run.updates,
+        "Valid BLEU": read_field(run.folder / "valid.json", "sacrebleu"),
+        "Test BLEU": read_field(scores, "sacrebleu") if split == "test" else None,
+        "chrF": read_field(scores, "chrf"),
+        "Compound-split BLEU": read_field(scores, "compound_split_bleu"),
+        "Training tokens/s": statistics.median(speeds) if speeds else None,
+        "Decoding tokens/s": float(decoding[1]) if decoding else None,
+        "Model MB": run.megabytes,
+    }
+
+
+def _cells(runs: Sequence[Run], split: str, formats: dict[str, str]) -> Cells:
+    """The means over the runs, and the range where they differ."""
+    figures = [_figures(run, split) for run in runs]
+    cells = {}
+    for title, form in formats.items():
+        values = [value for of_run in figures if (value := of_run[title]) is not None]
+        cells[title] = format(statistics.fmean(values), form) if values else ""
+        if title in _WITH_RANGE and len(set(values)) > 1:
+            cells[title] += f" ({min(values):{form}} to {max(values):{form}})"
+    return cells
+
+
+def _single_runs(runs: Sequence[Run], split: str) -> str:
+    rows = [{"Run": run.folder.name, "Seed": str(run.seed), **_cells([run], split, _RESULTS | _COSTS)} for run in runs]
+    return f"## Single runs\n\n{table(rows)}"
+
+
+def _notes(groups: Sequence[Group], split: str, lines: int, has_published: bool) -> str:
+    signature = read_field(groups[0].runs[0].folder / f"{split}.json", "signature")
+    notes = [f"BLEU is sacreBLEU (`{signature}`). Other scores are on the {split} set ({lines:,} lines)."]
+    has_seeds = any(len(group.runs) > 1 for group in groups)
+    if has_seeds:
+        notes.append("Figures are means over the seeds, with the range in brackets.")
+    if has_published:
+        notes.append("Published figures compare with compound-split BLEU.")
+    if len(groups) > 1:
+        notes.append(f"p is from paired bootstrap resampling ({SAMPLES:,} samples) against {escaped(groups[0].label)}.")
+        if has_seeds:
+            notes.append("It resamples the sentences and each system's seeds; few seeds understate how runs vary.")
+        else:
+            notes.append("It resamples the sentences, and cannot tell whether another seed would give the same result.")
+    return " ".join([*notes, "Speeds are as fairseq logged them."])
