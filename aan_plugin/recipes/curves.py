@@ -18,7 +18,7 @@ from aan_plugin.recipes.runs import Group, Run
 Curve = list[tuple[float, float]]  # updates and value
 
 _MOST_POINTS, _MOST_MARKERS = 100, 12
-_EARLY = 0.2  # the share of a run whose losses may be off the top of the plot
+_EARLY = 0.2  # the share of a run that may be off the plot
 _COLOURS, _MARKERS, _LINES = 10, "osD^vPX", ("-", "--", ":", "-.")
 
 
@@ -73,8 +73,9 @@ def _draw_panel(axes: Any, panel: _Panel, groups: Sequence[Group]) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 2.5, 5, 10], integer=True))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(alpha=0.3)
-    if panel.fields == _LOSS and (limits := _loss_limits(curves)):
-        axes.set_ylim(limits)
+    sign = 1 if panel.fields == _LOSS else -1  # BLEU improves upwards
+    if limits := _loss_limits([[(updates, sign * value) for updates, value in curve] for curve in curves]):
+        axes.set_ylim(sorted(sign * limit for limit in limits))
 
 
 def _style(number: int) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Picks the errors out of what a training command prints: tracebacks, one-line errors, and what launchers add."""
 
 import re
+from collections import deque
 
 from aan_plugin.recipes.logs import entry_of
 
@@ -20,13 +21,19 @@ class Failures:
 
     def __init__(self) -> None:
         self._errors: list[list[str]] = []
-        self._exit_statuses: list[str] = []
+        self._exit: list[str] = []  # torchrun's account of the first process to fail, after that process's last words
         self._frames: dict[str | None, str] = {}  # the innermost so far, of the tracebacks being printed
         self._messages: dict[str | None, list[str]] = {}  # those that the next line may continue
+        self.last_words: deque[str] = deque(maxlen=_MOST_LINES)  # since the last logged message
 
     def add(self, line: str) -> None:
         rank, text = _RANK.findall(line)[0]
+        if not self._exit and (status := _EXIT_STATUS.search(text)):
+            self._exit = [*self.last_words, f"a training process {status[0]}"]
+        if text and not _TORCHRUN_LOG.match(text):
+            self.last_words.append(text)
         if entry := entry_of(text):
+            self.last_words.clear()
             self._messages.pop(rank, None)
             if entry.level in ("ERROR", "CRITICAL"):
                 self._errors.append([entry.message])
@@ -35,7 +42,6 @@ class Failures:
             self._frames[rank] = ""
         elif _TORCHRUN_LOG.match(text) or text.startswith(_CHAINING):
             self._messages.pop(rank, None)
-            self._exit_statuses += _EXIT_STATUS.findall(text)
         elif rank in self._frames and text[:1].isspace():
             if text.startswith("  File "):
                 self._frames[rank] = text
@@ -52,4 +58,4 @@ class Failures:
     def summary(self) -> list[str]:
         """The first few errors that differ, each with the place that raised it. The first is usually the cause."""
         distinct = list(dict.fromkeys("\n".join(lines) for lines in self._errors))
-        return distinct[:_MOST_ERRORS] or [f"a training process {status}" for status in self._exit_statuses[:1]]
+        return distinct[:_MOST_ERRORS] or self._exit

@@ -5,7 +5,6 @@ import hashlib
 import json
 import time
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from aan_plugin.errors import InputError
@@ -48,8 +47,12 @@ def main(argv: Sequence[str]) -> None:
     hold_libraries_to_quota()
     model = Model(args.model, args.device, "auto", args.threads)
     source, target = model.folder.directions.choose(args.source, args.target)
-    options = {"beam": BEAM, "split": "none", "fast": args.fast, "source": args.source, "target": args.target}
-    translate = partial(Translator(model).translate, **options)
+    translator = Translator(model)
+
+    def translate(lines: list[str]) -> list[str]:
+        return translator.translate(
+            lines, beam=BEAM, split="none", fast=args.fast, source=args.source, target=args.target
+        )
 
     translate(lines[:_WARM_UP_LINES])
     start = time.perf_counter()

@@ -88,9 +88,12 @@ class Progress:
 
     def finish(self, interrupted: bool) -> None:
         self._screen.keep_status()
+        errors = self._failures.summary()
+        if not errors and not self._is_done:
+            errors = list(self._failures.last_words)
         if interrupted:
             self._screen.say("training was interrupted; the same command resumes it from the last checkpoint")
-        elif errors := self._failures.summary():
+        elif errors:
             self._screen.say("\n".join([*errors, f"the whole output is in {self._log}"]))
         elif not self._is_done:
             self._screen.say(f"training ended with no message, as when it is killed or out of memory; see {self._log}")

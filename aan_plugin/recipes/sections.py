@@ -32,7 +32,7 @@ def learning_curves(groups: Sequence[Group], work: Path) -> str:
         return ""
     return (
         "## Learning curves\n\n![Learning curves](curves.png)\n\n"
-        "Each seed is a line. Losses are without label smoothing; the first, high ones may be off the top. "
+        "Each seed is a line. The first, worst values may be off the plot. Losses are without label smoothing. "
         "Training loss is with dropout. Validation BLEU, if any, is `--eval-bleu`'s, which may differ from the table's."
     )
 

@@ -111,7 +111,8 @@ FULL, RESET = traceback("OSError: full", "[rank1]: "), traceback("RuntimeError: 
             [line for pair in zip(FULL, RESET, strict=True) for line in pair],
             [PLACE, "OSError: full", PLACE, "RuntimeError: reset"],
         ),
-        (TORCHRUN, ["a training process failed (exitcode: -9) local_rank: 0"]),
+        ([entry("Model("), ")", entry("loading"), "a plain message of sys.exit"], ["a plain message of sys.exit"]),
+        (["last words", *TORCHRUN], ["last words", "a training process failed (exitcode: -9) local_rank: 0"]),
     ],
 )
 def test_an_error_is_shown_with_the_way_to_the_log(lines, expected):

@@ -148,7 +148,10 @@ def test_the_first_losses_do_not_flatten_the_curves(tmp_path):
         log = [training(1, float("inf"))]
         for update in range(2, 500):
             loss = floor + 100 / update
-            log += [training(update, loss), *[validation(update, loss, bleu=update / 20)] * (update % 25 == 2)]
+            log += [
+                training(update, loss),
+                *[validation(update, loss, bleu=25 - 500 / max(update, 20))] * (update % 25 == 2),
+            ]
         write_lines(tmp_path / folder / "train.log", log)
     figure = draw_curves(group_runs(read_runs(tmp_path.iterdir())))
     assert [axes.get_title() for axes in figure.axes] == ["Training loss", "Validation loss", "Validation BLEU"]
@@ -156,7 +159,9 @@ def test_the_first_losses_do_not_flatten_the_curves(tmp_path):
         low, high = axes.get_ylim()
         assert 2 < low < 2.2 and 2.8 < high < 4
         assert [line.get_color() for line in axes.lines] == ["C0", "C0", "C1"]
-    assert list(figure.axes[2].lines[0].get_xydata()[-1]) == [477, 23.85]
+    low, high = figure.axes[2].get_ylim()
+    assert 15 < low < 20 and 24 < high < 25
+    assert list(figure.axes[2].lines[0].get_xydata()[-1]) == [477, 25 - 500 / 477]
     assert [text.get_text() for text in figure.legends[0].texts] == ["aan (2 seeds)", "ssru"]
 
 
