@@ -95,7 +95,7 @@ class Progress:
             self._screen.say("training was interrupted; the same command resumes it from the last checkpoint")
         elif errors:
             self._screen.say("\n".join([*errors, f"the whole output is in {self._log}"]))
-        elif not self._is_done:
+        elif self._first and not self._is_done:  # a node other than the first logs neither records nor the end
             self._screen.say(f"training ended with no message, as when it is killed or out of memory; see {self._log}")
 
     def _show_training(self, record: logs.Record) -> None:

@@ -124,6 +124,10 @@ def test_an_error_that_training_outlives_is_not_its_end():
     assert shown([*traceback("OSError: once"), training(100)])[-1].startswith("training ended with no message")
 
 
+def test_the_silence_of_a_further_node_is_no_failure():
+    assert shown([entry("distributed init (rank 4): env://", "fairseq.distributed.utils")]) == []
+
+
 def test_damaged_records_are_passed_over():
     odd = [training(100)[:-20], entry("[]", "valid"), training(200, float("nan"), wps=None, ups=0), DONE]
     assert shown(odd) == ["update 200/1,000 (20%), loss nan"]
