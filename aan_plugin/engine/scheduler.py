@@ -142,6 +142,7 @@ class Scheduler:
         else:
             batch = None  # the memory of what is idle and outgrown is free before the new one asks for any
             self.batches = [other for other in self.batches if other.owners or other.lane != lane]
+            self._kernels.release_memory()
             batch = Batch(lane, lane.workspace(self._kernels, self._weights, shape, lane.options))
         self.batches.append(batch)
         return batch

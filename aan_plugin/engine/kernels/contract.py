@@ -118,6 +118,9 @@ class Kernels(ABC, Generic[Matrix]):
     def use_rows_of(self, segments: Array) -> None:
         """A hint for the rest of a recorded pass: rows after the last segment's queries are padding."""
 
+    def release_memory(self) -> None:
+        """Give the system what dropped buffers and recordings held. It is called before each new workspace."""
+
     def is_out_of_memory(self, error: Exception) -> bool:
         return isinstance(error, MemoryError)
 

@@ -10,6 +10,7 @@ from triton import cdiv, next_power_of_2
 
 from aan_plugin.engine.kernels.contract import NO_NORM, Embedding, Norm, PackedScreen, Shortlists
 from aan_plugin.engine.kernels.cuda import bookkeeping, candidates, layers, sampling
+from aan_plugin.engine.kernels.cuda.graphs import GraphPool
 from aan_plugin.engine.kernels.torch_common import (
     ACTIVATE,
     TorchBuffers,
@@ -30,7 +31,9 @@ _KEYS = 32  # attention takes this many at a time
 class TritonKernels(TorchBuffers):
     """On a CPU device, which only Triton's interpreter accepts, everything but the graphs runs the same."""
 
-    _stream: Any = None
+    def __init__(self, device: torch.device, precision: str, threads: int | None = None) -> None:
+        super().__init__(device, precision, threads)
+        self._graphs = GraphPool(device) if device.type == "cuda" else None
 
     def describe(self) -> str:
         return f"Triton kernels in CUDA graphs, {self.precision}, {self.device}"
@@ -50,22 +53,14 @@ class TritonKernels(TorchBuffers):
         return replay
 
     def _capture(self, work: Callable[[], None]) -> Callable[[], None]:
-        if self.device.type != "cuda":
+        if self._graphs is None:
             work()
             return work
-        stream = self._stream = self._stream or torch.cuda.Stream(self.device)
-        graph = torch.cuda.CUDAGraph()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            work()  # compiling kernels and setting cuBLAS up cannot happen during a capture
-            stream.synchronize()
-            graph.capture_begin(capture_error_mode="thread_local")
-            try:
-                work()
-            finally:
-                graph.capture_end()
-        torch.cuda.current_stream().wait_stream(stream)
-        return graph.replay
+        return self._graphs.capture(work)
+
+    def release_memory(self) -> None:
+        if self._graphs is not None:
+            self._graphs.empty_cache()
 
     def launch(self, kernel: Any, grid: tuple[int, ...], /, **arguments: Any) -> None:
         kernel[grid](**arguments)
