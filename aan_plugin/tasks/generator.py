@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from aan_plugin.engine.engine import Engine
+from aan_plugin.engine.kernels import wanted_kernels
 from aan_plugin.engine.sampling import mixed_seed
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions
 from aan_plugin.engine.spec import EOS, PAD, Unsupported
@@ -89,6 +90,7 @@ class EngineCache:
     """Keeps a model's packed weights for as long as the model's own are unchanged."""
 
     def __init__(self, precision: str) -> None:
+        wanted_kernels()  # a bad value stops a training run now, and not at its first validation
         self.precision = precision
         self._announced = ""
         self.clear()

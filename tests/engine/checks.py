@@ -6,6 +6,7 @@
 import functools
 import sys
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from aan_plugin.engine.kernels.torch_common import ACTIVATE
 from aan_plugin.engine.screen import Screen
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.engine.spec import ACTIVATIONS, EOS, ModelSpec, StackSpec
+from aan_plugin.engine.trial import disagreement
 from tests.engine.shadowing import INT8_PRODUCTS, SHADOWED, Shadowed
 from tests.helpers import CPU, assert_same_hypotheses, random_sources
 
@@ -300,6 +302,8 @@ def check_triton(device):
     check_case(TritonKernels(device, "fp32"), 1, sentences=4, layers=1, longest=5, max_len=6)
     check_rounded(TritonKernels(device, "fp16"), 1, 0.02, sentences=1, layers=1, longest=5, max_len=3)
     check_gates(TritonKernels(device, "fp32"))
+    with mock.patch("aan_plugin.engine.kernels.cuda._STEPS_PER_SYNC", 1):  # no steps after the sentences' ends
+        assert disagreement(TritonKernels(device, "fp16"), TorchKernels(CPU, "fp32")) is None
     assert seen == SHADOWED
 
 

@@ -10,23 +10,32 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from aan_plugin.engine.kernels.contract import Kernels
+from aan_plugin.engine.kernels.gpu import gpu_kernels
 from aan_plugin.engine.search import require_count
-from aan_plugin.errors import OptionError
+from aan_plugin.errors import InputError, OptionError
 from aan_plugin.workers import default_threads
 
 if TYPE_CHECKING:
     import torch
 
 PRECISIONS = ("auto", "fp32", "fp16", "bf16", "int8")
+KERNEL_SETS = ("auto", "native", "triton", "torch")
+
+
+def wanted_kernels() -> str:
+    """The user's choice. It is in the environment, so that it reaches every command, and their worker processes."""
+    wanted = os.environ.get("AAN_KERNELS") or "auto"
+    if wanted not in KERNEL_SETS:
+        raise InputError(f"AAN_KERNELS must be one of {', '.join(KERNEL_SETS)}, not {wanted!r}")
+    return wanted
 
 
 def choose_kernels(device: Any, precision: str, threads: int | None, fits_fp16: bool = True) -> Kernels:
     """The fastest kernels that this installation has for the device (a name, or a torch device) and precision.
 
-    A model that does not fit fp16 is never run in it.
+    AAN_KERNELS may ask for a set, and then no other runs. A model that does not fit fp16 is never run in it.
     """
-    from aan_plugin.engine.kernels.native import NativeKernels, loader
-
+    wanted = wanted_kernels()
     if precision not in PRECISIONS:
         raise OptionError(f"`precision` must be one of {', '.join(PRECISIONS)}, not {precision!r}")
     if precision == "fp16" and not fits_fp16:
@@ -34,21 +43,37 @@ def choose_kernels(device: Any, precision: str, threads: int | None, fits_fp16: 
     if threads is not None:
         require_count("threads", threads, 1, 1024)
     threads = threads or default_threads()
-    device = "cpu" if device == "auto" and not _may_have_gpu() else device
+    device = "cpu" if device == "auto" and (wanted == "native" or not _may_have_gpu()) else device
 
     if str(device).partition(":")[0] not in ("auto", "cpu", "cuda"):
         raise _unknown_device(device)
     if str(device) != "cpu":
         _require_torch(f"`device` {device}")
         if (place := parse_device(device)).type == "cuda":
-            return _gpu_kernels(place, precision, threads, fits_fp16)
-    core = loader.installed()
-    if precision in ("fp16", "bf16"):
+            if wanted == "native":
+                raise InputError(f"AAN_KERNELS is native, but those kernels run on the CPU, and the device is {place}")
+            return gpu_kernels(place, precision, threads, fits_fp16, wanted)
+    return _cpu_kernels(precision, threads, wanted)
+
+
+def _cpu_kernels(precision: str, threads: int, wanted: str) -> Kernels:
+    from aan_plugin.engine.kernels.native import NativeKernels, loader
+
+    if wanted == "triton":
+        raise InputError("AAN_KERNELS is triton, but those kernels run on a GPU, and the device is the CPU")
+    if wanted == "torch":
+        _require_torch("AAN_KERNELS=torch")
+    elif precision in ("fp16", "bf16"):
+        if wanted == "native":
+            raise InputError(f"AAN_KERNELS is native, but those kernels run in int8 or fp32, not {precision}")
         _require_torch(f"`precision` {precision}")
-    elif core is not None and core.instruction_sets:
+    elif (core := loader.installed()) is not None and core.instruction_sets:
         return NativeKernels("int8" if precision == "auto" else precision, threads, core)
     else:
-        _require_torch("the native core is not built, or this processor cannot run it, so translating")
+        lack = "the native core is not built, or this processor cannot run it"
+        if wanted == "native":
+            raise InputError(f"AAN_KERNELS is native, but {lack}; `pip install -v .` shows the build")
+        _require_torch(f"{lack}, so translating")
 
     from aan_plugin.engine.kernels.reference import TorchKernels, has_int8_products
 
@@ -78,27 +103,6 @@ def parse_device(device: Any) -> "torch.device":
 
 def _unknown_device(device: Any) -> OptionError:
     return OptionError(f"`device` must be auto, cpu, cuda or cuda:N, not {str(device)!r}")
-
-
-def _gpu_kernels(device: "torch.device", precision: str, threads: int, fits_fp16: bool) -> Kernels:
-    if precision == "int8":
-        raise OptionError("`precision` int8 runs on the CPU only; on a GPU use fp16 or bf16")
-    if precision == "auto":
-        precision = "fp16" if fits_fp16 else _wide_precision(device)
-    if importlib.util.find_spec("triton") is None:
-        from aan_plugin.engine.kernels.reference import TorchKernels
-
-        return TorchKernels(device, precision, threads)
-    from aan_plugin.engine.kernels.cuda import TritonKernels
-
-    return TritonKernels(device, precision, threads)
-
-
-def _wide_precision(device: "torch.device") -> str:
-    """The fastest with fp32's range. GPUs have bf16 from Ampere on."""
-    import torch
-
-    return "bf16" if torch.cuda.get_device_capability(device) >= (8, 0) else "fp32"
 
 
 def _has_torch() -> bool:
