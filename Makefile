@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 SOURCES := pyproject.toml setup.py $(wildcard build_support/*.py build_support/fallback/*.py aan_plugin/fairseq_compat/patches/* \
 	aan_plugin/storage/unpickling.py aan_plugin/engine/kernels/native/*.h aan_plugin/engine/kernels/native/*.cpp)
 
-.PHONY: demo install test check test-arm test-install test-conda
+.PHONY: demo install test check gpu-check test-arm test-install test-conda
 
 demo: install
 	$(BIN)/aan demo
@@ -20,6 +20,13 @@ check: $(VENV)/.tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/shellcheck -x .ci/run $(wildcard scripts/*.sh recipes/*.sh recipes/lib/*.sh)
+
+# Benchmarks, a short recipe and the GPU tests, in under 8 minutes. REHEARSE=1 runs it on the CPU, and PATIENCE=N gives it N times
+# as long. It installs only where VENV has no pytest, so that it needs no network afterwards.
+OUTPUT ?= work/gpu-check
+PATIENCE ?= 1
+gpu-check: $(if $(wildcard $(BIN)/pytest),,$(VENV)/.tools)
+	$(BIN)/python -m aan_plugin.bench.gpu_check --output "$(OUTPUT)" --patience "$(PATIENCE)" $(if $(filter-out 0,$(REHEARSE)),--rehearse)
 
 # Cross-compiles the core, and tests its NEON kernels under qemu. Needs Debian's g++-aarch64-linux-gnu, clang and qemu-user.
 test-arm: $(VENV)/.tools

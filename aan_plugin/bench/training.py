@@ -29,7 +29,7 @@ _TINY = "--encoder-embed-dim 64 --encoder-ffn-embed-dim 128 --encoder-layers 2 -
 
 
 def measure(
-    device: torch.device, precision: str, threads: int, size: str, tokens: int, updates: int
+    device: torch.device, precision: str, threads: int, size: str, tokens: int, updates: int, compiled: bool = False
 ) -> list[dict[str, Any]]:
     """The first quarter of the updates is the warm-up. Speeds are target tokens per second."""
     on_gpu = device.type == "cuda"
@@ -39,7 +39,9 @@ def measure(
     if precision == "int8" or (precision == "fp16" and not on_gpu):
         raise InputError(f"--precision {precision} is not for training on this device")
     flag = {"bf16": "--aan-bf16", "fp16": "--fp16", "fp32": ""}[precision]
-    ours = f"{_OURS} {flag} {'--aan-compile' if on_gpu else '--cpu'}", precision
+    ours = f"{_OURS} {flag} {'' if on_gpu else '--cpu'}", precision
+    if compiled:
+        ours = f"{ours[0]} --aan-compile", f"{precision}, compiled"
     stock = f"{_STOCK} {'--fp16' if on_gpu else '--cpu'}", "fp16" if on_gpu else "fp32"
     plugin = str(Path(aan_plugin.__file__).absolute().parent)
     shared = f"{_COMMON} --max-tokens {tokens} --max-update {updates + 1} {_TINY if size == 'tiny' else ''}"

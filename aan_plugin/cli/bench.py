@@ -72,6 +72,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--training", action="store_true", help="compare stock fairseq-train with our flags instead")
     add("--max-tokens", type=count, metavar="N", help="in a batch (default: 2048, or 16384 on a GPU)")
     add("--updates", type=count, metavar="N", help="default: 12, or 200 on a GPU")
+    add("--compile", action="store_true", help="add --aan-compile to our flags")
     add = parser.add_argument_group("serving").add_argument
     add("--serving", action="store_true", help="compare aan serve with aan translate instead, on one MODEL")
     add("--clients", type=count, default=32, metavar="N", help="each sends one sentence at a time (default: 32)")
@@ -111,7 +112,7 @@ def run(args: argparse.Namespace) -> None:
 
         tokens, updates = (2048, 12) if device.type == "cpu" else (16384, 200)
         sizes = args.size, args.max_tokens or tokens, args.updates or updates
-        rows = training.measure(device, args.precision, args.threads, *sizes)
+        rows = training.measure(device, args.precision, args.threads, *sizes, args.compile)
         print(report.table(rows))
     elif args.scoring:
         rows = _compare_imported(args, opened, device)
@@ -152,6 +153,7 @@ def _check(args: argparse.Namespace, folders: dict[bool, ModelFolder], is_import
         and (args.training or args.sweep or args.systems or args.reference),
         "--serving takes one --batch-size": args.serving and len(args.batch_size or []) > 1,
         "--requests and --flags need --serving": not args.serving and (args.requests or args.flags),
+        "--compile needs --training": args.compile and not args.training,
         "--updates must be at least 4": args.updates and args.updates < 4,
         "--max-tokens must be at least 128": args.max_tokens and args.max_tokens < 128,
     }
