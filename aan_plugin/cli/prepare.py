@@ -2,7 +2,7 @@
 
 A PREFIX names PREFIX.SRC and PREFIX.TGT, each plain or ending in .gz, .xz or .sgm; or WMT's PREFIX-src.SRC.sgm and
 PREFIX-ref.TGT.sgm; or WMT's .xml file; or a .tsv file, whose first two columns are the source and the target.
-Only training pairs are ever dropped, and then whole.
+The corpora of one split are joined in the order given. Only training pairs are ever dropped, and then whole.
 """
 
 import argparse
@@ -17,8 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-s", "--source-lang", required=True, type=options.language, metavar="SRC", help="the source language")
     add("-t", "--target-lang", required=True, type=options.language, metavar="TGT", help="the target language")
     add("--train", required=True, nargs="+", action="extend", metavar="PREFIX", help="one or more training corpora")
-    add("--valid", required=True, metavar="PREFIX", help="the validation set")
-    add("--test", metavar="PREFIX", help="the test set")
+    add("--valid", required=True, nargs="+", action="extend", metavar="PREFIX", help="one or more validation sets")
+    add("--test", nargs="+", action="extend", metavar="PREFIX", help="one or more test sets")
     add("--columns", type=_columns, metavar="S,T", help="the source and target columns of .tsv files (default: 1,2)")
     add("-o", "--output", required=True, metavar="DIR", help="the data folder to write")
     add(
@@ -76,7 +76,7 @@ def run(args: argparse.Namespace) -> None:
     job = Preparation(
         langs=(args.source_lang, args.target_lang),
         train=args.train,
-        held_out={split: prefix for split in ("valid", "test") if (prefix := getattr(args, split))},
+        held_out={split: prefixes for split in ("valid", "test") if (prefixes := getattr(args, split))},
         limits=Limits(args.max_length, args.max_ratio),
         subwords=args.subwords or "sentencepiece",
         vocab_size=args.vocab_size,

@@ -42,7 +42,7 @@ class Preparation:
 
     langs: tuple[str, str]
     train: Sequence[str]
-    held_out: dict[str, str]
+    held_out: dict[str, Sequence[str]]
     limits: Limits
     subwords: str = "sentencepiece"
     vocab_size: int | None = None
@@ -57,7 +57,7 @@ class Preparation:
 
 def prepare(job: Preparation, output: str) -> dict[str, Any]:
     """Write all of the folder's files or none, and return its record."""
-    corpora = [corpus.locate(prefix, *job.langs) for prefix in (*job.train, *job.held_out.values())]
+    corpora = [corpus.locate(prefix, *job.langs) for prefix in itertools.chain(job.train, *job.held_out.values())]
     if job.columns and not any(map(corpus.is_table, corpora)):
         raise InputError("--columns picks the columns of a .tsv file, but no corpus is one")
     folder = DataFolder(output, job.langs, ["train", *job.held_out], [path for paths in corpora for path in paths])
@@ -77,7 +77,10 @@ class _Builder:
     def build(self) -> dict[str, Any]:
         job = self.job
         self.scratch.mkdir()
-        held_out = {split: self._read_held_out(prefix) for split, prefix in job.held_out.items()}
+        held_out = {
+            split: [pair for prefix in prefixes for pair in self._read_held_out(prefix)]
+            for split, prefixes in job.held_out.items()
+        }
         given = [Vocabulary.load(Path(job.like, f"dict.{lang}.txt")) for lang in job.langs] if job.like else None
         self._spool_training_text(held_out)
         model = self._subword_model()
