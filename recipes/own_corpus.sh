@@ -3,7 +3,7 @@
 #
 #   --source SRC --target TGT         the two languages
 #   --train PREFIX --valid PREFIX     the training and validation text, in any form that aan prepare reads
-#   --test PREFIX                     a test set (optional)
+#   --test PREFIX                     a test set (optional). Repeat any of these three to add a corpus
 #   --encoding NAME                   of text that is not UTF-8 or UTF-16
 #
 # The defaults suit some tens of thousands of pairs. For millions, add
@@ -12,13 +12,15 @@
 # shellcheck source=recipes/lib/small.sh
 source "$(dirname "$0")/lib/small.sh"
 
-SOURCE='' TARGET='' TRAIN='' VALID='' TEST='' ENCODING='' OPTIONS="source target train valid test encoding"
+SOURCE='' TARGET='' TRAIN=() VALID=() TEST=() ENCODING=''
+REPEATABLE="train valid test" OPTIONS="source target encoding $REPEATABLE"
 parse_options "$@"
-[[ -n $SOURCE && -n $TARGET && -n $TRAIN && -n $VALID ]] || die "give --source, --target, --train and --valid; see --help"
-WORK=${WORK:-work/$(basename "$TRAIN")-$SOURCE-$TARGET}
-CORPORA=(--train "$TRAIN" --valid "$VALID" ${TEST:+--test "$TEST"})
+[[ -n $SOURCE && -n $TARGET && -n ${TRAIN[*]} && -n ${VALID[*]} ]] ||
+    die "give --source, --target, --train and --valid; see --help"
+WORK=${WORK:-work/$(basename "${TRAIN[0]}")-$SOURCE-$TARGET}
+CORPORA=(--train "${TRAIN[@]}" --valid "${VALID[@]}" ${TEST[0]:+--test} "${TEST[@]}")
 PREPARE=(${ENCODING:+--encoding "$ENCODING"})
-for prefix in "$TRAIN" "$VALID" ${TEST:+"$TEST"}; do
+for prefix in "${TRAIN[@]}" "${VALID[@]}" "${TEST[@]}"; do
     for file in "$prefix"{,.tsv*,{,-src}."$SOURCE"*,{,-ref}."$TARGET"*}; do
         [[ ! -f $file ]] || TEXTS+=("$file")
     done

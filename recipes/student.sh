@@ -20,8 +20,8 @@ parse_options "$@"
 [[ $MIXER =~ ^(ssru|average|average-ffn|decay)$ ]] || die "--mixer must be ssru, average, average-ffn or decay"
 WORK=${WORK:-work/student} ORIGINAL=$DATA SOURCE=SRC TARGET=TGT
 if [[ -f $DATA/prepare.json ]]; then
-    SOURCE=$(sed -n 's/.*"source_lang": "\(.*\)".*/\1/p' "$DATA/prepare.json")
-    TARGET=$(sed -n 's/.*"target_lang": "\(.*\)".*/\1/p' "$DATA/prepare.json")
+    SOURCE=$("${STEP[@]}" field "$DATA" source_lang)
+    TARGET=$("${STEP[@]}" field "$DATA" target_lang)
 elif [[ $MODE == run ]]; then
     die "--data $DATA was not made by aan prepare; for another data folder, run aan prepare --like $DATA"
 fi
@@ -37,8 +37,8 @@ do_distil() {
     [[ $MODE != describe ]] || devices=any
     run aan export "$WORK/teacher/average.pt" --data "$ORIGINAL" -o "$WORK/teacher/model"
     run mkdir -p "$WORK/text"
-    if [[ -f $ORIGINAL/bpe.codes ]] && grep -q '"train_tokenized": true' "$ORIGINAL/prepare.json"; then
-        run_into "$WORK/text/train.$SOURCE" "$PYTHON" "$RECIPES/lib/detokenize.py" "$text" "$SOURCE"
+    if [[ -f $ORIGINAL/bpe.codes && $("${STEP[@]}" field "$ORIGINAL" train_tokenized) == true ]]; then
+        run_into "$WORK/text/train.$SOURCE" "${STEP[@]}" detokenize "$text" "$SOURCE"
     else
         run cp "$text" "$WORK/text/"
     fi
@@ -61,16 +61,19 @@ CORPORA=(--train "$WORK/text/train" --valid "$ORIGINAL/valid") PREPARE=(--like "
 TEXTS=("$WORK/text/train.$SOURCE" "$WORK/text/train.$TARGET")
 prepare_data
 
-RUN=$WORK/$MIXER${DECODER_LAYERS:+-$DECODER_LAYERS-layers}
-stage convert "$RUN" "$RUN/converted.pt" "$WORK/teacher/average.pt"
-MODEL=(FLAGS_PRINTED_BY_CONVERT)
-[[ ! -f $RUN/flags.txt ]] || read -ra MODEL <"$RUN/flags.txt"
-CRITERION=(--criterion aan_distillation --aan-teacher "$WORK/teacher/average.pt")
-TRAINING=(--finetune-from-model "$RUN/converted.pt" --dropout 0.1)
-use_linear_schedule "$RATE"
-train_system
-evaluate_system
+CRITERION=(--criterion aan_distillation --aan-teacher "$WORK/teacher/average.pt" --label-smoothing 0.1)
+for SEED in $SEEDS; do
+    choose_run "$MIXER${DECODER_LAYERS:+-$DECODER_LAYERS-layers}"
+    stage convert "$RUN" "$RUN/converted.pt" "$WORK/teacher/average.pt"
+    MODEL=(FLAGS_PRINTED_BY_CONVERT)
+    [[ ! -f $RUN/flags.txt ]] || read -ra MODEL <"$RUN/flags.txt"
+    TRAINING=(--finetune-from-model "$RUN/converted.pt" --dropout 0.1)
+    use_linear_schedule "$RATE"
+    train_run
+    average_run
+    evaluate_run
+done
 
 RUN=$WORK/teacher
-evaluate_system
+evaluate_run
 report

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # From the tables in ../corpora to a data folder. Needs TASK, SOURCE and TARGET.
+# shellcheck disable=SC2034  # the variables set here are read by training.sh
 
 # The rows of corpora.txt for this task, once for each side: SPLIT NAME FORM LANG ARCHIVE MEMBER
 corpus_rows() {
@@ -41,7 +42,7 @@ archive_path() {
     printf %s "$DOWNLOADS/$1"
 }
 
-matches() { [[ $2 == - ]] || "$PYTHON" "$RECIPES/lib/verify.py" "$1" "$2"; }
+matches() { [[ $2 == - ]] || "${STEP[@]}" verify "$1" "$2"; }
 
 # download PATH CHECKSUM URL: goes on from a partial file, and starts afresh once if the result is corrupt.
 download() {
@@ -95,7 +96,7 @@ unpack_corpora() {
     while read -r _ name form lang pattern member; do
         paths=()
         while read -r file _; do paths+=("$(archive_path "$file")"); done < <(archive_rows "$pattern")
-        run "$PYTHON" "$RECIPES/lib/unpack.py" "$form" "$lang" "$WORK/text/$name" "$member" "${paths[@]}"
+        run "${STEP[@]}" unpack "$form" "$lang" "$WORK/text/$name" "$member" "${paths[@]}"
     done < <(corpus_rows)
 }
 
@@ -116,7 +117,11 @@ do_prepare() {
         ${VOCAB_SIZE:+--vocab-size "$VOCAB_SIZE"} -o "$DATA"
 }
 
+# Makes the data folder from CORPORA and PREPARE (flags) and TEXTS (the files), and points training at it.
 prepare_data() {
     DATA=$WORK/data
+    protect_checkpoints_data
     stage prepare "$WORK" "$DATA" "${TEXTS[@]}"
+    TRAIN_DATA=$DATA TRAIN_TASK=(--task aan_translation -s "$SOURCE" -t "$TARGET")
+    TRAIN_INPUTS=("$DATA"/dict.* "$DATA"/train.*.bin ${FINETUNE_FROM:+"$FINETUNE_FROM"})
 }

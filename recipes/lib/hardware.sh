@@ -1,29 +1,38 @@
 # shellcheck shell=bash
 # Turns the hardware into fairseq's flags, keeping the tokens per update whatever the number of processes.
-# shellcheck disable=SC2034  # the variables set here are read by pipeline.sh
+# shellcheck disable=SC2034  # the variables set here are read by training.sh and evaluating.sh
 
-count_gpus() {
-    if ! nvidia-smi -L >/dev/null 2>&1; then
-        echo 0
-    elif [[ -n ${CUDA_VISIBLE_DEVICES+set} ]]; then
-        tr , '\n' <<<"$CUDA_VISIBLE_DEVICES" | grep -c '^[^-]' || true
-    else
-        nvidia-smi -L | grep -c '^GPU'
-    fi
+MOST_GPUS='' # a recipe's limit to the default of --gpus
+
+runs_a_model() {
+    local name
+    for name in $(distinct "${STAGES:-$ALL_STAGES}"); do
+        among "$name" "download prepare average score export report none" || return 0
+    done
+    return 1
 }
 
-fastest_precision() {
-    if ((GPUS == 0)); then
-        grep -qE 'avx512_bf16|amx_bf16' /proc/cpuinfo 2>/dev/null && echo bf16 || echo fp32
+# Sets GPUS, and FASTEST to their best precision. A dry run, like a download, may be meant for another machine.
+find_devices() {
+    local found
+    if ! runs_a_model || { [[ $MODE == print ]] && ((GPUS > 0)); }; then
+        found=''
+    elif ! found=$("${STEP[@]}" devices ${GPUS:+--gpus "$GPUS"}); then
+        [[ $MODE == print ]] || exit 2
+    fi
+    if [[ -n $found ]]; then
+        FASTEST=${found#* } found=${found% *}
+        GPUS=${GPUS:-$((MOST_GPUS && found > MOST_GPUS ? MOST_GPUS : found))}
     else
-        # bf16 came with compute capability 8.
-        [[ $(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null) =~ ^[1-7]\. ]] && echo fp16 || echo bf16
+        GPUS=${GPUS:-0} FASTEST=bf16
+        ((GPUS)) || FASTEST=fp32
     fi
 }
 
 # Sets LAUNCH (the command), HARDWARE (for fairseq-train) and DEVICE (for fairseq-generate).
 plan_hardware() {
-    GPUS=${GPUS:-$(count_gpus)}
+    [[ $PRECISION =~ ^(auto|bf16|fp16|fp32)$ ]] || die "--precision must be bf16, fp16 or fp32"
+    find_devices
     local local_processes=$((GPUS ? GPUS : CPU_PROCESSES))
     local processes=$((local_processes * NODES))
     ((TOKENS % BATCHES == 0)) || die "--batches $BATCHES does not divide the $TOKENS tokens of an update"
@@ -32,25 +41,25 @@ plan_hardware() {
     HARDWARE=(--max-tokens $((TOKENS / BATCHES)) --update-freq $((BATCHES / processes))
         --distributed-world-size "$processes" --aan-fast)
 
-    [[ $PRECISION != auto ]] || PRECISION=$(fastest_precision)
+    case $PRECISION in
+        auto) PRECISION=$FASTEST DEVICE=(--fp16) ;; # as fast as bf16, and more exact
+        fp16) DEVICE=(--fp16) ;;
+        bf16 | fp32) DEVICE=(--aan-precision "$PRECISION") ;;
+    esac
     case $PRECISION in
         bf16) HARDWARE+=(--aan-bf16) ;;
-        fp16) ((GPUS)) || die "--precision fp16 needs a GPU" && HARDWARE+=(--fp16) ;;
-        fp32) ;;
-        *) die "--precision must be bf16, fp16 or fp32" ;;
+        fp16) HARDWARE+=(--fp16) ;;
     esac
-    if ((GPUS)); then
-        DEVICE=(--fp16)
-        [[ $COMPILE == no ]] || HARDWARE+=(--aan-compile)
-    else
-        DEVICE=(--cpu)
+    [[ $COMPILE == no ]] || HARDWARE+=(--aan-compile)
+    if ((GPUS == 0)); then
+        [[ $PRECISION != fp16 ]] || ! runs_a_model || die "--precision fp16 needs a GPU"
+        DEVICE=(--cpu) # in fp32: the engine's CPU kernels have no half precision
         HARDWARE+=(--cpu --num-workers 0 --distributed-backend gloo --ddp-backend legacy_ddp)
     fi
 
     LAUNCH=(fairseq-train)
     if ((NODES > 1)); then
         [[ $MASTER == *:* ]] || die "--nodes needs --master HOST:PORT, the address of node 0"
-        ((NODE_RANK < NODES)) || die "--node-rank must be below --nodes"
         LAUNCH=("$PYTHON" -m torch.distributed.run --nnodes "$NODES" --node-rank "$NODE_RANK" --master-addr "${MASTER%:*}"
             --master-port "${MASTER##*:}" --nproc-per-node "$local_processes" --no-python fairseq-train)
     elif ((GPUS == 0 && processes > 1)); then

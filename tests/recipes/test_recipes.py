@@ -157,7 +157,7 @@ def test_wmt14_in_the_papers_setting_survives_a_corrupt_download_and_a_kill(site
         )
         == 7
     )
-    assert "other data or settings" in recipe("wmt14_en_de", "--seed", 2, *flags, status=2)
+    assert "other data or settings" in recipe("wmt14_en_de", *flags, "--dropout", 0.2, status=2)
 
 
 def test_wmt14_in_the_modern_setting_compares_two_systems(site):
@@ -184,7 +184,7 @@ def test_wmt14_in_the_modern_setting_compares_two_systems(site):
 def test_wmt17_into_english_on_two_processes(site):
     printed = recipe("wmt17", *site.flags, "--pair", "tr-en", "--cpu-processes", 2, "--updates", 3, "--", *SMALL)
     assert "--max-tokens 400 --update-freq 1 --distributed-world-size 2" in printed
-    assert "training on 2 devices" in printed
+    assert "training on 2 devices" in (site.work / "aan" / "train.log").read_text()
     assert (site.work / "data" / "test.en").read_text() == text(ENGLISH, 206, 212)
     assert "| aan | 3 |" in (site.work / "report.md").read_text()
 
@@ -251,8 +251,8 @@ def test_every_recipe_has_help_and_refuses_unknown_options(name):
 def test_corpora_with_both_languages_in_one_file_are_split(tmp_path, form, line):
     (tmp_path / "x.tgz").write_bytes(archive("x.tgz", {"./folder/01": f"{line}\nbroken\n", "folder/02": line}))
     for lang, word in (("cs", "Pes"), ("en", "Dog")):
-        unpack = ROOT / "recipes" / "lib" / "unpack.py"
+        unpack = "-m", "aan_plugin.recipes", "unpack"
         subprocess.run(
-            [sys.executable, unpack, form, lang, tmp_path / "out", "folder/??", tmp_path / "x.tgz"], check=True
+            [sys.executable, *unpack, form, lang, tmp_path / "out", "folder/??", tmp_path / "x.tgz"], check=True
         )
         assert (tmp_path / f"out.{lang}").read_text() == f"{word}\n\n{word}\n"
