@@ -10,14 +10,12 @@ from typing import NamedTuple
 
 from aan_plugin.errors import InputError
 from aan_plugin.recipes import logs
+from aan_plugin.recipes.settings import parse
 from aan_plugin.storage.folder import WEIGHTS
 
 Settings = dict[str, str]  # a flag that takes no value has ""
 
 _FIRST_SYSTEMS = ("transformer", "teacher", "aan", "aan-no-ffn", "aan-no-gate")
-_FLAG = re.compile(r"(--?[A-Za-z][\w-]*)(?:=(.*))?")
-_INPUT = re.compile(r"(input .+) (\d+) \d+")  # a file's name, checksum and size
-_QUANTITY = re.compile(r"(\d+) ([a-z][a-z ]*)")  # as in "2048 tokens per update"
 
 
 @dataclass
@@ -101,20 +99,6 @@ def _parts_of(folder_name: str) -> tuple[str, str, int]:
 def _parse_settings(words: Iterable[str], folder: Path) -> Settings:
     """As for fairseq, the last use of a flag counts. A path into the run's own folder is the same for every run."""
     own_folder = re.compile(rf"(.*/)?{re.escape(folder.resolve().parent.name)}/{re.escape(folder.name)}(?=/|$)")
-    settings: Settings = {}
-    flag = None
-    for word in words:
-        if found := _FLAG.fullmatch(word):
-            flag, word = found[1], found[2] or ""
-            settings[flag] = ""
-        elif found := _INPUT.fullmatch(word):
-            flag, settings[found[1]] = None, f"checksum {found[2]}"
-            continue
-        elif found := _QUANTITY.fullmatch(word):
-            flag, settings[found[2]] = None, found[1]
-            continue
-        if flag:
-            settings[flag] = f"{settings[flag]} {own_folder.sub('RUN', word)}".strip()
-        elif word:
-            settings[word] = ""
-    return settings
+    return {
+        name: " ".join(own_folder.sub("RUN", value) for value in values) for name, values, _ in parse(words) if name
+    }

@@ -22,6 +22,8 @@ def differences(groups: Sequence[Group]) -> str:
         if len(set(cells.values())) > 1:
             rows.append({"Setting": name, **cells})
     text = f"{table(rows)}\n\nA dash is a flag that was not given." if rows else "The settings are the same."
+    if any(row["Setting"].startswith("input ") for row in rows):
+        text += " An input is a file that training read, with its checksum and size."
     if unknown := [escaped(group.label) for group in groups if group.label not in known]:
         text += f" No settings are recorded for {', '.join(unknown)}."
     return f"## What differs\n\n{text}"
