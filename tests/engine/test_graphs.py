@@ -242,7 +242,8 @@ def test_a_gpu_gets_its_memory_back_from_each_engine():
     gpu, reserved = parse_device("cuda"), []
     for _ in range(5):
         engine = Engine(spec, weights, kernels=TritonKernels(gpu, "fp32"))
-        engine.search(requests, options)
+        for some in (requests, requests[:1]):
+            engine.search(some, options)
         pools = {graph.pool() for graph in engine.kernels._graphs._graphs}
         assert len(pools) == 1 < len(engine.kernels._graphs._graphs)
         del engine
