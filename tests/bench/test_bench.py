@@ -5,10 +5,10 @@ import json
 
 import pytest
 
-from aan_plugin.bench import catalogue, decoding, systems, turns
+from aan_plugin.bench import catalogue, decoding, systems, training, turns
 from aan_plugin.bench.process import Run
 from aan_plugin.bench.subjects import Subject, Text
-from aan_plugin.bench.trainee import Trainee
+from aan_plugin.bench.trainee import Trainee, Update
 from tests.helpers import FORMAT_1, aan
 
 HAS_CT2 = importlib.util.find_spec("ctranslate2") is not None
@@ -106,6 +106,18 @@ def test_the_training_mode_runs_stock_and_our_flags_on_the_same_text(tmp_path):
     assert [len(row["seconds"]) for row in rows] == [3] * 4
     for stock, ours in (rows[:2], rows[2:]):
         assert ours["losses"] == pytest.approx(stock["losses"], rel=0.03)
+
+
+@pytest.mark.parametrize("more", [[], ["--compile"]])
+def test_our_training_flags_compile_only_on_request(monkeypatch, more):
+    def take_turns(runs, threads, updates):
+        compiled.extend(name for name, flags in runs.items() if "--aan-compile" in flags)
+        return {name: [Update(1.0, 100, 5.0)] * updates for name in runs}
+
+    compiled = []
+    monkeypatch.setattr(training, "_take_turns", take_turns)
+    assert aan("bench", "--training", "--size", "tiny", "--device", "cpu", *more) == 0
+    assert compiled == (["Transformer, our flags", "AAN, our flags"] if more else [])
 
 
 def test_a_training_run_that_fails_gives_fairseqs_reason(tmp_path):
