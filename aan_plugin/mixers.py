@@ -17,11 +17,13 @@ class MixerKind(NamedTuple):
         in_model: the name of its ``Mixer`` in aan_plugin.modules.
         in_engine: the name of its ``StepMixer`` in aan_plugin.engine.mixers.
         options: the model options that apply to it.
+        needs_positions: whether it is blind to the order of its inputs.
     """
 
     in_model: str | None
     in_engine: str
     options: tuple[str, ...] = ()
+    needs_positions: bool = False
 
     def model_class(self) -> Any:
         return pkgutil.resolve_name(f"aan_plugin.modules.{self.in_model}")
@@ -31,7 +33,7 @@ class MixerKind(NamedTuple):
 
 
 MIXERS = {
-    "average": MixerKind("average:AverageAttention", "average:Average", ("aan_ffn", "aan_gate", "aan_average")),
+    "average": MixerKind("average:AverageAttention", "average:Average", ("aan_ffn", "aan_gate", "aan_average"), True),
     "decay": MixerKind("recurrent:DecayAttention", "average:Decay", ("aan_ffn", "aan_gate")),
     "ssru": MixerKind("recurrent:SSRU", "ssru:SSRU"),
     "projected": MixerKind("projected:ProjectedAverage", "projected:Projected"),

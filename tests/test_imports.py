@@ -14,7 +14,7 @@ LEVELS = [
     {"recipes"},
     {"bench", "demo"},
     {"serving"},
-    {"translating", "importing", "exporting", "preparing", "tasks"},
+    {"translating", "importing", "exporting", "preparing", "converting", "tasks"},
     {"training"},
     {"fairseq_compat"},
     {"models"},

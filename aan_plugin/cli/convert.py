@@ -1,37 +1,64 @@
-"""Turn a trained fairseq Transformer into a starting point for fairseq-train --finetune-from-model.
+"""Turn a trained Transformer into a starting point for fairseq-train --finetune-from-model.
 
-Every weight is kept but decoder self-attention. Prints the model's flags, to pass on to fairseq-train.
+Every weight is kept but decoder self-attention. Prints the flags to pass on to fairseq-train.
 """
 
 import argparse
+import os
 import shlex
+from pathlib import Path
+from typing import Any
 
 from aan_plugin.cli import options
+from aan_plugin.errors import InputError
 from aan_plugin.files import refuse_overwriting
 from aan_plugin.mixers import AAN_MIXERS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("checkpoint", metavar="CHECKPOINT", help="the Transformer")
+    add("checkpoint", metavar="MODEL", help="the Transformer: a fairseq checkpoint, or a model folder")
     add("-o", "--output", required=True, metavar="FILE", help="the checkpoint to write")
     add("--aan-mixer", choices=AAN_MIXERS, default="average", help="default: average, the paper's")
     add("--aan-ffn", action="store_true", default=None, help="give the mixer the paper's feed-forward network")
     add("--no-aan-gate", action="store_false", default=None, dest="aan_gate", help="leave the gates out")
     add("--decoder-layers", type=options.positive, metavar="N", help="keep only N decoder layers, evenly spaced")
+    add("--fit", metavar="DATA", help="fit each mixer to the attention that it replaces, on fairseq-train's data")
+    add("-s", "--source-lang", metavar="SRC", help="the direction of a multilingual model folder (default: its own)")
+    add("-t", "--target-lang", metavar="TGT", help="likewise")
     options.add_trust(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from aan_plugin.storage.checkpoints import load_checkpoint, save_checkpoint, verify_checkpoint
+    import torch
 
+    from aan_plugin.storage.checkpoints import save_checkpoint
+
+    mixer = {name: getattr(args, name) for name in ("aan_mixer", "aan_ffn", "aan_gate")}
+    convert = _convert_folder if os.path.isdir(args.checkpoint) else _convert_checkpoint
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(1)
+        converted, flags = convert(args, mixer)
+    save_checkpoint(converted, args.output)
+    print(shlex.join(flags))
+
+
+def _convert_checkpoint(args: argparse.Namespace, mixer: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    from aan_plugin.storage.checkpoints import load_checkpoint, verify_checkpoint
+
+    if args.source_lang or args.target_lang:
+        raise InputError("-s and -t are for a model folder; a checkpoint keeps its own languages")
     refuse_overwriting(args.output, [args.checkpoint])
     verify_checkpoint(args.checkpoint)
     state = load_checkpoint(args.checkpoint, args.trust_pickle)
 
-    from aan_plugin.training.converting import convert
+    from aan_plugin.converting.checkpoints import convert
 
-    mixer = {name: getattr(args, name) for name in ("aan_mixer", "aan_ffn", "aan_gate")}
-    converted, flags = convert(state, args.checkpoint, mixer, args.decoder_layers)
-    save_checkpoint(converted, args.output)
-    print(shlex.join(flags))
+    return convert(state, args.checkpoint, mixer, args.decoder_layers, args.fit)
+
+
+def _convert_folder(args: argparse.Namespace, mixer: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    from aan_plugin.converting.folders import convert
+
+    refuse_overwriting(args.output, list(Path(args.checkpoint).iterdir()))
+    return convert(args.checkpoint, (args.source_lang, args.target_lang), mixer, args.decoder_layers, args.fit)

@@ -10,7 +10,11 @@ from aan_plugin.text.conventions import CASES, TOKENIZERS
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("checkpoint", metavar="CHECKPOINT", help="a fairseq checkpoint")
-    add("--data", metavar="DIR", help="the data folder of its training run, for the dictionaries")
+    add(
+        "--data",
+        metavar="DIR",
+        help="its run's data folder, for the dictionaries; for --task aan_folder, its model folder",
+    )
     add("-o", "--output", required=True, metavar="MODEL", help="the model folder to write")
     subwords = parser.add_mutually_exclusive_group()
     subwords.add_argument("--spm", metavar="FILE", help="the sentencepiece model (default: the data folder's)")
@@ -32,8 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--split",
         choices=("sentences", "none"),
-        default="sentences",
-        help="the folder's default for aan translate --split; none suits a model trained on paragraphs",
+        help="the folder's default for aan translate --split; none suits a model trained on paragraphs "
+        "(default: sentences, or as the model folder in --data)",
     )
     add(
         "-s",

@@ -8,7 +8,7 @@ from typing import Any
 
 from aan_plugin.engine.spec import ModelSpec
 from aan_plugin.errors import InputError
-from aan_plugin.exporting import inspecting
+from aan_plugin.exporting import inspecting, students
 from aan_plugin.exporting.languages import Given, Languages, find_languages
 from aan_plugin.fairseq_compat.describe import describe
 from aan_plugin.fairseq_compat.loading import load_model
@@ -53,17 +53,27 @@ def export(
     storage: str = "fp32",
     shortlist: bool = False,
     calibrate: str | None = None,
-    split: str = "sentences",
+    split: str | None = None,
     trust_pickle: bool = False,
 ) -> None:
     """The arguments are the flags of `aan export`, except that ``langs`` is -s and -t, and ``lang_list`` --langs."""
     if data is None:
         if fixed_dictionary is None:
-            raise InputError("name the training run's data folder with --data")
+            raise InputError("name the training run's data folder, or the model folder that it began with, as --data")
         data = str(Path(fixed_dictionary).parent)
     sample = None if calibrate is None else calibrating.read_sample(calibrate)
     verify_checkpoint(checkpoint)
     state = load_checkpoint(checkpoint, trust_pickle)
+    if students.is_student(state):
+        fixed = spm, bpe_codes, target_spm, target_bpe_codes, *langs, fixed_dictionary, lang_list, lang_dict, lang_pairs
+        if shortlist or any(fixed) or {*cases, *tokenizers} != {"auto"}:
+            raise InputError(
+                f"{checkpoint} takes its languages, subwords and shortlist from its model folder, so only --data, "
+                "--weights, --calibrate and --split apply"
+            )
+        students.export_student(state, checkpoint, data, output, storage, sample, split)
+        return
+    split = split or "sentences"
     given = Given(langs, fixed_dictionary, lang_list, lang_dict, lang_pairs)
     languages, spec, weights = _read_checkpoint(state, checkpoint, data, given)
     vocabularies = languages.vocabularies

@@ -32,6 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def mixer_flags(options: argparse.Namespace) -> list[str]:
+    """The flags that give these options under an architecture that has no FFN by default."""
+    switches = ["--aan-ffn"] * (options.aan_ffn is True) + ["--no-aan-gate"] * (options.aan_gate is False)
+    return ["--aan-mixer", options.aan_mixer, *switches]
+
+
 def flat_options(cfg: argparse.Namespace | DictConfig) -> argparse.Namespace:
     """Return the options under their command-line names. A hydra config may also nest them: ``decoder.layers``."""
     if not isinstance(cfg, DictConfig):

@@ -60,6 +60,10 @@ def _in_slot(name: str) -> Any:
 _CLASSES = {name: _in_slot(name) for name in AAN_MIXERS}
 
 
+def mixer_in_slot(name: str, options: MixerOptions) -> Any:
+    return _CLASSES[name].from_options(options)
+
+
 def build_mixer(dim: int, cfg: Any) -> Mixer:
     """Build the mixer that a model's configuration asks for."""
     if cfg.aan_mixer not in _CLASSES:
@@ -68,7 +72,7 @@ def build_mixer(dim: int, cfg: Any) -> Mixer:
     dropout = float(cfg.activation_dropout or cfg.relu_dropout or 0)
     heads = cfg.decoder.attention_heads
     options = MixerOptions(dim, ffn_dim, dropout, gate=cfg.aan_gate, mask=cfg.aan_average == "mask", heads=heads)
-    mixer = _CLASSES[cfg.aan_mixer].from_options(options)
+    mixer = mixer_in_slot(cfg.aan_mixer, options)
     # A mixer has no heads, but the decoder layer reads these.
     mixer.num_heads, mixer.head_dim = heads, dim // heads
     for layer in mixer.children():

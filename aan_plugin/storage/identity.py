@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from aan_plugin.errors import InputError
+from aan_plugin.storage.folder import DICTIONARIES, WEIGHTS, ModelFolder
 
 KEY = "aan"  # in the checkpoint's "task_state"
 MULTILINGUAL_KEY = "aan_multilingual"  # likewise; it holds the digests, and "langs" in the order of their tags
+FOLDER_KEY = "aan_folder"  # likewise; it holds the direction, and a digest of the model folder that the run began with
 
 
 def identify(source_lang: str, target_lang: str, source: Sequence[str], target: Sequence[str]) -> dict[str, str]:
@@ -42,3 +44,19 @@ def check(stored: Mapping[str, str] | None, given: Mapping[str, str], data: str)
                 f"{data}/dict.{given[f'{side}_lang']}.txt is not the dictionary that the checkpoint was trained with "
                 "(its pieces or their order differ); use the data folder of the training run"
             )
+
+
+def identify_folder(folder: ModelFolder, langs: tuple[str, str]) -> dict[str, str]:
+    """A screen or a shortlist may come and go."""
+    files = " ".join(folder.files[name] for name in (WEIGHTS, *DICTIONARIES))
+    return {"source_lang": langs[0], "target_lang": langs[1], "folder": hashlib.sha256(files.encode()).hexdigest()}
+
+
+def check_folder(stored: Mapping[str, str] | None, folder: ModelFolder, langs: tuple[str, str]) -> None:
+    if not stored:
+        return
+    if stored["folder"] != identify_folder(folder, langs)["folder"]:
+        raise InputError(f"{folder.path} is not the model folder that the checkpoint was made from")
+    trained = stored["source_lang"], stored["target_lang"]
+    if trained != langs:
+        raise InputError(f"the checkpoint translates {trained[0]} to {trained[1]}, not {langs[0]} to {langs[1]}")

@@ -1,3 +1,3 @@
-"""The tasks ``aan_translation`` and ``aan_multilingual``. Importing this package registers them with fairseq."""
+"""The tasks ``aan_translation``, ``aan_multilingual`` and ``aan_folder``. Importing this package registers them."""
 
-from aan_plugin.tasks import multilingual, translation  # noqa: F401
+from aan_plugin.tasks import folder, multilingual, translation  # noqa: F401

@@ -16,7 +16,7 @@ from aan_plugin.errors import InputError
 from aan_plugin.fairseq_compat.recomputing import repeat_in_bf16
 from aan_plugin.storage.checkpoints import load_checkpoint
 from aan_plugin.tasks import generator
-from aan_plugin.training import compiling, fast_layers
+from aan_plugin.training import compiling, fast_layers, freezing
 
 Precision: Any = ChoiceEnum(["auto", "fp32", "fp16", "bf16", "int8"])
 Rule: Any = ChoiceEnum(["fairseq", "paper"])
@@ -42,6 +42,7 @@ class AANTaskConfig(FairseqDataclass):
     aan_compile: bool = field(
         default=False, metadata={"help": "compile the layers for training, and pad lengths to multiples of 8"}
     )
+    aan_freeze: bool = field(default=False, metadata={"help": "train only the mixers, with their norms"})
     fp16: bool = II("common.fp16")
     save_dir: str = II("checkpoint.save_dir")
 
@@ -67,6 +68,8 @@ class AANTask(FairseqTask):
         if from_checkpoint:
             return model
         self._check_run_to_resume()
+        if self.flags.aan_freeze:
+            freezing.freeze_all_but_mixers(model)
         if self.flags.aan_bf16:
             repeat_in_bf16(model)
         if self.flags.aan_fast or self.flags.aan_compile:

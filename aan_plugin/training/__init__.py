@@ -1,3 +1,3 @@
 """Criterions and training speed. Importing this package registers them with fairseq."""
 
-from aan_plugin.training import criterions, optimizer  # noqa: F401
+from aan_plugin.training import criterions, distillation, optimizer, soap  # noqa: F401

@@ -1,20 +1,21 @@
-"""``aan_cross_entropy``, fairseq's label-smoothed loss made fast, and ``aan_distillation``, which adds a teacher."""
+"""``aan_cross_entropy``: fairseq's label-smoothed loss, made fast."""
 
-import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
-from fairseq import checkpoint_utils
+import torch.nn.functional as F
 from fairseq.criterions import label_smoothed_cross_entropy as stock
 from fairseq.criterions import register_criterion
 from torch import Tensor, nn
 
-from aan_plugin.errors import InputError
-from aan_plugin.training.loss import Teacher, projected_loss
+from aan_plugin.training.loss import projected_loss
 
 Sample = dict[str, Any]
 Result = tuple[Tensor, int, dict[str, Any]]
+
+# No layer has the index -1, so none computes the attention weights that only alignments need.
+FEATURES_ONLY = {"features_only": True, "alignment_layer": -1}
 
 
 @dataclass
@@ -27,83 +28,33 @@ class LabelSmoothedCrossEntropyCriterion(stock.LabelSmoothedCrossEntropyCriterio
     """It bears the stock class's name, which fairseq checks on resuming, so a run can go on with either."""
 
     def forward(self, model: nn.Module, sample: Sample, reduce: bool = True) -> Result:
-        if not reduce or self.report_accuracy or self.ignore_prefix_size or _output_matrix(model) is None:
+        layer = output_layer(model)
+        if not reduce or self.report_accuracy or self.ignore_prefix_size or layer is None:
             return super().forward(model, sample, reduce)
-        return self._chunked(model, sample, None)
+        features, weight = factors(model(**sample["net_input"], **FEATURES_ONLY)[0], layer)
+        losses = projected_loss(features, weight, sample["target"].flatten(), self.padding_idx, self.eps)
+        return self._result(sample, *losses)
 
-    def _chunked(self, model: nn.Module, sample: Sample, teacher: Teacher | None) -> Result:
-        target, weight = sample["target"], _output_matrix(model)
-        assert weight is not None
-        features = _features(model, sample)
-        loss, nll = projected_loss(features, weight, target.flatten(), self.padding_idx, self.eps, teacher)
-        size = len(target) if self.sentence_avg else sample["ntokens"]
-        counts = {"ntokens": sample["ntokens"], "nsentences": len(target), "sample_size": size}
+    def _result(self, sample: Sample, loss: Tensor, nll: Tensor) -> Result:
+        size = len(sample["target"]) if self.sentence_avg else sample["ntokens"]
+        counts = {"ntokens": sample["ntokens"], "nsentences": len(sample["target"]), "sample_size": size}
         return loss, size, {"loss": loss.detach(), "nll_loss": nll, **counts}
 
 
-@dataclass
-class DistillationConfig(CrossEntropyConfig):
-    aan_teacher: str = field(
-        default="", metadata={"help": "the teacher's checkpoint, trained on the same dictionaries"}
-    )
-    aan_teacher_share: float = field(
-        default=0.5, metadata={"help": "the share of each target that is the teacher's distribution, from 0 to 1"}
-    )
-
-
-@register_criterion("aan_distillation", dataclass=DistillationConfig)
-class DistillationCriterion(LabelSmoothedCrossEntropyCriterion):
-    """Word-level distillation (Kim and Rush, 2016). Validation reports the ordinary loss, without the teacher."""
-
-    def __init__(self, cfg: DistillationConfig, task: Any) -> None:
-        super().__init__(task, cfg.sentence_avg, cfg.label_smoothing)
-        if not os.path.isfile(cfg.aan_teacher):
-            raise InputError(f"--criterion aan_distillation needs --aan-teacher CHECKPOINT; got {cfg.aan_teacher!r}")
-        if not 0 <= cfg.aan_teacher_share <= 1:
-            raise InputError(f"--aan-teacher-share must be from 0 to 1, not {cfg.aan_teacher_share}")
-        if cfg.report_accuracy or cfg.ignore_prefix_size:
-            raise InputError("--report-accuracy and --ignore-prefix-size do not apply to aan_distillation")
-        self.share = cfg.aan_teacher_share
-        # In a list, so that it is no submodule: it must stay out of the optimiser and of checkpoints.
-        self.teachers = [_load_teacher(cfg.aan_teacher, task)]
-
-    def forward(self, model: nn.Module, sample: Sample, reduce: bool = True) -> Result:
-        if not model.training:
-            return super().forward(model, sample, reduce)
-        student = _output_matrix(model)
-        if student is None or _output_matrix(self.teachers[0]) is None:
-            raise InputError(
-                "aan_distillation does not work with an adaptive softmax, FSDP or --find-unused-parameters"
-            )
-        teacher: Any = self.teachers[0]
-        if next(teacher.parameters()).is_cpu != student.is_cpu or next(teacher.parameters()).dtype != student.dtype:
-            teacher.to(student)
-        with torch.no_grad():
-            lesson = Teacher(_features(teacher, sample), teacher.decoder.output_projection.weight, self.share)
-        return self._chunked(model, sample, lesson)
-
-
-def _load_teacher(path: str, task: Any) -> nn.Module:
-    with torch.random.fork_rng(devices=[]):
-        try:
-            (teacher,), _ = checkpoint_utils.load_model_ensemble([path], task=task)
-        except RuntimeError as error:
-            raise InputError(f"--aan-teacher {path} does not fit this data's dictionaries: {error}") from None
-    return teacher.eval().requires_grad_(False)
-
-
-def _output_matrix(model: Any) -> Tensor | None:
-    """The matrix that makes the logits, if that is all there is to the output layer."""
+def output_layer(model: Any) -> nn.Linear | None:
+    """The layer that makes the logits, if it is a plain one that may be used from outside the model."""
     decoder = getattr(model, "decoder", None)
     layer = getattr(decoder, "output_projection", None)
-    if type(layer) is not nn.Linear or layer.bias is not None or getattr(decoder, "adaptive_softmax", None):
+    if type(layer) is not nn.Linear or getattr(decoder, "adaptive_softmax", None):
         return None
     # These two wrappers need every weight to be used inside the model's own forward.
     sharded = "Sharded" in type(getattr(model, "module", model)).__name__
-    return None if sharded or getattr(model, "find_unused_parameters", False) else layer.weight
+    return None if sharded or getattr(model, "find_unused_parameters", False) else layer
 
 
-def _features(model: nn.Module, sample: Sample) -> Tensor:
-    # No layer has the index -1, so none computes the attention weights that only alignments need.
-    features = model(**sample["net_input"], features_only=True, alignment_layer=-1)[0]
-    return features.flatten(0, 1)
+def factors(features: Tensor, layer: nn.Linear, pieces: Tensor | slice = slice(None)) -> tuple[Tensor, Tensor]:
+    """Tokens x C and pieces x C, whose product is the logits. A bias takes 8 more columns, which keeps rows aligned."""
+    features, weight = features.flatten(0, 1), layer.weight[pieces]
+    if layer.bias is None:
+        return features, weight
+    return F.pad(features, (0, 8), value=1.0), torch.cat([weight, F.pad(layer.bias[pieces, None], (0, 7))], 1)

@@ -63,7 +63,8 @@ class _Loss(torch.autograd.Function):
 
         nll, log_sum, taught = (x.new_zeros(len(x), 1, dtype=wide) for _ in range(3))
         grad_x = torch.empty_like(x)
-        grad_w = torch.zeros_like(w, dtype=wide) if differentiate else w
+        weight_learns = differentiate and ctx.needs_input_grad[1]
+        grad_w = torch.zeros_like(w, dtype=wide) if weight_learns else w.new_zeros(w.shape[1], dtype=wide)
         rows = max(_MIN_ROWS, _CHUNK.get(x.device.type, _CHUNK["cuda"]) // vocabulary)
         for start in range(0, len(x), rows):
             part = slice(start, start + rows)
@@ -82,9 +83,9 @@ class _Loss(torch.autograd.Function):
                 grad.sub_(soft, alpha=teacher.share)
             grad = grad.to(dtype)
             torch.mm(grad, w, out=grad_x[part])
-            if dtype == wide:
+            if weight_learns and dtype == wide:
                 grad_w.addmm_(grad.T, x[part])
-            else:
+            elif weight_learns:
                 grad_w += grad.T @ x[part]
 
         columns = w.sum(0, dtype=wide)
@@ -100,5 +101,5 @@ class _Loss(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
-        grads = [(grad * scale).to(dtype) for grad, dtype in zip(ctx.saved_tensors, ctx.dtypes, strict=True)]
-        return *grads, *[None] * 6
+        grad_x, grad_w = ((grad * scale).to(dtype) for grad, dtype in zip(ctx.saved_tensors, ctx.dtypes, strict=True))
+        return grad_x, grad_w if ctx.needs_input_grad[1] else None, *[None] * 6

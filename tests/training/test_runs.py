@@ -1,5 +1,7 @@
 """Whole runs of fairseq-train, a few updates long."""
 
+import itertools
+import re
 import shlex
 import sys
 
@@ -132,6 +134,21 @@ def test_convert_keeps_all_but_self_attention_and_fine_tunes(data, transformer_c
     assert num_updates(load_checkpoint(tuned)) == 4
     torch.testing.assert_close(weights_of(tuned), new, atol=1e-3, rtol=0)
     assert aan("convert", tuned, "-o", tmp_path / "again.pt") == 2
+
+
+def test_a_checkpoints_mixers_are_fitted_and_then_trained_alone(data, transformer_checkpoint, tmp_path, capsys):
+    plain, fitted = tmp_path / "plain.pt", tmp_path / "fitted.pt"
+    converting = ("convert", transformer_checkpoint, "--aan-mixer", "projected")
+    assert aan(*converting, "-o", plain) == aan(*converting, "--fit", data, "-o", fitted) == 0
+    printed = capsys.readouterr()
+    errors = re.findall(r"the error fell from (\d+)% to (\d+)%", printed.err)
+    assert len(errors) == 2 and all(int(after) < int(before) for before, after in errors)
+    teaching = ("--criterion", "aan_distillation", "--aan-teacher", transformer_checkpoint, "--aan-freeze")
+    flags = shlex.split(printed.out.splitlines()[-1])
+    tuned = train(data, tmp_path, *OURS, *flags, *teaching, "--finetune-from-model", fitted)
+    for before, after in itertools.pairwise(map(weights_of, (plain, fitted, tuned))):
+        changed = [name for name in before if not torch.equal(before[name], after[name])]
+        assert len(changed) >= 16 and all(re.match(r"decoder\.layers\.\d\.self_attn", name) for name in changed)
 
 
 def test_a_student_learns_only_where_it_differs_from_its_teacher(data, checkpoint, transformer_checkpoint, tmp_path):

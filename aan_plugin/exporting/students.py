@@ -1,0 +1,52 @@
+"""Exports a checkpoint of ``--task aan_folder``: new weights, and all else from the model folder that it began with."""
+
+import argparse
+import logging
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from aan_plugin.errors import InputError
+from aan_plugin.files import atomic_folder
+from aan_plugin.models import config
+from aan_plugin.models.folder import student_spec
+from aan_plugin.storage import folder, identity
+from aan_plugin.storage.checkpoints import Checkpoint, settings
+from aan_plugin.storage.tensors import save_weights
+from aan_plugin.translating import calibrating
+
+logger = logging.getLogger(__name__)
+
+
+def is_student(state: Checkpoint) -> bool:
+    return identity.FOLDER_KEY in (state.get("task_state") or {})
+
+
+def export_student(
+    state: Checkpoint, name: str, path: str, output: str, storage: str, sample: list[str] | None, split: str | None
+) -> None:
+    """The student offers only the direction that it learnt, since its mixers have seen no other."""
+    teacher, stored = folder.ModelFolder.open(path), state["task_state"][identity.FOLDER_KEY]
+    langs = stored["source_lang"], stored["target_lang"]
+    identity.check_folder(stored, teacher, langs)
+    if Path(output).resolve() == teacher.path.resolve():
+        raise InputError(f"-o {output} would replace the model folder that {name} needs")
+    options = argparse.Namespace(**settings(state, "model"))
+    config.resolve(options, ffn=False)
+    spec, weights = student_spec(teacher, options), state["model"]
+    if {key: tuple(value.shape) for key, value in weights.items()} != spec.shapes():
+        raise InputError(f"the weights in {name} do not fit its own settings")
+    framing = replace(teacher.framing, pairs=(langs,)) if len(teacher.directions) > 1 else teacher.framing
+    default = langs if len(teacher.directions) > 1 else teacher.langs
+
+    with atomic_folder(output, folder.FILES if Path(output, folder.DICTIONARIES[0]).exists() else ()) as draft:
+        tied = save_weights(draft / folder.WEIGHTS, weights, storage)
+        with teacher.reading():
+            for file in teacher.files.keys() - {folder.WEIGHTS, folder.SCREEN}:
+                shutil.copyfile(teacher.path / file, draft / file)
+        inherited: dict[str, Any] = {"framing": framing, "defaults": teacher.defaults, "origin": teacher.origin}
+        folder.seal(draft, default, spec, tied, split or teacher.split, teacher.text, **inherited)
+        if sample:
+            calibrating.calibrate(draft, sample)
+    logger.info("wrote %s (%s, %s weights)", output, folder.ModelFolder.open(output).directions, storage)
