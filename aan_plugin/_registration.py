@@ -26,6 +26,7 @@ def _register() -> None:
         importlib.import_module(package)
     importlib.import_module("aan_plugin.fairseq_compat.batching").keep_every_sentence()
     importlib.import_module("aan_plugin.fairseq_compat.checkpoint_types").allow_plain_data()
+    importlib.import_module("aan_plugin.fairseq_compat.resuming").resume_on_any_hardware()
 
 
 class _Watcher:
