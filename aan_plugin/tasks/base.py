@@ -4,10 +4,11 @@ import contextlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Optional
 
 import torch
 from fairseq.dataclass import ChoiceEnum, FairseqDataclass
+from fairseq.logging import progress_bar
 from fairseq.tasks import FairseqTask
 from omegaconf import II
 from torch import nn
@@ -45,6 +46,7 @@ class AANTaskConfig(FairseqDataclass):
     aan_freeze: bool = field(default=False, metadata={"help": "train only the mixers, with their norms"})
     fp16: bool = II("common.fp16")
     save_dir: str = II("checkpoint.save_dir")
+    tensorboard_logdir: Optional[str] = II("common.tensorboard_logdir")  # noqa: UP045  (fairseq cannot read "str | None")
 
 
 class AANTask(FairseqTask):
@@ -67,6 +69,7 @@ class AANTask(FairseqTask):
         model = super().build_model(cfg, from_checkpoint)
         if from_checkpoint:
             return model
+        self._check_tensorboard()
         self._check_run_to_resume()
         if self.flags.aan_freeze:
             freezing.freeze_all_but_mixers(model)
@@ -77,6 +80,11 @@ class AANTask(FairseqTask):
         if self.flags.aan_compile:
             compiling.compile_layers(model)
         return model
+
+    def _check_tensorboard(self) -> None:
+        """Without the package, fairseq puts one warning among its logs and writes nothing."""
+        if progress_bar.SummaryWriter is None and self.flags.tensorboard_logdir:
+            raise InputError("--tensorboard-logdir needs TensorBoard, which is not installed: pip install tensorboard")
 
     def _check_run_to_resume(self) -> None:
         """fairseq's trainer does not show the task the checkpoint that it resumes from."""
