@@ -17,8 +17,9 @@ _NOTE = "Made by `aan demo`. The corpus is synthetic: it is generated from a sma
 _SIZES = {"train": 8000, "valid": 100, "test": 300}
 _MODULES = {"aan": "aan_plugin", "fairseq-train": "fairseq_cli.train", "fairseq-generate": "fairseq_cli.generate"}
 _TRAINING = """
-    --task aan_translation --arch transformer_aan_tiny --encoder-layers 1 --decoder-layers 2 --encoder-embed-dim 64
-    --encoder-ffn-embed-dim 128 --share-all-embeddings --dropout 0 --criterion aan_cross_entropy --label-smoothing 0.1
+    --task aan_translation --arch transformer_aan_tiny --aan-mixer ssru --encoder-layers 1 --decoder-layers 2
+    --encoder-embed-dim 64 --encoder-ffn-embed-dim 128 --share-all-embeddings --dropout 0
+    --criterion aan_cross_entropy --label-smoothing 0.1
     --optimizer aan_adam --adam-betas (0.9,0.98) --lr 5e-3 --lr-scheduler polynomial_decay --warmup-updates 80
     --total-num-update 600 --max-update 600 --max-tokens 400 --clip-norm 1 --aan-fast
     --cpu --num-workers 0 --distributed-world-size 1
