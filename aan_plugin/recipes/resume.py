@@ -8,6 +8,7 @@ import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from aan_plugin.errors import InputError
 from aan_plugin.files import atomic_file
@@ -16,12 +17,21 @@ from aan_plugin.files import atomic_file
 TRUST_VARIABLE = "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
 
 
+def read_as_fairseq_would(path: Path) -> dict[str, Any]:
+    from aan_plugin.storage import checkpoints
+
+    trusted = os.environ.get(TRUST_VARIABLE, "").lower() in ("1", "y", "yes", "true")
+    try:
+        return checkpoints.load_checkpoint(path, trusted)
+    except checkpoints.PickledCodeError as error:
+        raise checkpoints.PickledCodeError(str(path), error.held, f"set {TRUST_VARIABLE}=1") from None
+
+
 def examine(paths: list[Path]) -> tuple[dict[Path, int], dict[Path, InputError]]:
     """The update of each whole checkpoint, and the fault of each damaged one. Changes nothing."""
     from aan_plugin.storage import checkpoints
     from aan_plugin.storage.averaging import RUN_FILE
 
-    trusted = os.environ.get(TRUST_VARIABLE, "").lower() in ("1", "y", "yes", "true")
     whole: dict[Path, int] = {}
     damaged: dict[Path, InputError] = {}
     for path in paths:
@@ -29,11 +39,9 @@ def examine(paths: list[Path]) -> tuple[dict[Path, int], dict[Path, InputError]]
             continue
         try:
             checkpoints.verify_checkpoint(path)
-            whole[path] = checkpoints.num_updates(checkpoints.load_checkpoint(path, trusted))
+            whole[path] = checkpoints.num_updates(read_as_fairseq_would(path))
         except checkpoints.DamagedCheckpointError as error:
             damaged[path] = error
-        except checkpoints.PickledCodeError as error:
-            raise checkpoints.PickledCodeError(str(path), error.held, f"set {TRUST_VARIABLE}=1") from None
     return whole, damaged
 
 

@@ -120,8 +120,11 @@ do_prepare() {
 # Makes the data folder from CORPORA and PREPARE (flags) and TEXTS (the files), and points training at it.
 prepare_data() {
     DATA=$WORK/data
-    protect_checkpoints_data
-    stage prepare "$WORK" "$DATA" "${TEXTS[@]}"
+    if [[ $LIKE -ef $DATA ]]; then
+        keep_checkpoints_data
+    else
+        stage prepare "$WORK" "$DATA" "${TEXTS[@]}"
+    fi
     TRAIN_DATA=$DATA TRAIN_TASK=(--task aan_translation -s "$SOURCE" -t "$TARGET")
     TRAIN_INPUTS=("$DATA"/dict.* "$DATA"/train.*.bin ${FINETUNE_FROM:+"$FINETUNE_FROM"})
 }

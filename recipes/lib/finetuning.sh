@@ -7,8 +7,8 @@ FINETUNING_RATE=2e-4 # the recipes' own rates are for random weights of one size
 # Sets SYSTEMS, MODEL and LIKE from the checkpoint, and fits the recipe's flags to them.
 plan_finetuning() {
     local name found word flags=()
-    for name in systems size; do
-        ! given "$name" || die "--finetune-from takes the architecture from the checkpoint; leave out --$name"
+    for name in systems size vocab-size; do
+        ! given "$name" || die "--finetune-from takes the architecture and subwords from the checkpoint; leave out --$name"
     done
     if [[ $MODE == print && ! -f $FINETUNE_FROM ]]; then
         found=${LIKE:-ITS_DATA_FOLDER}$'\nITS_SYSTEM\nITS_FLAGS'
@@ -22,18 +22,15 @@ plan_finetuning() {
     TRAINING=("${flags[@]}" --finetune-from-model "$FINETUNE_FROM" --lr "$FINETUNING_RATE")
     SCORING=()
     [[ ! -f $LIKE/bpe.codes ]] || SCORING=(--tokenized)
-    [[ ! $LIKE -ef $WORK/data ]] || return 0
-
-    ! given vocab-size || die "--finetune-from takes the subwords from the checkpoint's data; leave out --vocab-size"
     VOCAB_SIZE='' flags=()
     for word in "${PREPARE[@]}"; do among "$word" "--subwords bpe --separate-vocabularies" || flags+=("$word"); done
     PREPARE=("${flags[@]}" --like "$LIKE")
 }
 
 # The checkpoint's own data folder can be trained on as it is, but must not be written over.
-protect_checkpoints_data() {
-    [[ $MODE == run && $LIKE -ef $DATA ]] && wanted prepare || return 0
-    is_done prepare "$WORK" "$DATA" "${TEXTS[@]}" ||
+keep_checkpoints_data() {
+    [[ $MODE == run ]] && wanted prepare || return 0
+    [[ $(read_stamp "$WORK/.prepare.done") == "$(checksums "${TEXTS[@]}")"$'\n'aan\ prepare* ]] ||
         die "$DATA is the data of $FINETUNE_FROM, and other text would replace it; choose another --work"
 }
 
