@@ -4,9 +4,10 @@ import random
 import pytest
 
 from aan_plugin import InputError
+from aan_plugin.demo.corpus import generate
 from aan_plugin.preparing.corpus import read_pairs
 from aan_plugin.text.lines import read_lines
-from tests.helpers import CASES
+from tests.helpers import CASES, aan, write_pairs
 from tests.preparing.test_prepare import prepare
 from tests.text.test_segments import XML
 
@@ -110,3 +111,13 @@ def test_wmts_xml_gives_pairs_in_either_direction(tmp_path):
     assert list(read_pairs(str(tmp_path / "x"), "de", "en")) == [pair[::-1] for pair in expected]
     with pytest.raises(InputError, match="references in de, not in fr"):
         list(read_pairs(str(tmp_path / "x"), "en", "fr"))
+
+
+def test_several_held_out_sets_are_joined_in_order(tmp_path):
+    pairs = generate(46)
+    parts = {"train": pairs[:40], "a": pairs[40:42], "b": pairs[42:]}
+    train, a, b = (write_pairs(tmp_path / name, part) for name, part in parts.items())
+    held_out = "--valid", a, "--valid", b, "--test", b, a
+    assert aan("prepare", "-s", "en", "-t", "de", "--train", train, *held_out, "-o", tmp_path / "data") == 0
+    for split, expected in (("valid", pairs[40:]), ("test", pairs[42:] + pairs[40:42])):
+        assert (tmp_path / "data" / f"{split}.de").read_text("utf-8").splitlines() == [pair[1] for pair in expected]

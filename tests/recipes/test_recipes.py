@@ -5,6 +5,7 @@ import http.server
 import io
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -13,19 +14,19 @@ import tarfile
 import threading
 import time
 import zipfile
-from pathlib import Path
 
 import pytest
+import torch
 
 from aan_plugin import Translator
 from aan_plugin.demo.corpus import generate
 from aan_plugin.storage.checkpoints import load_checkpoint, num_updates
-from tests.helpers import ROOT, SMALL
+from tests.helpers import ROOT, SMALL, fairseq, weights_of
 from tests.preparing.test_prepare import sgm
+from tests.recipes.running import ENVIRONMENT, command, commands_in, recipe
 
 pytestmark = pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 
-ENVIRONMENT = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 SHORT = "--size tiny --gpus 0 --precision fp32 --tokens 800 --batches 2 --save-every 2 --vocab-size 150".split()  # noqa: SIM905
 ENGLISH, GERMAN = (list(side) for side in zip(*generate(212), strict=True))
 
@@ -65,7 +66,7 @@ ARCHIVES = {
     "wmt14/dev.tgz": held_out("dev/newstest2013", 200),
     "wmt14/test-full.tgz": held_out("test-full/newstest2014-deen", 206),
     "wmt14/test-filtered.tgz": held_out("test/newstest2014-deen", 206),
-    "setimes2/en-tr.txt.zip": parallel("SETIMES2.en-tr", 0, 200, "tr"),
+    "setimes2/en-tr.txt.zip": parallel("SETIMES.en-tr", 0, 200, "tr"),
     "wmt17/dev.tgz": held_out("dev/newstest2016-tren", 200, "tr", "en"),
     "wmt17/test.tgz": held_out("test/newstest2017-tren", 206, "tr", "en"),
 }
@@ -114,17 +115,6 @@ def site(tmp_path):
     yield server
     server.shutdown()
     server.server_close()
-
-
-def command(name, *flags):
-    return [str(word) for word in (ROOT / "recipes" / f"{name}.sh", *flags)]
-
-
-def recipe(name, *flags, status=0, cwd=None):
-    environment = {**ENVIRONMENT, "no_proxy": "127.0.0.1"}
-    result = subprocess.run(command(name, *flags), env=environment, capture_output=True, text=True, cwd=cwd)
-    assert result.returncode == status, result.stderr[-4000:]
-    return result.stdout + result.stderr
 
 
 def test_wmt14_in_the_papers_setting_survives_a_corrupt_download_and_a_kill(site, tmp_path):
@@ -181,12 +171,24 @@ def test_wmt14_in_the_modern_setting_compares_two_systems(site):
     assert (site.work / "curves.png").stat().st_size
 
 
-def test_wmt17_into_english_on_two_processes(site):
-    printed = recipe("wmt17", *site.flags, "--pair", "tr-en", "--cpu-processes", 2, "--updates", 3, "--", *SMALL)
-    assert "--max-tokens 400 --update-freq 1 --distributed-world-size 2" in printed
-    assert "training on 2 devices" in (site.work / "aan" / "train.log").read_text()
+def test_wmt17_into_english_goes_on_with_more_processes_and_then_with_fewer(site, tmp_path):
+    flags = *site.flags, "--pair", "tr-en", "--stages", "download,prepare,train", "--updates", 4
+    steady = *SMALL, "--dropout", 0, "--warmup-updates", 1, "--adam-eps", 1e-4
+    (alone,) = commands_in(recipe("wmt17", *flags, "--dry-run", "--", *steady), "fairseq-train")
+    recipe("wmt17", *site.flags, "--pair", "tr-en", "--stages", "download,prepare")
     assert (site.work / "data" / "test.en").read_text() == text(ENGLISH, 206, 212)
-    assert "| aan | 3 |" in (site.work / "report.md").read_text()
+
+    fairseq("train", *alone, "--max-update", 2)
+    printed = recipe("wmt17", *flags, "--cpu-processes", 2, "--", *steady)
+    assert "--max-tokens 400 --update-freq 1 --distributed-world-size 2" in printed
+    assert re.search(r"validation at update 4: .* BLEU \d", printed)
+    assert "training on 2 devices" in (site.work / "aan" / "train.log").read_text()
+    assert "| INFO |" not in printed
+    fairseq("train", *alone, "--max-update", 6)
+
+    fairseq("train", *alone, "--max-update", 6, "--save-dir", tmp_path / "unbroken")
+    last = [folder / "checkpoint_last.pt" for folder in (site.work / "aan" / "checkpoints", tmp_path / "unbroken")]
+    torch.testing.assert_close(*map(weights_of, last), rtol=0, atol=1e-5)
 
 
 def test_a_student_of_a_transformer(data, transformer_checkpoint, tmp_path):
@@ -196,55 +198,14 @@ def test_a_student_of_a_transformer(data, transformer_checkpoint, tmp_path):
     assert all(f"| {name} |" in (tmp_path / "report.md").read_text() for name in ("teacher", "ssru-1-layers"))
 
 
-def test_changed_text_is_prepared_again(data, tmp_path):
-    corpus = shutil.copytree(data, tmp_path / "my corpus")
-    flags = "--source", "en", "--target", "de", "--train", corpus / "train", "--valid", corpus / "valid"
-    assert "already done" not in recipe("own_corpus", *flags, "--stages", "prepare", cwd=tmp_path)
-    assert "already done" in recipe("own_corpus", *flags, "--stages", "prepare", cwd=tmp_path)
-    (corpus / "valid.en").write_text(text(ENGLISH, 0, 11))
-    assert "inputs have changed" in recipe("own_corpus", *flags, "--stages", "prepare", cwd=tmp_path)
-
-
-@pytest.mark.parametrize(("gpus", "nodes"), [(1, 1), (2, 1), (4, 1), (8, 1), (4, 2)])
-def test_an_update_has_the_papers_tokens_on_any_hardware(gpus, nodes, tmp_path):
-    printed = recipe(
-        "wmt14_en_de", "--dry-run", "--gpus", gpus, "--nodes", nodes, "--master", "127.0.0.1:1", cwd=tmp_path
-    )
-    tokens, turns, world = map(int, re.search(r"tokens (\d+) --update-freq (\d+) \S+ (\d+)", printed).groups())
-    assert (tokens * turns * world, world) == (25000, gpus * nodes)
-    assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("name", ["wmt14_en_de", "wmt14_en_fr", "wmt17"])
-def test_published_results_are_reproduced_on_unchanged_text(name):
-    assert re.search(r"aan prepare .* --no-stand-ins ", recipe(name, "--dry-run"))
-
-
 def test_data_that_the_last_release_prepared_is_not_prepared_again(site):
     flags = *site.flags, "--setting", "modern", "--stages", "download,prepare"
     recipe("wmt14_en_de", *flags)
     stamp = site.work / ".prepare.done"
     stamp.write_text(stamp.read_text().replace(" --no-stand-ins", ""))
-    assert f"prepare in {site.work}: already done" in recipe("wmt14_en_de", *flags)
-
-
-def test_a_count_of_gpus_that_cannot_is_refused():
-    assert "3 processes cannot share" in recipe("wmt14_en_de", "--dry-run", "--gpus", 3, status=2)
-
-
-@pytest.mark.parametrize("lang", ["cs", "de", "fi", "lv", "ru", "tr"])
-def test_every_wmt17_pair_has_its_corpora_in_both_directions(lang):
-    for source, target in (("en", lang), (lang, "en")):
-        printed = recipe("wmt17", "--dry-run", "--pair", f"{source}-{target}")
-        assert f"newstest2017-{source}{target}-ref.{target}.sgm" in printed
-        assert all(f" --{split} " in printed for split in ("train", "valid", "test"))
-        assert ("and put it at" in printed) == (lang in ("cs", "ru"))
-
-
-@pytest.mark.parametrize("name", ["wmt14_en_de", "wmt14_en_fr", "wmt17", "multi30k", "own_corpus", "student"])
-def test_every_recipe_has_help_and_refuses_unknown_options(name):
-    assert "--dry-run" in recipe(name, "--help")
-    assert "unknown option --what" in recipe(name, "--what", status=2)
+    stamp, script = site.work / ".download.done", shlex.quote(str(ROOT / "recipes" / "lib" / "unpack.py"))
+    stamp.write_text(stamp.read_text().replace("-m aan_plugin.recipes unpack", script))
+    assert recipe("wmt14_en_de", *flags).count("already done") == 2
 
 
 @pytest.mark.parametrize(("form", "line"), [("bars", "Pes|||Dog"), ("czeng", "id\t0.9\tPes\tDog")])
