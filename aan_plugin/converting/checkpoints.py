@@ -1,36 +1,23 @@
 """Turns a fairseq checkpoint of a Transformer into an AAN model that is ready to fine-tune."""
 
-import argparse
 from typing import Any
 
 import torch
 from fairseq.data import FairseqDataset, LanguagePairDataset
 from fairseq.data.data_utils import load_indexed_dataset
-from fairseq.dataclass.utils import gen_parser_from_dataclass
-from fairseq.models import ARCH_CONFIG_REGISTRY
-from fairseq.models.transformer import TransformerConfig
 
 from aan_plugin.converting.fitting import fit_mixers
 from aan_plugin.errors import InputError
 from aan_plugin.exporting.inspecting import dataset_prefix
 from aan_plugin.exporting.languages import Given, find_languages
+from aan_plugin.fairseq_compat.flags import model_flags
 from aan_plugin.fairseq_compat.loading import build_model, load_model, model_options
 from aan_plugin.fairseq_compat.multilingual import refuse_multilingual
-from aan_plugin.models.config import OPTIONS, mixer_flags
+from aan_plugin.models.config import OPTIONS
 from aan_plugin.models.folder import kept_layers
 from aan_plugin.storage.checkpoints import Checkpoint, settings, starting_point
 
 _ARCH = "transformer_aan"
-# They do not shape the weights, so they are the next run's to choose.
-_TRAINING_ONLY = (
-    "dropout",
-    "layerdrop",
-    "_activations",
-    "min_params_to_wrap",
-    "layers_to_keep",
-    "embed_path",
-    "export",
-)
 
 
 def convert(
@@ -66,7 +53,7 @@ def convert(
         converted["cfg"], converted["args"] = {**state["cfg"], "model": options}, None
     else:
         converted["args"] = options
-    return converted, _flags(options)
+    return converted, model_flags(options)
 
 
 def _but_attention(layer: torch.nn.Module) -> dict[str, torch.Tensor]:
@@ -87,23 +74,3 @@ def _training_pairs(state: Checkpoint, name: str, data: str, model: Any) -> Fair
         ids = load_indexed_dataset(prefix, stack.dictionary)
         sides += [ids, ids.sizes, stack.dictionary]
     return LanguagePairDataset(*sides)
-
-
-def _flags(options: argparse.Namespace) -> list[str]:
-    """Every size, and each other model option that differs from the architecture's default."""
-    defaults = argparse.Namespace()
-    ARCH_CONFIG_REGISTRY[_ARCH](defaults)
-    parser = argparse.ArgumentParser()
-    gen_parser_from_dataclass(parser, TransformerConfig(), delete_default=False, with_prefix="")
-    flags = ["--arch", _ARCH, *mixer_flags(options)]
-    for action in parser._actions:
-        key, value = action.dest, getattr(options, action.dest, None)
-        is_size = key.endswith(("_dim", "_layers", "_heads")) and not key.startswith(("base_", "scale_"))
-        if (
-            not value
-            or key.endswith(_TRAINING_ONLY)
-            or (value == getattr(defaults, key, action.default) and not is_size)
-        ):
-            continue
-        flags += [action.option_strings[0]] if value is True else [action.option_strings[0], str(value)]
-    return flags

@@ -6,6 +6,8 @@ from fairseq.dataclass.utils import gen_parser_from_dataclass
 from fairseq.models import ARCH_CONFIG_REGISTRY
 from fairseq.models.transformer import TransformerConfig
 
+from aan_plugin.models.config import mixer_flags
+
 _PLAIN_AAN = "transformer_aan"  # it switches nothing on that a flag could not switch off
 # They do not shape the weights, so they are the next run's to choose.
 _TRAINING_ONLY = (
@@ -27,10 +29,7 @@ def model_flags(options: argparse.Namespace) -> list[str]:
     ARCH_CONFIG_REGISTRY[arch](defaults)
     parser = argparse.ArgumentParser()
     gen_parser_from_dataclass(parser, TransformerConfig(), delete_default=False, with_prefix="")
-    flags = ["--arch", arch]
-    if mixer:
-        flags += ["--aan-mixer", mixer]
-        flags += ["--aan-ffn"] * (options.aan_ffn is True) + ["--no-aan-gate"] * (options.aan_gate is False)
+    flags = ["--arch", arch, *(mixer_flags(options) if mixer else [])]
     for action in parser._actions:
         key, value = action.dest, getattr(options, action.dest, None)
         is_size = key.endswith(("_dim", "_layers", "_heads")) and not key.startswith(("base_", "scale_"))
