@@ -55,6 +55,20 @@ run_into() {
     mv "$1.partial" "$1"
 }
 
+# Like run_into, for fairseq's commands. Of their many messages it shows the warnings, or the last ones on a failure.
+run_quietly_into() {
+    announce "$(quoted "${@:2}") > $(quoted "$1")" || return 0
+    local status=0
+    "${@:2}" >"$1.partial" 2>"$1.err" || status=$?
+    if ((status != 0)); then
+        tail -n 20 "$1.err" | cut -c 1-500 >&2
+        say "$(basename "$0"): $2 failed with status $status; all its messages are in $1.err"
+        return "$status"
+    fi
+    grep -ah '^[-0-9: ]* | WARNING | ' "$1.err" "$1.partial" >&2 || true
+    mv "$1.partial" "$1"
+}
+
 # write_lines FILE LINE...: whole or not at all.
 write_lines() { printf '%s\n' "${@:2}" >"$1.partial" && mv "$1.partial" "$1"; }
 

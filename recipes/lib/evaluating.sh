@@ -21,7 +21,7 @@ held_out_sets() { [[ $MODE == print || -f $DATA/test.$TARGET ]] && echo valid te
 do_generate() {
     local split
     for split in $(held_out_sets); do
-        run_into "$RUN/$split.log" fairseq-generate "$DATA" --user-dir "$USER_DIR" --task aan_translation \
+        run_quietly_into "$RUN/$split.log" fairseq-generate "$DATA" --user-dir "$USER_DIR" --task aan_translation \
             -s "$SOURCE" -t "$TARGET" --path "$RUN/average.pt" --gen-subset "$split" --beam 4 "${SEARCH[@]}" \
             --batch-size 128 "${DEVICE[@]}"
     done

@@ -35,6 +35,9 @@ choose_validation() {
     fi
 }
 
+# with_progress LOG COMMAND...
+with_progress() { "${@:2}" 2>&1 | "${STEP[@]}" progress --updates "$UPDATES" --log "$1"; }
+
 do_train() {
     choose_recipe
     if [[ $MODE == describe ]]; then
@@ -46,7 +49,7 @@ do_train() {
         [[ -z $FINISHED ]] || { say "$RUN needs no more training: $FINISHED" && return; }
     fi
     choose_validation
-    local board log=$RUN/train.log status=0
+    local board said log=$RUN/train.log status=0
     board=$(extra_value --tensorboard-logdir) # runs that shared one folder would be drawn as one curve
     local command=("${LAUNCH[@]}" "$TRAIN_DATA" --user-dir "$USER_DIR" "${RECIPE[@]}" "${HARDWARE[@]}"
         --max-update "$UPDATES" --save-dir "$RUN/checkpoints" --save-interval-updates "$SAVE_EVERY"
@@ -54,8 +57,12 @@ do_train() {
         --log-format json --log-interval $((UPDATES < 2000 ? (UPDATES + 19) / 20 : 100)) "${EXTRA[@]}"
         ${board:+--tensorboard-logdir "$board/${RUN##*/}"})
     announce "$(quoted "${command[@]}")" || return 0
-    ((NODE_RANK == 0)) || log=$RUN/node$NODE_RANK.log
-    "${command[@]}" 2>&1 | "${STEP[@]}" progress --updates "$UPDATES" --log "$log" || status=$?
+    if ((NODE_RANK == 0)); then
+        with_progress "$log" "${command[@]}" || status=$?
+    else # fairseq logs no progress here, so only a failure is worth showing
+        log=$RUN/node$NODE_RANK.log
+        said=$(with_progress "$log" "${command[@]}" 2>&1) || { status=$? && say "$said"; }
+    fi
     ((status == 0)) || say "$(basename "$0"): training failed with status $status; all its output is in $log"
     return "$status"
 }

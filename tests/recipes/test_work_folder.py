@@ -76,6 +76,19 @@ def test_a_failure_is_shown_and_the_run_goes_on_with_other_hardware_and_logging(
     assert lines(rehearse.work / "aan" / "model") == ["3000"]
 
 
+def test_decoding_shows_only_warnings_and_failures(rehearse):
+    assert "RuntimeError: no luck" in rehearse(NO_DECODING="yes", status=1)
+    assert not (rehearse.work / "aan" / "valid.log").exists()
+    printed = rehearse()
+    assert ("take care" in printed, "chatter" in printed) == (True, False)
+
+
+def test_a_further_node_speaks_only_of_a_failure(rehearse):
+    node = "--batches", 2, "--nodes", 2, "--master", "127.0.0.1:1", "--node-rank", 1
+    assert "harmless remark" not in rehearse(*node, ALONE="yes")
+    assert "RuntimeError: no luck" in rehearse(*node, FAIL_AT=1, status=1)
+
+
 def test_more_updates_go_on_with_a_longer_schedule(rehearse):
     rehearse("--updates", 100)
     assert "From update 100 it follows the schedule for 300 updates" in rehearse("--updates", 300)
