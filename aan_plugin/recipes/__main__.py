@@ -18,6 +18,7 @@ STEPS = (
     "reached",
     "report",
     "resume",
+    "sample",
     "settings",
     "student-report",
     "unpack",

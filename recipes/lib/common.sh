@@ -14,6 +14,7 @@ STEP=("$PYTHON" -m aan_plugin.recipes) # the few things that a shell does badly
 
 ALL_STAGES=download,prepare,train,average,generate,score,export,report
 MODE=run # or "print", or "describe" while a stage's commands are being compared with its stamp
+PART='' # where a stage runs several times in one folder, this tells their stamps apart
 
 say() { printf '%s\n' "$*" >&2; }
 
@@ -99,13 +100,13 @@ is_done() {
     # Earlier releases did the same without these flags.
     STAMP=${STAMP// --no-stand-ins/}
     STAMP=${STAMP// --split none/}
-    [[ -e $3 && $(read_stamp "$2/.$1.done") == "$STAMP" ]]
+    [[ -e $3 && $(read_stamp "$2/.$1${PART:+.$PART}.done") == "$STAMP" ]]
 }
 
 # stage NAME DIR OUTPUT [INPUT...]: calls do_NAME, unless that is done.
 stage() {
     wanted "$1" || return 0
-    local STAMP file=$2/.$1.done
+    local STAMP file=$2/.$1${PART:+.$PART}.done
     if [[ $MODE == print ]]; then
         "do_$1"
     elif is_done "$@"; then

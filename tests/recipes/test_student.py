@@ -1,0 +1,81 @@
+"""recipes/student.sh, from a model folder and from a checkpoint."""
+
+import json
+import shlex
+import shutil
+
+import pytest
+import safetensors.numpy
+
+from aan_plugin import Translator
+from aan_plugin.demo.corpus import generate
+from aan_plugin.recipes.sample import draw
+from aan_plugin.storage.folder import ModelFolder
+from tests.helpers import aan, write_pairs
+from tests.recipes.test_recipes import recipe
+
+ON_THE_CPU = ("--gpus", 0, "--precision", "fp32", "--updates", 3)
+
+
+def assert_the_report_is_of_the_shipped_model(run, sources, split):
+    weights = safetensors.numpy.load_file(run / "model" / "weights.safetensors")
+    assert weights["decoder.layers.0.fc1.weight"].dtype == "int8"
+    translations = Translator.load(run / "model", "cpu").translate(sources, beam=4, split="none")
+    assert (run / f"{split}.txt").read_text().splitlines() == translations
+    bleu, report = json.loads((run / f"{split}.json").read_text())["sacrebleu"], (run.parent / "report.md").read_text()
+    assert f"| {run.name} | {bleu:.2f} |" in report and f"| {run.name} --fast |" in report
+    assert "| teacher |" in report and "Sentences/s" in report
+
+
+def test_a_student_of_a_checkpoint(data, transformer_checkpoint, tmp_path):
+    flags = *ON_THE_CPU, "--decoder-layers", 1, "--work", tmp_path
+    recipe("student", "--teacher", transformer_checkpoint, "--data", data, *flags)
+    assert len((tmp_path / "text" / "train.de").read_text().splitlines()) == 300
+    sources = (data / "test.en").read_text().splitlines()
+    assert_the_report_is_of_the_shipped_model(tmp_path / "ssru-1-layers", sources, "test")
+
+
+def test_a_folder_of_fairseq_preprocess_is_sent_on_a_road_that_ends_in_a_student(data, transformer_checkpoint, tmp_path):
+    theirs, teacher, work = tmp_path / "data-bin", tmp_path / "my teacher", tmp_path / "my work"
+    shutil.copytree(data, theirs, ignore=shutil.ignore_patterns("prepare.json", "spm.model"))
+    refusal = recipe("student", "--teacher", transformer_checkpoint, "--data", theirs, "--work", work, status=2)
+    (advice,) = (shlex.split(line, comments=True) for line in refusal.splitlines() if "aan export" in line)
+    assert aan(*({"FILE": data / "spm.model", "MODEL": teacher}.get(word, word) for word in advice[1:])) == 0
+
+    pairs = generate(1000)
+    text, held_out = write_pairs(tmp_path / "text", pairs[10:]), write_pairs(tmp_path / "dev", pairs[:10])
+    flags = "--teacher", teacher, "--text", f"{text}.en", "--valid", held_out, "--work", work, *ON_THE_CPU
+    printed = recipe("student", *flags, "--sentences", 800)
+    assert "calibrating on" in printed and "share one encoder pass" in (work / "projected" / "train.log").read_text()
+    assert ModelFolder.open(work / "projected" / "model").spec.mixer == "projected"
+    assert_the_report_is_of_the_shipped_model(work / "projected", [pair[0] for pair in pairs[:10]], "valid")
+
+    again = recipe("student", *flags, "--stages", "prepare,distil,convert,train,average,export,generate,score")
+    assert again.count("already done") == again.count("== ") == 11
+    other = shutil.copytree(teacher, tmp_path / "other")
+    assert "holds students of" in recipe("student", "--teacher", other, *flags[2:], status=2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--teacher {model}", "give --teacher MODEL --text FILE"),
+        ("--teacher {model} --data {model}", "a model folder goes with --text"),
+        ("--teacher {file} --text {file}", "--text needs a model folder"),
+        ("--teacher {file} --data {model} --test x", "--test goes with --text"),
+        ("--teacher {model} --text nothing", "there is no file nothing"),
+        ("--teacher {model} --text {file}", "already an AAN model"),
+    ],
+)
+def test_a_wrong_teacher_or_text_is_refused_before_anything_is_written(model, tmp_path, flags, message):
+    words = [word.format(model=model, file=model / "spm.model") for word in flags.split()]
+    assert message in recipe("student", *words, "--work", tmp_path / "work", status=2)
+    assert not (tmp_path / "work").exists()
+
+
+def test_the_draw_favours_long_sentences_and_counts_a_repeated_one_once():
+    sentences = [f"{number:04}" + "x" * (76 if number % 2 else 16) for number in range(8000)]
+    drawn = draw(sentences, 400)
+    assert len(set(drawn)) == 400
+    assert sum(len(sentence) == 80 for sentence in drawn) == pytest.approx(320, abs=25)
+    assert draw([*sentences[::-1], *sentences[::2]], 400) == drawn
