@@ -149,6 +149,11 @@ class FramedPairs(LanguagePairDataset):
         super().__init__(sources, sources.sizes, dictionaries[0], targets, targets.sizes, dictionaries[1], False)
         self.frame = frame
 
+    def ordered_indices(self) -> np.ndarray:
+        """By the target's length first, since padding costs most in the decoder, which alone runs backwards."""
+        indices = np.random.permutation(len(self))
+        return indices[np.lexsort(self.sizes[indices].T)]
+
     def collater(self, samples: list[Any], pad_to_length: Any = None) -> dict[str, Any]:
         batch = super().collater(samples, pad_to_length)
         if batch:
