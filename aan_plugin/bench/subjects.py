@@ -13,8 +13,10 @@ from aan_plugin.fairseq_compat.loading import build_model
 from aan_plugin.mixers import STOCK, mixer_kind
 from aan_plugin.storage.folder import SHORTLIST, WEIGHTS, ModelFolder
 from aan_plugin.storage.tensors import StoredWeights
+from aan_plugin.text.framing import Frame
 from aan_plugin.text.shortlist import Shortlist
 from aan_plugin.text.subwords import Codec, SentencePiece
+from aan_plugin.translating.direction import Encoding
 
 RANDOM_VOCABULARY = {"base": 32768, "tiny": 1000}
 _TINY = {"embed_dim": 64, "ffn_embed_dim": 128, "layers": 2, "attention_heads": 2}
@@ -36,6 +38,14 @@ class Subject:
         folder = ModelFolder.open(self.path)
         folder.start_verifying()()
         return folder.spec, StoredWeights(folder.path / WEIGHTS, folder.tied)
+
+    def frame(self) -> Frame:
+        """An imported model's tags or prompt, in its default direction."""
+        folder = None if self.path is None else ModelFolder.open(self.path)
+        if folder is None or folder.origin is None:
+            return Frame()
+        vocabularies = folder.load_vocabularies()
+        return Encoding(folder, vocabularies, folder.load_codecs(vocabularies), None, None).frame
 
     def fairseq_model(self) -> Any:
         torch.manual_seed(1)
@@ -67,9 +77,13 @@ class Text:
             folder = ModelFolder.open(subject.path)
             source, self.target = vocabularies = folder.load_vocabularies()
             encoder, self.codec = folder.load_codecs(vocabularies)
-            self.vocabulary, longest = len(self.target), min(_LONGEST, folder.spec.encoder.max_positions - 1)
+            frame = subject.frame()
+            self.vocabulary, longest = (
+                len(self.target),
+                min(_LONGEST, frame.room(folder.spec.encoder.max_positions) - 1),
+            )
             self.lexicon = Shortlist.load(folder.path / SHORTLIST) if SHORTLIST in folder.files else None
-            self.sources = [source.encode(encoder.encode(line)[:longest]) for line in lines or []]
+            self.sources = [frame.wrap(source.encode(encoder.encode(line)[:longest])) for line in lines or []]
             return
         rng = np.random.default_rng(0)
         if lines is None:

@@ -29,10 +29,17 @@ def load_system(name: str, subject: Subject, lists: Text | None, setup: Setup) -
 
 def _engine(subject: Subject, lists: Text | None, setup: Setup) -> System:
     engine = Engine(*subject.weights(), setup.device, setup.precision, setup.threads)
+    frame = subject.frame()
 
     def decode(batches: list[Batch], beam: int) -> list[list[int]]:
         requests = [
-            Request(source, batch.max_len, lists.shortlist(source, setup.shortlist) if lists else None)
+            Request(
+                source,
+                batch.max_len,
+                lists.shortlist(source, setup.shortlist) if lists else None,
+                frame.forced,
+                frame.start,
+            )
             for batch in batches
             for source in batch.sources
         ]

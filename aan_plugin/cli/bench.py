@@ -2,7 +2,8 @@
 
 Without MODEL it uses seeded random base-size models, whose output is as long as the padded source.
 With a Hugging Face name or folder, or a MODEL from aan import, it translates the lines of -i FILE with our engine,
-CTranslate2 and transformers; --scoring gives their scoring errors instead.
+CTranslate2 and transformers; --scoring gives their scoring errors instead. Such a MODEL and its student are compared
+in our engine alone.
 With --serving MODEL -i FILE, it measures aan serve against aan translate.
 """
 
@@ -97,8 +98,9 @@ def run(args: argparse.Namespace) -> None:
     args.own_beams = {name: beams for name, beams in named if beams}
     opened = [ModelFolder.open(model) for model in args.models if args.serving or not is_original(model)]
     has_original = args.original or len(opened) < len(args.models) or any(folder.origin for folder in opened)
-    is_imported = bool(has_original and args.models) and not (args.serving or args.training)
     folders = {folder.spec.mixer == "attention": folder for folder in opened}  # by whether it is the Transformer
+    is_pair = len(folders) == len(args.models) == 2  # such as an imported model and its student
+    is_imported = bool(has_original and args.models) and not (args.serving or args.training or is_pair)
     _check(args, folders, is_imported)
     args.repeats = args.repeats or (1 if is_imported else 3)
     from aan_plugin.bench.machine import describe_machine
@@ -167,9 +169,9 @@ def _check(args: argparse.Namespace, folders: dict[bool, ModelFolder], is_import
 def _faults_with_imported(args: argparse.Namespace) -> dict[str, Any]:
     others = [name for name in args.systems or [] if name not in catalogue.CONTENDERS]
     return {
-        "an imported model must be the only MODEL": len(args.models) > 1,
+        "an imported model must be the only MODEL, or stand beside its student": len(args.models) > 1,
         f"for an imported model, --systems takes {', '.join(catalogue.CONTENDERS)}": others,
-        "an imported model ends its own sentences, so it takes no --sweep length": "length" in args.sweep,
+        "an imported model takes --sweep length only beside its student": "length" in args.sweep,
         "--original goes with a folder from aan import": args.original and is_original(args.models[0]),
         "--scoring needs --reference": args.scoring and not args.reference,
         "--scoring takes no --sweep, --beams or --plot": args.scoring and (args.sweep or args.beams or args.plot),
@@ -184,7 +186,9 @@ def _faults_without_imported(args: argparse.Namespace, folders: dict[bool, Model
     }
     for name in args.systems or []:
         if name in catalogue.SYSTEMS:
-            faults[f"--systems {name} needs another MODEL, or one with a shortlist"] = not _possible(name, folders)
+            faults[
+                f"--systems {name} needs another MODEL, one that was not imported, or one with a shortlist"
+            ] = not _possible(name, folders)
         else:
             faults[f"--systems {name} needs an imported model"] = True
     return faults
@@ -192,6 +196,8 @@ def _faults_without_imported(args: argparse.Namespace, folders: dict[bool, Model
 
 def _possible(name: str, folders: dict[bool, ModelFolder]) -> bool:
     folder = folders.get(catalogue.SYSTEMS[name].is_transformer)
+    if folder is not None and folder.origin and not name.startswith("engine"):
+        return False  # fairseq cannot build an imported model
     return not folders or (folder is not None and ("shortlist" not in name or SHORTLIST in folder.files))
 
 
@@ -243,6 +249,11 @@ def _compare_imported(args: argparse.Namespace, opened: list[ModelFolder], devic
     with TemporaryDirectory() as scratch:
         if opened:
             folder = opened[0]
+            if has_peers and folder.spec.mixer != "attention":
+                raise InputError(
+                    f"{folder.path} is a student, which the peers cannot run; name its teacher's folder beside it, "
+                    "or only the engine's --systems"
+                )
             original = args.original or (original_of(folder) if has_peers else "")
         else:
             original = args.models[0]

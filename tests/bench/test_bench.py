@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from aan_plugin import Translator
 from aan_plugin.bench import catalogue, decoding, systems, training, turns
 from aan_plugin.bench.process import Run
 from aan_plugin.bench.subjects import Subject, Text
@@ -84,6 +85,30 @@ def test_a_users_model_gets_bleu_and_memory(model, tmp_path):
     assert stock["bleu"] == ours["bleu"] > 20
     assert len(ours["seconds"]) == 2
     assert ours["peak_mb"] is not None
+
+
+def test_an_imported_model_and_its_student_are_compared_at_fixed_lengths(tmp_path, monkeypatch, capsys):
+    teacher, student, text = FORMAT_1.parent / "format-2" / "t5", tmp_path / "student", FORMAT_1 / "data" / "valid.en"
+    assert aan("convert", teacher, "--aan-mixer", "projected", "-o", tmp_path / "start.pt") == 0
+    assert aan("export", tmp_path / "start.pt", "--data", teacher, "-o", student) == 0
+    monkeypatch.setattr(catalogue, "LENGTHS", (8, 16))
+    monkeypatch.setattr(turns, "SystemProcess", InProcess)
+    flags = "--sweep", "length", "--repeats", 1, "--threads", 1, "--json", tmp_path / "out.json"
+    assert aan("bench", teacher, student, "-i", text, *flags) == 0
+    rows = json.loads((tmp_path / "out.json").read_text())["rows"]
+    assert {(row["system"], row["output_tokens"]) for row in rows} == {
+        (system, length) for system in ("engine", "engine-transformer") for length in (8, 16)
+    }
+    assert aan("bench", student, "-i", text) == 2 and "is a student" in capsys.readouterr().err
+
+    subject, line = Subject(True, str(teacher)), "A dog runs."
+    seen = Text(subject, [line], None)
+    (ids,) = systems.load_system("engine", subject, None, systems.Setup("cpu", "fp32", 1, 0)).decode(
+        [systems.Batch(seen.sources, 9, False)], 1
+    )
+    plain = {"beam": 1, "max_len_a": 0, "max_len_b": 9, "no_repeat_ngram_size": 0, "carry": False}
+    expected = Translator.load(teacher, "cpu", "fp32").translate([line], **plain)
+    assert [seen.decode(ids)] == expected
 
 
 def test_bleu_has_the_tokeniser_that_aan_score_would_use(model, tmp_path, monkeypatch):

@@ -199,7 +199,7 @@ def test_a_model_that_ctranslate2_cannot_convert_keeps_its_other_rows(
         ("--systems engine:2 engine:3", "name a system once"),
         ("--systems engine:129", "a beam is at most"),
         ("--systems engine --calibrate text", "has its screen from aan import"),
-        ("--sweep length", "no --sweep length"),
+        ("--sweep length", "--sweep length only beside its student"),
         ("--systems engine -t xx", "--target 'xx'"),
         ("--plot nowhere/out.png", "nowhere/out.png does not exist"),
     ],

@@ -191,13 +191,6 @@ def test_wmt17_into_english_goes_on_with_more_processes_and_then_with_fewer(site
     torch.testing.assert_close(*map(weights_of, last), rtol=0, atol=1e-5)
 
 
-def test_a_student_of_a_transformer(data, transformer_checkpoint, tmp_path):
-    flags = "--gpus", 0, "--precision", "fp32", "--updates", 3, "--decoder-layers", 1, "--work", tmp_path
-    recipe("student", "--teacher", transformer_checkpoint, "--data", data, *flags)
-    assert len((tmp_path / "text" / "train.de").read_text().splitlines()) == 300
-    assert all(f"| {name} |" in (tmp_path / "report.md").read_text() for name in ("teacher", "ssru-1-layers"))
-
-
 def test_data_that_the_last_release_prepared_is_not_prepared_again(site):
     flags = *site.flags, "--setting", "modern", "--stages", "download,prepare"
     recipe("wmt14_en_de", *flags)

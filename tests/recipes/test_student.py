@@ -12,7 +12,7 @@ from aan_plugin.demo.corpus import generate
 from aan_plugin.recipes.sample import draw
 from aan_plugin.storage.folder import ModelFolder
 from tests.helpers import aan, write_pairs
-from tests.recipes.test_recipes import recipe
+from tests.recipes.running import recipe
 
 ON_THE_CPU = ("--gpus", 0, "--precision", "fp32", "--updates", 3)
 
@@ -35,7 +35,9 @@ def test_a_student_of_a_checkpoint(data, transformer_checkpoint, tmp_path):
     assert_the_report_is_of_the_shipped_model(tmp_path / "ssru-1-layers", sources, "test")
 
 
-def test_a_folder_of_fairseq_preprocess_is_sent_on_a_road_that_ends_in_a_student(data, transformer_checkpoint, tmp_path):
+def test_a_folder_of_fairseq_preprocess_is_sent_on_a_road_that_ends_in_a_student(
+    data, transformer_checkpoint, tmp_path
+):
     theirs, teacher, work = tmp_path / "data-bin", tmp_path / "my teacher", tmp_path / "my work"
     shutil.copytree(data, theirs, ignore=shutil.ignore_patterns("prepare.json", "spm.model"))
     refusal = recipe("student", "--teacher", transformer_checkpoint, "--data", theirs, "--work", work, status=2)
