@@ -17,22 +17,30 @@ from aan_plugin.storage.checkpoints import Checkpoint
 logger = logging.getLogger(__name__)
 
 _CHANGE = "aan_change"  # in the iterator's state, on its way from the checkpoint to the iterator
+_GROUPS = "common", "dataset", "distributed_training", "optimization"
 _NO_BATCH: dict[str, Any] = {}  # as fairseq pads an epoch's end with; the trainer learns nothing from it
 
 
 def note_change(state: Checkpoint, cfg: Any) -> None:
-    """Add to the stored position what it takes to read it under ``cfg``."""
+    """Add to the stored position what it takes to read it under ``cfg``. An unchanged run is left to fairseq."""
     position, old = (state.get("extra_state") or {}).get("train_iterator") or {}, state["cfg"]
-    if not position.get("iterations_in_epoch") or not all(map(old.get, ("common", "dataset", "distributed_training"))):
+    if not position.get("iterations_in_epoch") or not all(map(old.get, _GROUPS)):
         return
-    processes = old.distributed_training.get("distributed_world_size", 1) // old.common.get("model_parallel_size", 1)
     sizes = [(old.dataset.get(limit), cfg.dataset.get(limit)) for limit in ("max_tokens", "batch_size")]
+    size_ratio = next((then / now for then, now in sizes if then and now and then != now), 1)
     turns = cfg.optimization.update_freq
+    if (_processes(old), old.optimization.get("update_freq"), 1) == (_processes(cfg), turns, size_ratio):
+        return
     position[_CHANGE] = {
-        "batches_done": position["iterations_in_epoch"] * max(processes, 1),
-        "size_ratio": next((then / now for then, now in sizes if then and now and then != now), 1),
+        "batches_done": position["iterations_in_epoch"] * _processes(old),
+        "size_ratio": size_ratio,
         "update_freq": turns[min(position["epoch"], len(turns)) - 1],
     }
+
+
+def _processes(cfg: Any) -> int:
+    """Those among which the batches are dealt out."""
+    return max(cfg.distributed_training.get("distributed_world_size", 1) // cfg.common.get("model_parallel_size", 1), 1)
 
 
 def with_resharding(load_state_dict: Callable[..., None]) -> Callable[..., None]:

@@ -65,6 +65,14 @@ def test_no_batch_is_repeated_or_skipped():
             assert updates == run(settings(*first))[0]
 
 
+def test_an_unchanged_run_keeps_its_place_in_a_task_that_shares_out_its_own_data():
+    _, state = run(settings(4, 1), updates=2)
+    note_change(state, settings(4, 1))
+    epoch = EpochBatchIterator(Numbers(), list, [[number] for number in range(BATCHES)], num_shards=1)
+    epoch.load_state_dict(state["extra_state"]["train_iterator"])
+    assert epoch.iterations_in_epoch == 2
+
+
 def test_batches_of_another_size_go_on_from_the_same_share(caplog):
     _, state = run(settings(1, 1), updates=20)
     assert len(run(settings(1, 1, max_tokens=200), state)[0]) == BATCHES - 10
