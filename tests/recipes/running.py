@@ -1,5 +1,7 @@
 """Runs the recipes: with the real commands, or in a moment with those of the folder stand_ins."""
 
+import contextlib
+import io
 import os
 import shlex
 import subprocess
@@ -7,7 +9,8 @@ import sys
 from pathlib import Path
 
 from aan_plugin.demo.corpus import generate
-from tests.helpers import PLUGIN, ROOT, write_pairs
+from tests.helpers import PLUGIN, ROOT, aan, fairseq, write_pairs
+from tests.recipes.made_up import step
 
 ENVIRONMENT = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 LANGUAGES = "--source", "en", "--target", "de"
@@ -29,6 +32,22 @@ def commands_in(printed, program):
     """The arguments of each command of a dry run that starts with `program`."""
     lines = [line.removeprefix(program) for line in printed.splitlines() if line.startswith(f"{program} ")]
     return list(map(shlex.split, lines))
+
+
+def run_here(line):
+    """Runs one command of a dry run in this process."""
+    line, _, target = line.partition(" > ")
+    program, *arguments = shlex.split(line)
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        if program.startswith("fairseq-"):
+            print(fairseq(program.removeprefix("fairseq-"), *arguments), end="")
+        elif program == "aan":
+            assert aan(*arguments) == 0
+        else:
+            assert arguments[:2] == ["-m", "aan_plugin.recipes"]
+            assert step(*arguments[2:]) == 0
+    if target:
+        Path(*shlex.split(target)).write_text(printed.getvalue(), "utf-8")
 
 
 def value(arguments, flag):

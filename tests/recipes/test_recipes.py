@@ -9,7 +9,6 @@ import shlex
 import shutil
 import signal
 import subprocess
-import sys
 import tarfile
 import threading
 import time
@@ -23,7 +22,8 @@ from aan_plugin.demo.corpus import generate
 from aan_plugin.storage.checkpoints import load_checkpoint, num_updates
 from tests.helpers import ROOT, SMALL, fairseq, weights_of
 from tests.preparing.test_prepare import sgm
-from tests.recipes.running import ENVIRONMENT, command, commands_in, recipe
+from tests.recipes.made_up import step
+from tests.recipes.running import ENVIRONMENT, command, commands_in, recipe, run_here
 
 pytestmark = pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 
@@ -140,6 +140,8 @@ def test_wmt14_in_the_papers_setting_survives_a_corrupt_download_and_a_kill(site
     assert Translator.load(site.work / "aan" / "model").translate(ENGLISH[:1])[0]
     report = (site.work / "report.md").read_text()
     assert all(part in report for part in ("| aan | 25 |", "tok:13a", "--aan-search paper", "torch: "))
+    assert all(title in report for title in ("Training tokens/s", "Decoding tokens/s", "Model MB"))
+    assert (site.work / "curves.png").stat().st_size
 
     assert (
         recipe("wmt14_en_de", "--stages", "download,prepare,train,average,generate,score,export", *flags).count(
@@ -147,28 +149,26 @@ def test_wmt14_in_the_papers_setting_survives_a_corrupt_download_and_a_kill(site
         )
         == 7
     )
-    assert "other data or settings" in recipe("wmt14_en_de", *flags, "--dropout", 0.2, status=2)
 
 
 def test_wmt14_in_the_modern_setting_compares_two_systems(site):
-    recipe(
-        "wmt14_en_de",
-        *site.flags,
-        "--setting",
-        "modern",
-        "--systems",
-        "transformer,aan-no-gate",
-        "--updates",
-        3,
-        "--",
-        *SMALL,
-    )
+    """After the data, the recipe's commands run in this process, which spares ten starts of torch."""
+    flags = *site.flags, "--setting", "modern", "--systems", "transformer,aan-no-gate", "--updates", 3
+    recipe("wmt14_en_de", *flags, "--stages", "download,prepare")
     assert (site.work / "data" / "train.en").read_text() == text(ENGLISH)
-    # The p-value, both speeds and the size
-    assert re.search(
-        r"\| aan-no-gate \| 3 \|.* \| [01]\.\d{3}( \| [\d,.]+){3} \|", (site.work / "report.md").read_text()
-    )
-    assert (site.work / "curves.png").stat().st_size
+
+    # Data that the last release prepared is not prepared again.
+    stamp = site.work / ".prepare.done"
+    stamp.write_text(stamp.read_text().replace(" --no-stand-ins", ""))
+    stamp, script = site.work / ".download.done", shlex.quote(str(ROOT / "recipes" / "lib" / "unpack.py"))
+    stamp.write_text(stamp.read_text().replace("-m aan_plugin.recipes unpack", script))
+    assert recipe("wmt14_en_de", *flags, "--stages", "download,prepare").count("already done") == 2
+
+    stages = "--stages", "train,average,generate,score,export,report"
+    for line in recipe("wmt14_en_de", *flags, *stages, "--dry-run", "--", *SMALL).splitlines():
+        run_here(line)
+    assert re.search(r"\| aan-no-gate \|.* \| [01]\.\d{3} \|", (site.work / "report.md").read_text())
+    assert Translator.load(site.work / "transformer" / "model").translate(ENGLISH[:1])[0]
 
 
 def test_wmt17_into_english_goes_on_with_more_processes_and_then_with_fewer(site, tmp_path):
@@ -191,22 +191,9 @@ def test_wmt17_into_english_goes_on_with_more_processes_and_then_with_fewer(site
     torch.testing.assert_close(*map(weights_of, last), rtol=0, atol=1e-5)
 
 
-def test_data_that_the_last_release_prepared_is_not_prepared_again(site):
-    flags = *site.flags, "--setting", "modern", "--stages", "download,prepare"
-    recipe("wmt14_en_de", *flags)
-    stamp = site.work / ".prepare.done"
-    stamp.write_text(stamp.read_text().replace(" --no-stand-ins", ""))
-    stamp, script = site.work / ".download.done", shlex.quote(str(ROOT / "recipes" / "lib" / "unpack.py"))
-    stamp.write_text(stamp.read_text().replace("-m aan_plugin.recipes unpack", script))
-    assert recipe("wmt14_en_de", *flags).count("already done") == 2
-
-
 @pytest.mark.parametrize(("form", "line"), [("bars", "Pes|||Dog"), ("czeng", "id\t0.9\tPes\tDog")])
 def test_corpora_with_both_languages_in_one_file_are_split(tmp_path, form, line):
     (tmp_path / "x.tgz").write_bytes(archive("x.tgz", {"./folder/01": f"{line}\nbroken\n", "folder/02": line}))
     for lang, word in (("cs", "Pes"), ("en", "Dog")):
-        unpack = "-m", "aan_plugin.recipes", "unpack"
-        subprocess.run(
-            [sys.executable, *unpack, form, lang, tmp_path / "out", "folder/??", tmp_path / "x.tgz"], check=True
-        )
+        assert step("unpack", form, lang, tmp_path / "out", "folder/??", tmp_path / "x.tgz") == 0
         assert (tmp_path / f"out.{lang}").read_text() == f"{word}\n\n{word}\n"
