@@ -31,13 +31,16 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--tokenized", action="store_true")
     parser.add_argument("--published", nargs="*", default=[], metavar="SYSTEM=BLEU")
+    parser.add_argument("--outdated", type=Path, action="append", default=[], metavar="RUN", help="leave this run out")
     args = parser.parse_args(argv)
-    runs = read_runs(path.parent for path in args.work.glob("*/valid.json"))
+    runs = read_runs(path.parent for path in args.work.glob("*/valid.json") if path.parent not in args.outdated)
+    caveat = _left_out(args.outdated)
     if not runs:
-        raise InputError(f"{args.work} holds no scored system; run the earlier stages first")
+        raise InputError(caveat or f"{args.work} holds no scored system; run the earlier stages first")
     groups = group_runs(runs)
     source_lang, lang = (read_field(args.data, f"{side}_lang") for side in ("source", "target"))
-    split = "test" if all((run.folder / "test.json").exists() for run in runs) else "valid"
+    test_files = [args.data / f"test.{lang}", *(run.folder / "test.json" for run in runs)]
+    split = "test" if all(map(Path.exists, test_files)) else "valid"
     sources, references = (read_lines(args.data / f"{split}.{side}") for side in (source_lang, lang))
 
     outputs = {}
@@ -67,7 +70,16 @@ def main(argv: Sequence[str]) -> None:
         sections.learning_curves(groups, args.work),
         sections.samples(sources, references, first_seeds),
     ]
-    sections.write_report(args.work, rows, parts)
+    sections.write_report(args.work, rows, parts, caveat)
+
+
+def _left_out(folders: Sequence[Path]) -> str:
+    if not folders:
+        return ""
+    return (
+        f"Left out: {', '.join(folder.name for folder in folders)}. The checkpoints or the held-out text have changed "
+        "since the scores were made. A run's own command scores it again."
+    )
 
 
 def _translations(log: Path, count: int) -> list[str]:

@@ -16,6 +16,8 @@ from aan_plugin.storage.folder import WEIGHTS
 Settings = dict[str, str]  # a flag that takes no value has ""
 
 _FIRST_SYSTEMS = ("transformer", "teacher", "aan", "aan-no-ffn", "aan-no-gate")
+# Without one of these, only its log tells a short run from a long one.
+_DECIDE_THE_LENGTH = ("--total-num-update", "--patience", "--max-epoch", "--stop-time-hours")
 
 
 @dataclass
@@ -32,7 +34,9 @@ class Run:
 
     @property
     def updates(self) -> float | None:
-        return max((records[-1]["num_updates"] for records in self.records.values() if records), default=None)
+        """Training ends with a validation. Any later updates are of a continuation that left no checkpoint."""
+        records = self.records[logs.VALIDATION] or self.records[logs.TRAINING]
+        return records[-1]["num_updates"] if records else None
 
     @property
     def megabytes(self) -> float | None:
@@ -53,7 +57,11 @@ def read_runs(folders: Iterable[Path]) -> list[Run]:
     def place(run: Run) -> tuple[int, str, str, int]:
         return (*_FIRST_SYSTEMS, run.system).index(run.system), run.system, run.name, run.seed
 
-    return sorted(map(_read_run, sorted(folders)), key=place)
+    runs = [_read_run(folder) for folder in sorted(folders)]
+    for run in runs:
+        if run.settings and run.settings.keys().isdisjoint(_DECIDE_THE_LENGTH) and run.updates:
+            run.settings["--updates"] = f"{run.updates:.0f}"
+    return sorted(runs, key=place)
 
 
 def group_runs(runs: Sequence[Run]) -> list[Group]:

@@ -19,7 +19,8 @@ _TOKENS = re.compile(r"(\d+) tokens per update")
 # How a run is watched, stored or spread over its hardware.
 _INCIDENTAL = (
     *("--tensorboard-logdir", "--wandb-project", "--aim-*", "--azureml-logging", "--log-*", "--no-progress-bar"),
-    *("--eval-bleu*", "--eval-tokenized-bleu", "--validate-*", "--max-tokens-valid", "--batch-size-valid", "--keep-*"),
+    *("--eval-bleu*", "--eval-tokenized-bleu", "--validate-*", "--max-tokens-valid", "--batch-size-valid"),
+    *("--keep-*", "--save-interval*"),
     *("--num-workers", "--data-buffer-size", "--ddp-backend", "--empty-cache-freq", "--*-activations"),
     *("--fp16*", "--aan-bf16", "--aan-compile"),
 )

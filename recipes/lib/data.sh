@@ -112,7 +112,20 @@ fetch_corpora() {
     done < <(corpus_rows | cut -d ' ' -f 1,2 | uniq)
 }
 
+# A checkpoint is useless without its subwords and dictionaries, so each run of the data gets a copy in RUN/data.
+keep_vocabulary() {
+    local record file
+    for record in "$WORK"/*/checkpoints/settings.txt; do
+        [[ -f $record && -f $DATA/dict.$TARGET.txt && $(<"$record") == "$(checksums "$DATA"/dict.*)"* ]] || continue
+        mkdir -p "${record%/*/*}/data"
+        for file in "$DATA"/{dict.*,spm.model,bpe.codes}; do
+            [[ ! -f $file ]] || cp "$file" "${record%/*/*}/data"
+        done
+    done
+}
+
 do_prepare() {
+    [[ $MODE != run ]] || keep_vocabulary
     run aan prepare -s "$SOURCE" -t "$TARGET" "${CORPORA[@]}" "${PREPARE[@]}" \
         ${VOCAB_SIZE:+--vocab-size "$VOCAB_SIZE"} -o "$DATA"
 }

@@ -48,9 +48,23 @@ evaluate_run() {
     stage export "$RUN" "$RUN/model" "$RUN/average.pt"
 }
 
+# is_outdated FOLDER: has a checkpoint, or the held-out text, changed since that run's scores were made from it?
+is_outdated() {
+    local name checksum file _
+    while read -r _ name checksum; do
+        for file in "$1/checkpoints/$name" "$1/$name" "$DATA/$name"; do
+            [[ ! -f $file || $(cksum <"$file") == "$checksum" ]] || return 0
+        done
+    done < <(grep -sh '^input ' "$1"/.{average,generate,score}.done)
+    return 1
+}
+
 # A recipe may list SYSTEM=BLEU in PUBLISHED.
 report() {
-    if wanted report; then
-        run "${STEP[@]}" report "$WORK" "$DATA" "${SCORING[@]}" --published "${PUBLISHED[@]}"
-    fi
+    wanted report || return 0
+    local scores outdated=()
+    for scores in "$WORK"/*/valid.json; do
+        if [[ $MODE == run ]] && is_outdated "${scores%/*}"; then outdated+=(--outdated "${scores%/*}"); fi
+    done
+    run "${STEP[@]}" report "$WORK" "$DATA" "${SCORING[@]}" "${outdated[@]}" --published "${PUBLISHED[@]}"
 }

@@ -28,15 +28,27 @@ guard_run() {
 }
 
 # stretch_schedule SETTINGS REACHED: a linear schedule follows --updates, so the rest of the run takes the new one.
+# A line of rescheduled.txt is such an update, and the length before it. Until a later checkpoint, it can be taken back.
 stretch_schedule() {
-    local planned
-    planned=$(recorded_value --total-num-update)
+    local planned file=$RUN/checkpoints/rescheduled.txt
+    planned=$(grep -s -m 1 "^$2 " "$file" || recorded_value --total-num-update)
+    planned=${planned#* }
     [[ $2 != 0 && -n $planned && $planned != "$UPDATES" && $1 == *"$(linear_length "$UPDATES")"* ]] || return 0
     (($2 < UPDATES)) || die "$RUN has had $2 updates of a schedule of $planned, so it cannot end at $UPDATES." \
         "Give --updates $planned or more, or train beside it with a new --name."
     say "The learning rate of $RUN was to fall to zero at update $planned. From update $2 it follows the schedule for" \
         "$UPDATES updates. For a run that has that schedule from its start, add a new --name."
-    ((NODE_RANK > 0)) || printf '%s\n' "$2" >>"$RUN/checkpoints/rescheduled.txt"
+    ((NODE_RANK > 0)) || printf '%s\n' "$2 $planned" >>"$file"
+}
+
+# forget_stretch REACHED: for a run that starts again, or is back at the schedule that it had.
+forget_stretch() {
+    local file=$RUN/checkpoints/rescheduled.txt
+    if (($1 == 0)); then
+        rm -f "$file"
+    elif grep -qsx "$1 $UPDATES" "$file"; then
+        awk -v update="$1" '$1 != update' "$file" >"$file.partial" && mv "$file.partial" "$file"
+    fi
 }
 
 # Did the last training end for lack of gain, with at least today's patience?
@@ -67,7 +79,7 @@ examine_run() {
     ((reached < UPDATES)) || FINISHED="it has had $reached updates"
     mkdir -p "$RUN/checkpoints"
     if ((NODE_RANK == 0)); then
-        ((reached > 0)) || rm -f "$RUN/checkpoints/rescheduled.txt"
         write_lines "$RUN/checkpoints/settings.txt" "$settings"
+        forget_stretch "$reached"
     fi
 }

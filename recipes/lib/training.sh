@@ -69,10 +69,11 @@ do_train() {
 
 # RUN/run.txt tells the report what sets this run apart.
 describe_run() {
-    local settings file=$RUN/checkpoints/rescheduled.txt
+    local settings later_seed file=$RUN/checkpoints/rescheduled.txt
+    later_seed=$(extra_value --seed)
     settings=$("${STEP[@]}" settings <"$RUN/checkpoints/settings.txt")
-    [[ ! -f $file ]] || settings+=$'\n'--rescheduled-at$'\n'$(uniq "$file" | paste -sd , -)
-    write_lines "$RUN/run.txt" "$SYSTEM" "$NAME" "$SEED" "$settings"
+    [[ ! -s $file ]] || settings+=$'\n'--rescheduled-at$'\n'$(cut -d ' ' -f 1 "$file" | uniq | paste -sd , -)
+    write_lines "$RUN/run.txt" "$SYSTEM" "$NAME" "${later_seed:-$SEED}" "$settings"
 }
 
 train_run() {

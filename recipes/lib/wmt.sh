@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # The AAN authors' settings, which the WMT recipes share.
-# shellcheck disable=SC2034  # the variables set here are read by pipeline.sh
+# shellcheck disable=SC2034  # the variables set here are read by the other files
 
 # shellcheck source=recipes/lib/pipeline.sh
 source "$(dirname "${BASH_SOURCE[0]}")/pipeline.sh"

@@ -57,7 +57,7 @@ def test_seeds_and_named_runs_share_one_report(work, capsys):
         flags = f"--lr 1 --arch {folder.partition('.')[0]} --tensorboard-logdir {work}/{folder}/board"
         write_lines(add_run(work, folder, bleu, flags) / "train.log", [training(50), validation(50, bleu=bleu)])
     flags = f"--lr 1 --arch aan --tensorboard-logdir {work}/aan.slow/board --lr=0.5 --aan-ffn --range -1 2"
-    add_run(work, "aan.slow", 20, flags, lines=shortened(0, 4, 4))
+    write_lines(add_run(work, "aan.slow", 20, flags, lines=shortened(0, 4, 4)) / "train.log", [validation(50)])
     text = report(work, "--published", "aan=26.31")
     groups, runs, differences = tables_in(text)
 
@@ -97,6 +97,24 @@ def test_seeds_with_other_settings_are_not_averaged(work):
         "aan (seed 2)": "20.00",
     }
     assert list(differences) == ["--lr"]
+
+
+@pytest.mark.parametrize(("flags", "rows"), [("--lr 1", 2), ("--patience 2", 1)])
+def test_seeds_of_other_lengths_are_averaged_only_if_they_chose_where_to_stop(work, flags, rows):
+    for folder, updates in (("aan", 50), ("aan.seed2", 100)):
+        write_lines(add_run(work, folder, 28, flags) / "train.log", [validation(updates), training(110)])
+    groups, *others = tables_in(report(work))
+    assert (len(groups), "--updates" in others[-1]) == (rows, rows == 2)
+
+
+def test_outdated_scores_are_left_out_by_name(work, capsys):
+    add_run(work, "aan", 28)
+    old = add_run(work, "ssru", 29)
+    (work / "data" / "test.de").unlink()  # the test.json files have outlived it
+    text = report(work, "--outdated", old)
+    assert list(tables_in(text)[0]) == ["aan"]
+    assert "Test BLEU" not in text
+    assert "Left out: ssru." in text and "Left out: ssru." in capsys.readouterr().out
 
 
 def test_runs_of_earlier_releases_are_reported_and_take_new_seeds(work):

@@ -1,10 +1,13 @@
 """What a recipe does with the runs that a work folder already holds. The commands are stand-ins."""
 
+import itertools
+from pathlib import Path
+
 import pytest
 import torch
 
 from aan_plugin.recipes.__main__ import main
-from tests.recipes.running import value
+from tests.recipes.running import commands_in, value
 
 TRAIN = "--stages", "prepare,train"
 # What the last release recorded of `own_corpus.sh --seed 2`, after the checksums of the data.
@@ -27,6 +30,28 @@ def test_changed_text_is_prepared_again_and_makes_another_run(rehearse, tmp_path
     assert "other contents of train.en-de.en.bin" in rehearse(*TRAIN, status=2)
 
 
+def test_a_run_keeps_its_vocabulary_when_the_data_is_replaced(rehearse, tmp_path):
+    rehearse(*TRAIN)
+    for other in ("first", "second"):
+        (rehearse.work / "data" / "spm.model").write_text(other)
+        (tmp_path / "train.en").write_text(other)
+        rehearse("--stages", "prepare")
+        (rehearse.work / "data" / "dict.de.txt").write_text("other words")
+    kept = {path.name: path.read_text() for path in (rehearse.work / "aan" / "data").iterdir()}
+    assert kept == {"dict.en.txt": "word\n", "dict.de.txt": "word\n", "spm.model": "first"}
+
+
+def test_scores_of_other_checkpoints_or_other_text_are_not_reported(rehearse):
+    def outdated(*flags):
+        (arguments,) = commands_in(rehearse(*flags).replace(" -m aan_plugin.recipes report", "\nreport"), "report")
+        return [Path(folder).name for flag, folder in itertools.pairwise(arguments) if flag == "--outdated"]
+
+    assert outdated("--systems", "aan,ssru") == []
+    assert outdated("--stages", "train,report", "--updates", 4000) == ["aan"]
+    (rehearse.work / "data" / "valid.de").write_text("Other text.\n")
+    assert outdated("--updates", 4000) == ["ssru"]
+
+
 def test_names_and_seeds_share_a_folder(rehearse):
     rehearse(*TRAIN, "--seed", "1,2", "--seed", 2)
     assert rehearse.trained == ["aan", "aan.seed2"]
@@ -37,6 +62,8 @@ def test_names_and_seeds_share_a_folder(rehearse):
     assert (first[:3], second[:3], named[:3]) == (["aan", "", "1"], ["aan", "", "2"], ["aan", "drop0.3", "3"])
     assert first[3:] == second[3:]
     assert [word for word in named[3:] if word not in first[3:]] == ["--dropout", "0.3"]
+    rehearse(*TRAIN, "--name", "late", "--", "--seed", 5)
+    assert lines(rehearse.work / "aan.late" / "run.txt")[2] == "5"
 
 
 def test_a_seed_that_the_last_release_trained_keeps_its_folder(rehearse):
@@ -72,7 +99,7 @@ def test_a_failure_is_shown_and_the_run_goes_on_with_other_hardware_and_logging(
     assert "begin training" not in printed
     assert "begin training" in (rehearse.work / "aan" / "train.log").read_text()
     assert not (rehearse.work / "aan" / "model").exists()
-    rehearse("--batches", 2, "--", "--tensorboard-logdir", "board", DEVICES="2 fp16")
+    rehearse("--batches", 2, "--", "--tensorboard-logdir", "board", "--save-interval-updates", 9, DEVICES="2 fp16")
     assert lines(rehearse.work / "aan" / "model") == ["3000"]
 
 
@@ -91,6 +118,9 @@ def test_a_further_node_speaks_only_of_a_failure(rehearse):
 
 def test_more_updates_go_on_with_a_longer_schedule(rehearse):
     rehearse("--updates", 100)
+    rehearse("--updates", 1000, FAIL_AT=100, status=1)  # a slip, stopped before its first checkpoint
+    assert "needs no more training" in rehearse(*TRAIN, "--updates", 100)
+    assert "--rescheduled-at" not in lines(rehearse.work / "aan" / "run.txt")
     assert "From update 100 it follows the schedule for 300 updates" in rehearse("--updates", 300)
     assert value(rehearse.trainings[0], "--total-num-update") == "300"
     assert lines(rehearse.work / "aan" / "model") == ["300"]
