@@ -15,8 +15,9 @@
 #
 # For both:
 #   --mixer M                 projected, ssru, average, average-ffn or decay (default: projected; with --data, ssru)
-#   --decoder-layers N        keep only N decoder layers (default: all)
-#   --rate R                  the peak learning rate (default: 0.03, which is relative; with --data, 7e-4)
+#   --decoder-layers N        keep only N decoder layers, and so train all weights (default: all layers)
+#   --rate R                  the peak learning rate (default: 0.02 of each weight's size for mixers alone; else 2e-4,
+#                             and 7e-4 with --data)
 
 # shellcheck source=recipes/lib/small.sh
 source "$(dirname "$0")/lib/small.sh"
@@ -29,7 +30,7 @@ parse_options "$@"
 [[ -z $TEXT || -z $DATA ]] || die "give --text or --data, not both"
 WORK=${WORK:-work/student} TEACHER_MODEL=$WORK/teacher/model
 
-# Each defines `teach`, which makes the data, and `convert_run`. It sets VALID, TEST, CALIBRATION_TEXT and EXPORT_DATA.
+# Each sets VALID, TEST, CALIBRATION_TEXT and EXPORT_DATA, and defines the steps that are called below.
 if [[ -n $TEXT ]]; then
     # shellcheck source=recipes/lib/student_of_folder.sh
     source "$RECIPES/lib/student_of_folder.sh"
@@ -43,19 +44,31 @@ source "$RECIPES/lib/shipping.sh"
 [[ $MIXER =~ ^(projected|ssru|average|average-ffn|decay)$ ]] ||
     die "--mixer must be projected, ssru, average, average-ffn or decay"
 [[ $DECODER_LAYERS =~ ^([1-9][0-9]*)?$ ]] || die "--decoder-layers must be a whole number, at least 1"
+[[ $RATE =~ ^[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?$ ]] || die "--rate must be a number, such as 0.02 or 7e-4"
 CONVERSION=(--aan-mixer "${MIXER%-ffn}" ${DECODER_LAYERS:+--decoder-layers "$DECODER_LAYERS"})
 [[ $MIXER != *-ffn ]] || CONVERSION+=(--aan-ffn)
 ((BATCHES > 1)) || use_one_gpu_by_default
 check_plan
+((GPUS)) || export CUDA_VISIBLE_DEVICES='' # aan convert would use any that it saw
 
-teach
-for SEED in $SEEDS; do
-    choose_run "$MIXER${DECODER_LAYERS:+-$DECODER_LAYERS-layers}"
-    convert_run
+for_each_student() {
+    local action
+    for SEED in $SEEDS; do
+        choose_run "$MIXER${DECODER_LAYERS:+-$DECODER_LAYERS-layers}"
+        for action; do "$action"; done
+    done
+}
+
+train_student() {
+    choose_training
     use_linear_schedule "$RATE"
     train_run
-    average_run
-    ship_run
-done
+}
+
+# Other nodes wait for node 0 between two trainings, so it does nothing else there.
+teach
+for_each_student convert_run
+for_each_student train_student
+for_each_student average_run ship_run
 measure_teacher
 report_students

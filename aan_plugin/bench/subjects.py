@@ -31,6 +31,7 @@ class Subject:
     is_transformer: bool
     path: str | None = None
     size: str = "base"
+    langs: tuple[str | None, str | None] = (None, None)
 
     def weights(self) -> tuple[ModelSpec, Any]:
         if self.path is None:
@@ -40,12 +41,12 @@ class Subject:
         return folder.spec, StoredWeights(folder.path / WEIGHTS, folder.tied)
 
     def frame(self) -> Frame:
-        """An imported model's tags or prompt, in its default direction."""
+        """An imported model's tags or prompt."""
         folder = None if self.path is None else ModelFolder.open(self.path)
         if folder is None or folder.origin is None:
             return Frame()
         vocabularies = folder.load_vocabularies()
-        return Encoding(folder, vocabularies, folder.load_codecs(vocabularies), None, None).frame
+        return Encoding(folder, vocabularies, folder.load_codecs(vocabularies), *self.langs).frame
 
     def fairseq_model(self) -> Any:
         torch.manual_seed(1)

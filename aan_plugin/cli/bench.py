@@ -218,14 +218,20 @@ def _decode(args: argparse.Namespace, folders: dict[bool, ModelFolder], device: 
     from aan_plugin.bench.decoding import Plan, measure
     from aan_plugin.bench.subjects import Subject, Text
 
-    subjects = {side: Subject(side, str(folder.path)) for side, folder in folders.items()}
+    # A student has one of its teacher's directions.
+    leading = folders.get(False) or folders.get(True)
+    langs = leading.langs if leading else ("", "")
+    subjects = {
+        side: Subject(side, str(folder.path), langs=(langs[0] or None, langs[1] or None))
+        for side, folder in folders.items()
+    }
     subjects = subjects or {side: Subject(side, None, args.size) for side in (True, False)}
     lines, references = read_text(args.input, args.reference, args.sentences) if args.input else (None, None)
     plan = Plan(
         subjects=subjects,
         texts={side: Text(subject, lines, args.spm) for side, subject in subjects.items()},
         references=references,
-        bleu=make_bleu(next(iter(folders.values())).langs[1], references, args.tokenize) if references else None,
+        bleu=make_bleu(langs[1], references, args.tokenize) if references else None,
         systems=[name for name in catalogue.SYSTEMS if name in (args.systems or [name]) and _possible(name, folders)],
         cases=_cases(args, device),
         setup=Setup(str(device), args.precision, args.threads, args.shortlist_size),

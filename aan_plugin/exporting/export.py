@@ -14,7 +14,7 @@ from aan_plugin.fairseq_compat.describe import describe
 from aan_plugin.fairseq_compat.loading import load_model
 from aan_plugin.files import atomic_folder
 from aan_plugin.preparing.data_folder import RECORD
-from aan_plugin.storage import datasets, folder
+from aan_plugin.storage import datasets, folder, identity
 from aan_plugin.storage.checkpoints import Checkpoint, load_checkpoint, verify_checkpoint
 from aan_plugin.storage.tensors import save_weights
 from aan_plugin.text.alignment import Dataset
@@ -64,7 +64,7 @@ def export(
     sample = None if calibrate is None else calibrating.read_sample(calibrate)
     verify_checkpoint(checkpoint)
     state = load_checkpoint(checkpoint, trust_pickle)
-    if students.is_student(state):
+    if identity.folder_in(state):
         fixed = spm, bpe_codes, target_spm, target_bpe_codes, *langs, fixed_dictionary, lang_list, lang_dict, lang_pairs
         if shortlist or any(fixed) or {*cases, *tokenizers} != {"auto"}:
             raise InputError(

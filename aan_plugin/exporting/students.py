@@ -18,9 +18,7 @@ from aan_plugin.translating import calibrating
 
 logger = logging.getLogger(__name__)
 
-
-def is_student(state: Checkpoint) -> bool:
-    return identity.FOLDER_KEY in (state.get("task_state") or {})
+_TABLES = ("embed_tokens.weight", "output_projection.weight")
 
 
 def export_student(
@@ -37,6 +35,8 @@ def export_student(
     spec, weights = student_spec(teacher, options), state["model"]
     if {key: tuple(value.shape) for key, value in weights.items()} != spec.shapes():
         raise InputError(f"the weights in {name} do not fit its own settings")
+    # A checkpoint from a GPU holds a copy of each tied weight.
+    weights = weights | {key: weights[twin] for key, twin in teacher.tied.items() if key.endswith(_TABLES)}
     framing = replace(teacher.framing, pairs=(langs,)) if len(teacher.directions) > 1 else teacher.framing
     default = langs if len(teacher.directions) > 1 else teacher.langs
 

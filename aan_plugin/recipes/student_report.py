@@ -67,6 +67,10 @@ class Measurement:
             return f"{self.text_file} is not from the model that is now in {model}"
         return ""
 
+    def why_unlike(self, teacher: "Measurement") -> str:
+        is_alike = all(self[key] == teacher[key] for key in ("source_lang", "target_lang"))
+        return "" if is_alike else f"{self.text_file} is of another direction than the teacher's"
+
     def translations(self, count: int) -> list[str]:
         lines = list(LineReader(self.text_file, raw=True))
         if len(lines) != count:
@@ -136,9 +140,11 @@ def _find_measurements(work: Path, split: str, sources: Sequence[str]) -> tuple[
         )
     if reason := present[0].why_stale(sources):
         raise InputError(f"{reason}; run the earlier stages again")
-    measurements, left_out = [], []
+    measurements = []
+    unmeasured = sorted({model.parent for model in work.glob("*/model")} - {found.run.folder for found in present})
+    left_out = [f"{folder} has not been measured on this text" for folder in unmeasured]
     for found in present:
-        if reason := found.why_stale(sources):
+        if reason := found.why_stale(sources) or found.why_unlike(present[0]):
             logger.warning("warning: %s, so it is left out", reason)
             left_out.append(reason)
         else:

@@ -73,5 +73,7 @@ def _difference(state: Checkpoint, other: Checkpoint) -> str | None:
             and ours[key] != theirs[key]
         ):
             return "--" + key.replace("_", "-")
+    if identity.folder_in(state) != identity.folder_in(other):
+        return "their model folders or directions"
     data = identity.stored_in(state), identity.stored_in(other)
     return "their dictionaries or languages" if all(data) and data[0] != data[1] else None

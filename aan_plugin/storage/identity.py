@@ -28,6 +28,11 @@ def stored_in(checkpoint: Mapping[str, Any]) -> dict[str, str] | None:
     return (checkpoint.get("task_state") or {}).get(KEY)
 
 
+def folder_in(checkpoint: Mapping[str, Any]) -> dict[str, str] | None:
+    """None unless it is a checkpoint of ``--task aan_folder``."""
+    return (checkpoint.get("task_state") or {}).get(FOLDER_KEY)
+
+
 def check(stored: Mapping[str, str] | None, given: Mapping[str, str], data: str) -> None:
     """Refuse data other than the checkpoint's. Checkpoints of other tasks store nothing, and pass."""
     if not stored:

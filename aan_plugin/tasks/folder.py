@@ -1,6 +1,7 @@
 """``--task aan_folder``: trains a model folder's student on plain text, which is cut and framed as that model's is."""
 
 import logging
+import os
 from array import array
 from dataclasses import dataclass, field
 from itertools import zip_longest
@@ -11,12 +12,14 @@ import numpy as np
 import torch
 from fairseq.data import Dictionary, LanguagePairDataset
 from fairseq.tasks import register_task
+from omegaconf import II
 from torch import Tensor, nn
 
 from aan_plugin.engine.spec import PAD
 from aan_plugin.errors import InputError, OptionError, with_flags
 from aan_plugin.models.folder import ARCH
 from aan_plugin.storage import identity
+from aan_plugin.storage.checkpoints import load_checkpoint
 from aan_plugin.storage.folder import ModelFolder
 from aan_plugin.tasks.base import AANTask, AANTaskConfig
 from aan_plugin.text.framing import Frame
@@ -39,6 +42,7 @@ class FolderConfig(AANTaskConfig):
     target_lang: Optional[str] = field(  # noqa: UP045
         default=None, metadata={"help": "likewise", "argparse_alias": "-t"}
     )
+    finetune_from_model: Optional[str] = II("checkpoint.finetune_from_model")  # noqa: UP045
 
 
 @register_task(NAME, dataclass=FolderConfig)
@@ -90,6 +94,9 @@ class FolderTask(AANTask):
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> nn.Module:
         if (getattr(cfg, "arch", None) or cfg._name) != ARCH:
             raise InputError(f"--task {NAME} needs --arch {ARCH}")
+        start = self.cfg.finetune_from_model
+        if start and os.path.isfile(start) and not from_checkpoint:  # fairseq does not show it to the task
+            identity.check_folder(identity.folder_in(load_checkpoint(start)), self.folder, self.encoding.langs)
         return super().build_model(cfg, from_checkpoint)
 
     def build_generator(self, *args: Any, **options: Any) -> Any:

@@ -3,6 +3,7 @@
 # shellcheck disable=SC2034  # the variables set here are read by training.sh and evaluating.sh
 
 MOST_GPUS='' # a recipe's limit to the default of --gpus
+FITS_FP16=yes # "no" for a model that overflows it
 
 runs_a_model() {
     local name
@@ -41,6 +42,7 @@ plan_hardware() {
     HARDWARE=(--max-tokens $((TOKENS / BATCHES)) --update-freq $((BATCHES / processes))
         --distributed-world-size "$processes" --aan-fast)
 
+    [[ $FASTEST != fp16 || $FITS_FP16 == yes ]] || FASTEST=fp32
     case $PRECISION in
         auto) PRECISION=$FASTEST DEVICE=(--fp16) ;; # as fast as bf16, and more exact
         fp16) DEVICE=(--fp16) ;;

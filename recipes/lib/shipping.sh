@@ -57,7 +57,9 @@ measure_run() {
 }
 
 ship_run() {
-    stage export "$RUN" "$RUN/model" "$RUN/average.pt"
+    local STAGES=$STAGES
+    ! wanted generate || STAGES+=${STAGES:+,export} # what is decoded is the model folder
+    stage export "$RUN" "$RUN/model" "$RUN/average.pt" "$CALIBRATION_TEXT"
     measure_run
 }
 

@@ -47,8 +47,9 @@ teach() {
 
 do_convert() { run_into "$RUN/flags.txt" aan convert "$WORK/teacher/average.pt" "${CONVERSION[@]}" -o "$RUN/converted.pt"; }
 
-convert_run() {
-    stage convert "$RUN" "$RUN/converted.pt" "$WORK/teacher/average.pt"
+convert_run() { stage convert "$RUN" "$RUN/converted.pt" "$WORK/teacher/average.pt"; }
+
+choose_training() {
     MODEL=(FLAGS_PRINTED_BY_CONVERT)
     [[ ! -f $RUN/flags.txt ]] || read -ra MODEL <"$RUN/flags.txt"
     TRAINING=(--finetune-from-model "$RUN/converted.pt" --dropout 0.1)

@@ -7,34 +7,72 @@ PIECES_IN_A_SENTENCE=40 # about, since the draw favours long ones
 given updates || UPDATES=2000
 given tokens || TOKENS=1024
 given save-every || SAVE_EVERY=100
-MIXER=${MIXER:-projected} RATE=${RATE:-0.03}
-DIRECTION=(${SOURCE:+-s "$SOURCE"} ${TARGET:+-t "$TARGET"})
+MIXER=${MIXER:-projected} DIRECTION=(${SOURCE:+-s "$SOURCE"} ${TARGET:+-t "$TARGET"})
 CALIBRATION_TEXT=$WORK/text/train.source EXPORT_DATA=$TEACHER_MODEL
-
-# More --updates go over the same sentences again, since other data would make it another run.
-[[ -n $SENTENCES || ! -f $WORK/text/sentences.txt ]] || SENTENCES=$(<"$WORK/text/sentences.txt")
-SENTENCES=${SENTENCES:-$((UPDATES * TOKENS / PIECES_IN_A_SENTENCE + 300))}
-[[ $SENTENCES =~ ^[1-9][0-9]*$ ]] || die "--sentences must be a whole number, at least 1"
-
-if [[ $MODE == run ]]; then
-    [[ ! -f $TEACHER ]] || die "--teacher $TEACHER is a file; --text needs a model folder, which aan export makes from it"
-    [[ -f $TEACHER/config.json ]] || die "--teacher: $TEACHER is not a model folder; aan import or aan export makes one"
-    [[ -f $TEXT ]] || die "--text: there is no file $TEXT"
-    [[ ! -e $TEACHER_MODEL || -L $TEACHER_MODEL ]] || die "$WORK holds students of a checkpoint; choose another --work"
-    [[ ! -e $TEACHER_MODEL || $TEACHER_MODEL -ef $TEACHER ]] ||
-        die "$WORK holds students of $(readlink "$TEACHER_MODEL"); choose another --work"
-    [[ $("${STEP[@]}" field "$TEACHER" model.mixer) == attention ]] || die "--teacher $TEACHER is already an AAN model"
-    SOURCE=${SOURCE:-$("${STEP[@]}" field "$TEACHER" source_lang)}
-    TARGET=${TARGET:-$("${STEP[@]}" field "$TEACHER" target_lang)}
+if [[ -z $DECODER_LAYERS ]]; then
+    RATE=${RATE:-0.02} OPTIMIZER=(--optimizer aan_soap --fp16-no-flatten-grads --aan-freeze)
+else # the layers that stay must take over the work of the others
+    RATE=${RATE:-2e-4}
 fi
-SOURCE=${SOURCE:-source} TARGET=${TARGET:-target}
-for prefix in ${VALID:+"$VALID"} ${TEST:+"$TEST"}; do
-    [[ -f $prefix.$SOURCE || $MODE == print ]] || die "--valid and --test name a prefix, but there is no $prefix.$SOURCE"
-done
 
 # The teacher's weights and dictionaries decide what a stage makes. A new screen does not.
 TEACHER_FILES=("$TEACHER_MODEL"/{weights.safetensors,dict.source.txt,dict.target.txt})
 TEXTS=("$WORK"/text/{train,valid}.{source,target})
+ORIGIN=$WORK/text/origin.txt # what those were made from. Its first line is --sentences
+
+# More --updates go over the same sentences again, since other data would make it another run.
+[[ -n $SENTENCES || ! -f $ORIGIN ]] || SENTENCES=$(head -n 1 "$ORIGIN")
+SENTENCES=${SENTENCES:-$((UPDATES * TOKENS / PIECES_IN_A_SENTENCE + 300))}
+[[ $SENTENCES =~ ^[1-9][0-9]*$ ]] || die "--sentences must be a whole number, at least 1"
+((${#DIRECTION[@]} != 2)) || die "give both --source and --target, or neither"
+[[ $COMPILE == no ]] || die "--compile does not apply to a model folder's student"
+
+of_teacher() { "${STEP[@]}" field "$TEACHER" "$1"; }
+
+check_teacher() {
+    [[ ! -f $TEACHER ]] || die "--teacher $TEACHER is a file; --text needs a model folder, which aan export makes from it"
+    [[ -f $TEACHER/config.json ]] || die "--teacher: $TEACHER is not a model folder; aan import or aan export makes one"
+    [[ -f $TEXT ]] || die "--text: there is no file $TEXT"
+    [[ $(of_teacher model.mixer) == attention ]] || die "--teacher $TEACHER is already an AAN model"
+    [[ ! $DECODER_LAYERS =~ ^[0-9]+$ ]] || ((DECODER_LAYERS <= $(of_teacher model.decoder.layers))) ||
+        die "--decoder-layers $DECODER_LAYERS is more than the teacher has"
+    if [[ $(of_teacher model.fits_fp16 2>/dev/null) == false ]]; then # format 1 does not say
+        [[ $PRECISION != fp16 ]] || die "$TEACHER overflows fp16; give --precision bf16 or fp32"
+        FITS_FP16=no
+    fi
+}
+
+has_students() { compgen -G "$(printf %q "$WORK")/*/checkpoints/checkpoint*.pt" >/dev/null; }
+
+describe_text() {
+    printf '%s\n' "$SENTENCES" "sentences of the text with checksum $(cksum <"$TEXT"), from $SOURCE to $TARGET"
+}
+
+# Nothing is replaced that the recipe did not make, or that a student was trained on.
+check_work() {
+    local file cure="choose another --work"
+    [[ ! $WORK/teacher -ef $TEACHER ]] || die "the recipe would write into the teacher's own folder, $WORK/teacher; $cure"
+    [[ ! -e $TEACHER_MODEL || -L $TEACHER_MODEL ]] || die "$WORK holds students of a checkpoint; $cure"
+    [[ ! -e $TEACHER_MODEL || $TEACHER_MODEL -ef $TEACHER ]] ||
+        die "$WORK holds students of $(readlink "$TEACHER_MODEL"); $cure"
+    for file in "${TEXTS[@]}"; do
+        [[ ! -e $file || (-f $ORIGIN && ! $file -ef $TEXT) ]] || die "the recipe would replace $file; $cure"
+    done
+    [[ ! -f $ORIGIN ]] || ! has_students || [[ $(<"$ORIGIN") == "$(describe_text)" ]] ||
+        die "the students in $WORK learnt from $(paste -sd ' ' "$ORIGIN"). For another text, number or direction, $cure"
+}
+
+if [[ $MODE == run ]]; then
+    check_teacher
+    SOURCE=${SOURCE:-$(of_teacher source_lang)} TARGET=${TARGET:-$(of_teacher target_lang)}
+fi
+SOURCE=${SOURCE:-source} TARGET=${TARGET:-target}
+if [[ $MODE == run ]]; then
+    check_work
+    for prefix in ${VALID:+"$VALID"} ${TEST:+"$TEST"}; do
+        [[ -f $prefix.$SOURCE ]] || die "--valid and --test name a prefix, but there is no $prefix.$SOURCE"
+    done
+fi
 
 do_teacher() {
     [[ $TEACHER == /* ]] || TEACHER=$PWD/$TEACHER
@@ -42,8 +80,8 @@ do_teacher() {
 }
 
 do_prepare() {
+    [[ $MODE != run ]] || { mkdir -p "$WORK/text" && write_lines "$ORIGIN" "$(describe_text)"; }
     run "${STEP[@]}" sample "$TEACHER_MODEL" "$TEXT" "${DIRECTION[@]}" --sentences "$SENTENCES" -o "$WORK/text"
-    [[ $MODE != run ]] || write_lines "$WORK/text/sentences.txt" "$SENTENCES"
 }
 
 # The student learns the teacher's distributions, so the text only has to be like its own. A greedy search will do.
@@ -60,13 +98,14 @@ teach() {
         [[ $MODE != run ]] || mkdir -p "$WORK/teacher"
         do_teacher
     fi
-    stage prepare "$WORK" "$WORK/text/train.source" "$TEXT" "${TEACHER_FILES[@]}"
-    stage distil "$WORK" "$WORK/text/train.target" "$WORK"/text/{train,valid}.source "${TEACHER_FILES[@]}"
+    if [[ $MODE == print || ! -f $WORK/text/train.target ]] || ! has_students; then
+        stage prepare "$WORK" "$WORK/text/train.source" "$TEXT" "${TEACHER_FILES[@]}"
+        stage distil "$WORK" "$WORK/text/train.target" "$WORK"/text/{train,valid}.source "${TEACHER_FILES[@]}"
+    fi
     TRAIN_DATA=$WORK/text TRAIN_INPUTS=("${TEXTS[@]}" "${TEACHER_FILES[@]}") EVAL_BLEU=no
     TRAIN_TASK=(--task aan_folder --aan-folder "$TEACHER_MODEL" "${DIRECTION[@]}")
     MODEL=(--arch transformer_aan_folder "${CONVERSION[@]}")
     CRITERION=(--criterion aan_distillation --aan-teacher-share 1)
-    OPTIMIZER=(--optimizer aan_soap --fp16-no-flatten-grads)
 }
 
 do_convert() {
@@ -74,10 +113,11 @@ do_convert() {
         -o "$RUN/converted.pt"
 }
 
-convert_run() {
-    stage convert "$RUN" "$RUN/converted.pt" "${TRAIN_INPUTS[@]}"
+convert_run() { stage convert "$RUN" "$RUN/converted.pt" "${TRAIN_INPUTS[@]}"; }
+
+choose_training() {
     # Rounding a batch down to a multiple of 8 sentences would halve some of these small ones.
-    TRAINING=(--finetune-from-model "$RUN/converted.pt" --aan-freeze --required-batch-size-multiple 1)
+    TRAINING=(--finetune-from-model "$RUN/converted.pt" --required-batch-size-multiple 1)
 }
 
 measure_teacher() {

@@ -89,10 +89,12 @@ def test_a_users_model_gets_bleu_and_memory(model, tmp_path):
 
 def test_an_imported_model_and_its_student_are_compared_at_fixed_lengths(tmp_path, monkeypatch, capsys):
     teacher, student, text = FORMAT_1.parent / "format-2" / "t5", tmp_path / "student", FORMAT_1 / "data" / "valid.en"
-    assert aan("convert", teacher, "--aan-mixer", "projected", "-o", tmp_path / "start.pt") == 0
+    assert aan("convert", teacher, "--aan-mixer", "projected", "-t", "fr", "-o", tmp_path / "start.pt") == 0
     assert aan("export", tmp_path / "start.pt", "--data", teacher, "-o", student) == 0
     monkeypatch.setattr(catalogue, "LENGTHS", (8, 16))
     monkeypatch.setattr(turns, "SystemProcess", InProcess)
+    used, load_system = [], systems.load_system
+    monkeypatch.setattr(decoding, "load_system", lambda *given: used.append(given[1]) or load_system(*given))
     flags = "--sweep", "length", "--repeats", 1, "--threads", 1, "--json", tmp_path / "out.json"
     assert aan("bench", teacher, student, "-i", text, *flags) == 0
     rows = json.loads((tmp_path / "out.json").read_text())["rows"]
@@ -101,12 +103,13 @@ def test_an_imported_model_and_its_student_are_compared_at_fixed_lengths(tmp_pat
     }
     assert aan("bench", student, "-i", text) == 2 and "is a student" in capsys.readouterr().err
 
-    subject, line = Subject(True, str(teacher)), "A dog runs."
+    subject, line = used[0], "A dog runs."
+    assert subject.is_transformer
     seen = Text(subject, [line], None)
     (ids,) = systems.load_system("engine", subject, None, systems.Setup("cpu", "fp32", 1, 0)).decode(
         [systems.Batch(seen.sources, 9, False)], 1
     )
-    plain = {"beam": 1, "max_len_a": 0, "max_len_b": 9, "no_repeat_ngram_size": 0, "carry": False}
+    plain = {"target": "fr", "beam": 1, "max_len_a": 0, "max_len_b": 9, "no_repeat_ngram_size": 0, "carry": False}
     expected = Translator.load(teacher, "cpu", "fp32").translate([line], **plain)
     assert [seen.decode(ids)] == expected
 

@@ -156,6 +156,21 @@ def test_a_run_of_a_student_resumes_exactly(imported, text, tmp_path):
         train(text, tmp_path / "parts", *flags, "-t", "fr", updates=15)
 
 
+def test_a_student_that_was_trained_in_fp16_keeps_its_ties(imported, text, tmp_path):
+    flags = *convert(imported("bart"), tmp_path / "start.pt"), *DISTIL, "--fp16", "--fp16-no-flatten-grads"
+    student = ModelFolder.open(export(train(text, tmp_path, *flags), imported("bart")))
+    assert student.tied == ModelFolder.open(imported("bart")).tied != {}
+
+
+def test_checkpoints_of_two_directions_are_not_mixed(imported, text, tmp_path, capsys):
+    french, german = tmp_path / "fr.pt", tmp_path / "de.pt"
+    convert(imported("t5"), french, "-t", "fr")
+    with pytest.raises(InputError, match="translates en to fr, not en to de"):
+        train(text, tmp_path, *convert(imported("t5"), german), *DISTIL, "--finetune-from-model", french)
+    assert aan("average", french, german, "-o", tmp_path / "mean.pt") == 2
+    assert "model folders or directions" in capsys.readouterr().err
+
+
 def test_a_student_offers_only_the_direction_that_it_learnt(imported, tmp_path):
     assert convert(imported("t5"), tmp_path / "fr.pt", "-t", "fr")[-2:] == ["-t", "fr"]
     student = Translator.load(export(tmp_path / "fr.pt", imported("t5")))

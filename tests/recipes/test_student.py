@@ -11,9 +11,10 @@ from aan_plugin import Translator
 from aan_plugin.demo.corpus import generate
 from aan_plugin.recipes.sample import draw
 from aan_plugin.storage.folder import ModelFolder
-from tests.helpers import aan, write_pairs
+from tests.helpers import ROOT, aan, write_pairs
 from tests.recipes.running import recipe
 
+T5 = ROOT / "tests" / "format-2" / "t5"
 ON_THE_CPU = ("--gpus", 0, "--precision", "fp32", "--updates", 3)
 
 
@@ -48,12 +49,16 @@ def test_a_folder_of_fairseq_preprocess_is_sent_on_a_road_that_ends_in_a_student
     text, held_out = write_pairs(tmp_path / "text", pairs[10:]), write_pairs(tmp_path / "dev", pairs[:10])
     flags = "--teacher", teacher, "--text", f"{text}.en", "--valid", held_out, "--work", work, *ON_THE_CPU
     printed = recipe("student", *flags, "--sentences", 800)
-    assert "calibrating on" in printed and "share one encoder pass" in (work / "projected" / "train.log").read_text()
+    assert "no screen is stored" in printed  # it was calibrated, but so few pieces need none
+    assert "share one encoder pass" in (work / "projected" / "train.log").read_text()
     assert ModelFolder.open(work / "projected" / "model").spec.mixer == "projected"
     assert_the_report_is_of_the_shipped_model(work / "projected", [pair[0] for pair in pairs[:10]], "valid")
 
     again = recipe("student", *flags, "--stages", "prepare,distil,convert,train,average,export,generate,score")
-    assert again.count("already done") == again.count("== ") == 11
+    assert again.count("already done") == again.count("== ") == 9
+    learnt = (work / "text" / "train.source").read_text()
+    assert "learnt from 800 sentences" in recipe("student", *flags, "--sentences", 60, status=2)
+    assert (work / "text" / "train.source").read_text() == learnt
     other = shutil.copytree(teacher, tmp_path / "other")
     assert "holds students of" in recipe("student", "--teacher", other, *flags[2:], status=2)
 
@@ -67,12 +72,34 @@ def test_a_folder_of_fairseq_preprocess_is_sent_on_a_road_that_ends_in_a_student
         ("--teacher {file} --data {model} --test x", "--test goes with --text"),
         ("--teacher {model} --text nothing", "there is no file nothing"),
         ("--teacher {model} --text {file}", "already an AAN model"),
+        ("--teacher {t5} --text {file} --source de", "both --source and --target"),
+        ("--teacher {t5} --text {file} --precision fp16", "overflows fp16"),
+        ("--teacher {t5} --text {file} --decoder-layers 99", "more than the teacher has"),
+        ("--teacher {t5} --text {file} --rate fast", "--rate must be a number"),
     ],
 )
 def test_a_wrong_teacher_or_text_is_refused_before_anything_is_written(model, tmp_path, flags, message):
-    words = [word.format(model=model, file=model / "spm.model") for word in flags.split()]
+    words = [word.format(model=model, t5=T5, file=model / "spm.model") for word in flags.split()]
     assert message in recipe("student", *words, "--work", tmp_path / "work", status=2)
     assert not (tmp_path / "work").exists()
+
+
+def test_the_users_own_files_are_not_replaced(tmp_path):
+    (tmp_path / "text").mkdir()
+    for name in ("train.source", "valid.target"):
+        (tmp_path / "text" / name).write_text("mine\n")
+        refusal = recipe("student", "--teacher", T5, "--text", T5 / "config.json", "--work", tmp_path, status=2)
+        assert f"would replace {tmp_path}/text/{name}" in refusal
+        (tmp_path / "text" / name).unlink()
+    teacher = shutil.copytree(T5, tmp_path / "teacher")
+    flags = "--teacher", teacher, "--text", T5 / "config.json", "--work", tmp_path
+    assert "the teacher's own folder" in recipe("student", *flags, status=2)
+
+
+def test_a_student_with_fewer_layers_is_not_frozen():
+    flags = "--teacher", T5, "--text", "text", "--gpus", 1, "--dry-run"
+    assert "--aan-freeze" in recipe("student", *flags)
+    assert "--aan-freeze" not in recipe("student", *flags, "--decoder-layers", 1)
 
 
 def test_the_draw_favours_long_sentences_and_counts_a_repeated_one_once():

@@ -115,12 +115,17 @@ def test_speeds_from_other_hardware_get_no_ratio(work):
     assert (rows["ssru"]["Speed-up"], rows["ssru"]["Measured on"]) == ("", "8 CPU threads, int8")
 
 
-@pytest.mark.parametrize("key", ["text_checksum", "model_checksum"])
-def test_a_measurement_of_another_text_or_model_is_left_out(work, caplog, key):
+@pytest.mark.parametrize("key", ["text_checksum", "model_checksum", "target_lang"])
+def test_a_measurement_of_another_text_model_or_direction_is_left_out(work, caplog, key):
     change(work / "ssru" / "test.speed.json", **{key: "other"})
     text, rows = report(work)
     assert list(rows) == ["teacher", "ssru --fast"]
     assert "Left out: " in text and "ssru/test.txt" in caplog.text
+
+
+def test_a_student_that_was_not_measured_is_named(work):
+    shutil.copytree(MODEL, work / "older" / "model")
+    assert "older has not been measured" in report(work)[0]
 
 
 def test_files_that_do_not_belong_together_are_refused(work, capsys):
