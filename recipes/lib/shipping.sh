@@ -19,6 +19,7 @@ can_calibrate() {
 
 do_export() {
     local calibration=(--calibrate "$CALIBRATION_TEXT")
+    [[ $AAN_KERNELS != triton ]] || local -x AAN_KERNELS=auto # calibration runs on the CPU
     if ! can_calibrate; then
         calibration=()
         [[ $MODE != run ]] || say "$CALIBRATION_TEXT is too short to calibrate on, so --fast will have no screen"
