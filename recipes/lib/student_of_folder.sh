@@ -80,7 +80,11 @@ do_teacher() {
 }
 
 do_prepare() {
-    [[ $MODE != run ]] || { mkdir -p "$WORK/text" && write_lines "$ORIGIN" "$(describe_text)"; }
+    if [[ $MODE == run ]]; then
+        mkdir -p "$WORK/text"
+        write_lines "$ORIGIN" "$(describe_text)"
+        rm -f "$WORK"/text/{train,valid}.target.partial{,.json} # translations of an earlier draw cannot be resumed
+    fi
     run "${STEP[@]}" sample "$TEACHER_MODEL" "$TEXT" "${DIRECTION[@]}" --sentences "$SENTENCES" -o "$WORK/text"
 }
 

@@ -48,6 +48,9 @@ def test_a_folder_of_fairseq_preprocess_is_sent_on_a_road_that_ends_in_a_student
     pairs = generate(1000)
     text, held_out = write_pairs(tmp_path / "text", pairs[10:]), write_pairs(tmp_path / "dev", pairs[:10])
     flags = "--teacher", teacher, "--text", f"{text}.en", "--valid", held_out, "--work", work, *ON_THE_CPU
+    recipe("student", *flags, "--sentences", 30, "--stages", "teacher,prepare")
+    for name in ("train.target.partial", "train.target.partial.json"):
+        (work / "text" / name).write_text("left by an interrupted translation of those 30")
     printed = recipe("student", *flags, "--sentences", 800)
     assert "no screen is stored" in printed  # it was calibrated, but so few pieces need none
     assert "share one encoder pass" in (work / "projected" / "train.log").read_text()
