@@ -32,7 +32,9 @@ def test_presets_never_change(arch, expected):
 
 
 @pytest.mark.parametrize("pre_norm", [False, True])
-@pytest.mark.parametrize("options", [{}, {"aan_average": "mask"}, {"aan_mixer": "decay"}, {"aan_mixer": "ssru"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"aan_average": "mask"}, *({"aan_mixer": m} for m in ("decay", "ssru", "projected"))]
+)
 def test_incremental_decoding_with_reordering_equals_the_whole_pass(options, pre_norm):
     model = random_model(0, decoder_normalize_before=pre_norm, **options).double()
     source, target = padded(random_sources(0, 4)), torch.randint(4, 30, (4, 6))

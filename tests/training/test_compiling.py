@@ -29,6 +29,7 @@ def batch_of(count, source_length, target_length, padding):
         {"aan_average": "mask", "encoder_normalize_before": True, "decoder_normalize_before": True},
         {"aan_mixer": "decay"},
         {"aan_mixer": "ssru"},
+        {"aan_mixer": "projected"},
     ],
     ids=str,
 )
