@@ -12,7 +12,6 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from aan_plugin.cli.options import positive
 from aan_plugin.errors import InputError
 from aan_plugin.files import atomic_file
 from aan_plugin.storage.folder import ModelFolder
@@ -29,7 +28,7 @@ def main(argv: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(prog="sample", description=__doc__)
     parser.add_argument("model")
     parser.add_argument("text")
-    parser.add_argument("--sentences", type=positive, required=True)
+    parser.add_argument("--sentences", type=int, required=True)
     parser.add_argument("-s", "--source")
     parser.add_argument("-t", "--target")
     parser.add_argument("-o", "--output", type=Path, required=True)

@@ -11,6 +11,7 @@ from aan_plugin import Translator
 from aan_plugin.bench import catalogue, turns
 from aan_plugin.bench.imported import lineup, speed
 from aan_plugin.bench.process import Run
+from aan_plugin.translating import results
 from tests.helpers import aan
 from tests.importing import tokenisers
 
@@ -26,6 +27,12 @@ OTHERS = {"max_position_embeddings": 128, "init_std": 0.3} | {
     for side in ("encoder", "decoder")
     for name, size in (("layers", 1), ("ffn_dim", 32), ("attention_heads", 2))
 }
+
+
+@pytest.fixture(autouse=True)
+def _warnings_stay_on(monkeypatch):
+    """The engine's system silences a logger in its process, which here is the one that later tests run in."""
+    monkeypatch.setattr(results.logger, "disabled", False)
 
 
 @pytest.fixture(scope="module")

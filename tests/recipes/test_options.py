@@ -90,7 +90,7 @@ def test_each_run_has_its_own_tensorboard_folder():
 
 
 def test_the_quick_start_trains_the_mixer_that_the_manual_advises():
-    advised = re.search(r"\*\*Choose `(\w+)`", (ROOT / "docs" / "training.md").read_text())[1]
+    advised = re.search(r"\*\*To train from scratch, choose `(\w+)`", (ROOT / "docs" / "training.md").read_text())[1]
     readme = (ROOT / "README.md").read_text().replace("\\\n", "")
     (quick_start,) = commands_in(readme, "recipes/own_corpus.sh")
     printed = plan("own_corpus", *quick_start)
