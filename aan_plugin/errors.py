@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+INSTALL_TOKENIZERS = '`pip install "tokenizers<1"`'
+
 # By the names under which they are imported.
 _EVERYTHING = "the translating-only install leaves it out. Run `pip install .` in a clone, without AAN_TRANSLATE_ONLY"
 _SERVE = 'it comes with the extra "serve". Repeat the install command with ".[serve]" in place of "."'
 _CURES = {
     **dict.fromkeys(("torch", "fairseq", "fairseq_cli", "omegaconf", "sacrebleu", "matplotlib"), _EVERYTHING),
-    "tokenizers": "the translating-only install leaves it out. Run `pip install tokenizers`",
+    "tokenizers": f"the translating-only install leaves it out. Run {INSTALL_TOKENIZERS}",
     **dict.fromkeys(("fastapi", "starlette", "pydantic", "anyio", "uvicorn"), _SERVE),
     **dict.fromkeys(("prometheus_client", "python_multipart"), _SERVE),
 }

@@ -20,7 +20,7 @@ THE_REST = [
     "huggingface-hub>=0.25",
     "matplotlib>=3.7",
     "sacrebleu[ja]>=2.4",
-    "tokenizers>=0.20",
+    "tokenizers>=0.20,<1",  # 1.0 has another interface
     "torch>=2.10",
     # For the bundled fairseq.
     "bitarray",

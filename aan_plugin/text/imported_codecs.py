@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import compress, filterfalse
 from typing import Any
 
-from aan_plugin.errors import InputError, explaining_missing_packages
+from aan_plugin.errors import INSTALL_TOKENIZERS, InputError, explaining_missing_packages
 from aan_plugin.files import StrPath
 from aan_plugin.text import moses
 from aan_plugin.text.cleaning import clean
@@ -65,6 +65,8 @@ class ImportedTokenizer(_Imported):
     def __init__(self, content: bytes, path: StrPath, vocabulary: Vocabulary | None, conventions: Conventions) -> None:
         with explaining_missing_packages():
             import tokenizers
+        if not tokenizers.__version__.startswith("0."):
+            raise InputError(f"tokenizers {tokenizers.__version__} is too new for {path}. Run {INSTALL_TOKENIZERS}")
 
         super().__init__(vocabulary, conventions)
         try:

@@ -365,5 +365,12 @@ def test_settings_that_cannot_be_followed_are_refused(kind, name, changes, messa
 def test_the_translating_only_install_is_told_what_it_lacks(tmp_path, monkeypatch):
     ours, _ = imported("bart", tmp_path)
     monkeypatch.setitem(sys.modules, "tokenizers", None)
-    with pytest.raises(InputError, match=r"needs tokenizers, .* `pip install tokenizers`"):
+    with pytest.raises(InputError, match=r'needs tokenizers, .* `pip install "tokenizers<1"`'):
+        load_codec(ours.folder / "imported" / IMPORTED_JSON_FILE, "en")
+
+
+def test_too_new_a_library_is_not_taken_for_a_damaged_file(tmp_path, monkeypatch):
+    ours, _ = imported("bart", tmp_path)
+    monkeypatch.setattr("tokenizers.__version__", "1.0.1")
+    with pytest.raises(InputError, match=r'tokenizers 1\.0\.1 is too new .* `pip install "tokenizers<1"`'):
         load_codec(ours.folder / "imported" / IMPORTED_JSON_FILE, "en")
