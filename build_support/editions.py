@@ -5,9 +5,12 @@ import os
 VARIABLE = "AAN_TRANSLATE_ONLY"
 
 TRANSLATING = [
+    "babel>=2.16",
     "charset-normalizer>=3.3",
+    "justhtml>=3.16,<4",
     "langcodes>=3.5.1",
     "numpy>=1.26",
+    "pyicumessageformat>=1",
     "sacremoses>=0.1",
     "safetensors>=0.8",
     "sentencepiece>=0.2",

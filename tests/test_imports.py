@@ -18,7 +18,7 @@ LEVELS = [
     {"training"},
     {"fairseq_compat"},
     {"models"},
-    {"storage"},
+    {"storage", "formats"},
     {"engine", "text"},
     {"modules"},
     {"mixers"},

@@ -15,8 +15,8 @@ from pathlib import Path
 from aan_plugin.errors import InputError
 from aan_plugin.files import atomic_file
 from aan_plugin.storage.folder import ModelFolder
+from aan_plugin.text.pipeline.splitting import split_sentences
 from aan_plugin.text.segments import open_segments
-from aan_plugin.text.splitting import split_sentences
 from aan_plugin.translating.direction import Encoding
 
 _FEWEST = 20

@@ -11,8 +11,8 @@ from aan_plugin.errors import InputError, OptionError
 from aan_plugin.storage.folder import WEIGHTS, ModelFolder, add_screen
 from aan_plugin.storage.tensors import StoredWeights
 from aan_plugin.text.directions import Directions
+from aan_plugin.text.pipeline.splitting import split_sentences
 from aan_plugin.text.segments import open_segments
-from aan_plugin.text.splitting import split_sentences
 from aan_plugin.translating.direction import Direction
 from aan_plugin.translating.model import Model
 from aan_plugin.translating.screen_fitting import LEAST_BEST, LEAST_MASS, fit_screen

@@ -9,8 +9,9 @@ import numpy as np
 
 from aan_plugin.caching import cached_property
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions
+from aan_plugin.text.pipeline.masks import Masked
+from aan_plugin.text.pipeline.spans import garbled_numbers
 from aan_plugin.text.reserved import trained_symbols
-from aan_plugin.text.spans import Masked, garbled_numbers
 from aan_plugin.text.vocabulary import EOS, UNK
 from aan_plugin.translating.direction import Direction
 from aan_plugin.translating.fast import hastened

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from aan_plugin.storage.folder import ModelFolder
+from aan_plugin.text.pipeline.unknown import Alphabet
 from aan_plugin.text.subwords import Codec, in_language
-from aan_plugin.text.unknown import Alphabet
 from aan_plugin.text.vocabulary import Vocabulary
 from aan_plugin.translating.model import Model
 

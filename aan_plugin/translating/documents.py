@@ -6,9 +6,10 @@ from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from aan_plugin.engine.sampling import mixed_seed
-from aan_plugin.text.spans import BREAK, Masked, mask_spans
-from aan_plugin.text.splitting import cut_to_fit, sentence_gap, split_sentences
-from aan_plugin.text.unknown import mask_unknown, unknown_letters, unwritable_signs
+from aan_plugin.text.pipeline.masks import BREAK, Masked
+from aan_plugin.text.pipeline.spans import mask_spans
+from aan_plugin.text.pipeline.splitting import cut_to_fit, sentence_gap, split_sentences
+from aan_plugin.text.pipeline.unknown import mask_unknown, unknown_letters, unwritable_signs
 from aan_plugin.translating.carrying import Carrier, Part
 from aan_plugin.translating.direction import Direction
 from aan_plugin.translating.model import Model
@@ -71,7 +72,7 @@ class _OneWay:
         return [self._join(line, settings) for line in cut]
 
     def _cut(self, text: str, settings: Settings) -> _Line:
-        line = mask_spans(text) if settings.carry else Masked(text)
+        line = mask_spans(Masked(text)) if settings.carry else Masked(text)
         is_whole = (settings.split or self._folder.split) == "none"
         longest = self._positions if is_whole else self._longest
         if is_whole and len(self._encode(line)) <= longest:

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from aan_plugin.text.spans import BREAK, CLOSER, MASK, OPENER, WORD, Masked, Span
-from aan_plugin.text.splitting import UNSPACED
+from aan_plugin.text.pipeline.masks import BREAK, CLOSER, MASK, OPENER, UNSPACED, WORD, Masked, Span
 from aan_plugin.translating.aligning import chunk_ends
 from aan_plugin.translating.stand_ins import STRAY, shown, sightings, stand_in_sightings
 
@@ -96,7 +95,7 @@ class Placement:
         for _, numbers in self._gaps:
             depth = depths[-1]
             for span in (self._sentence.spans[number] for number in numbers):
-                if span.tag and span.mask != BREAK and not span.is_lone_tag:
+                if span.tag and span.mask != BREAK and not span.lone:
                     depth = max(0, depth + (1 if span.mask == OPENER else -1))
             depths.append(depth)
         return [depth == 0 for depth in depths]

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from aan_plugin.text.spans import BREAK, MASK, NOT_TEXT, WORD, Masked, Span
-from aan_plugin.text.splitting import UNSPACED
+from aan_plugin.text.pipeline.masks import BREAK, MASK, UNSPACED, WORD, Masked, Span
+from aan_plugin.text.pipeline.spans import NOT_TEXT
 
 # For a model that was not taught the reserved symbols: words that most languages write alike.
 NAMES = ("BMX", "London", "Taxi", "Pizza", "IBM", "DVD", "BBC", "USB", "Sony", "Nokia", "GPS", "BMW", "CNN", "X")
@@ -43,7 +43,7 @@ def _reading(span: Span, stand_in: str | None, before: str, after: str) -> str:
 
     if stand_in is not None:
         return apart(before) + stand_in + apart(after)
-    parts_words = span.mask == BREAK or span.is_lone_tag
+    parts_words = span.mask == BREAK or span.lone
     if _NO_ROOM.fullmatch(span.text) or (span.tag and not parts_words) or re.match(_UNSPACED_LETTER, after):
         return ""
     return " "

@@ -13,8 +13,8 @@ from aan_plugin.errors import InputError
 from aan_plugin.importing.pieces import MISSING, TOKENISER_FILES, read_text
 from aan_plugin.storage.folder import DICTIONARIES
 from aan_plugin.text.cleaning import clean
+from aan_plugin.text.pipeline.unknown import Alphabet
 from aan_plugin.text.subwords import IMPORTED_JSON_FILE, load_codec
-from aan_plugin.text.unknown import Alphabet
 from aan_plugin.text.vocabulary import BOS, Vocabulary
 from tests.importing import tokenisers
 from tests.importing.tokenisers import write_json

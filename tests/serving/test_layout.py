@@ -3,7 +3,8 @@ import random
 import pytest
 
 from aan_plugin.serving.layout import HtmlLayout, text_layout
-from aan_plugin.text.spans import mask_spans
+from aan_plugin.text.pipeline.masks import Masked
+from aan_plugin.text.pipeline.spans import mask_spans
 
 
 @pytest.mark.parametrize(
@@ -24,7 +25,7 @@ def test_only_the_prose_of_a_page_goes_to_the_model(html, passages):
 
 def test_every_alias_is_a_span_that_is_carried_over():
     (passage,) = HtmlLayout("<b odd>a</b> <img odd> <code>b</code>").passages
-    assert [span.text for span in mask_spans(passage).spans] == ["<x0x0>", "</x0x1>", "<x0x2/>", "{x0x3}"]
+    assert [span.text for span in mask_spans(Masked(passage)).spans] == ["<x0x0>", "</x0x1>", "<x0x2/>", "{x0x3}"]
 
 
 def test_a_translation_cannot_add_markup():

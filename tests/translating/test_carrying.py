@@ -13,10 +13,11 @@ from aan_plugin.demo.corpus import generate
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.search import Hypothesis
 from aan_plugin.text.lines import read_lines
+from aan_plugin.text.pipeline.masks import CLOSER, Masked, Span
+from aan_plugin.text.pipeline.spans import mask_spans
+from aan_plugin.text.pipeline.unknown import Alphabet
 from aan_plugin.text.reserved import RESERVED
-from aan_plugin.text.spans import CLOSER, Masked, Span, mask_spans
 from aan_plugin.text.subwords import SentencePiece
-from aan_plugin.text.unknown import Alphabet
 from aan_plugin.text.vocabulary import EOS, UNK, Vocabulary
 from aan_plugin.translating.carrying import Carrier
 from aan_plugin.translating.placing import Placement
@@ -148,7 +149,7 @@ def test_a_carried_stop_replaces_the_models_own_even_before_an_emoji():
 def test_spans_survive_in_a_sentence_too_long_for_the_model(translator, behave):
     behave(list)
     line = " ".join(f"<i{number}>a dog {{n{number}}}" for number in range(400))
-    assert_carried(line, [span.text for span in mask_spans(line).spans], translator.translate([line])[0])
+    assert_carried(line, [span.text for span in mask_spans(Masked(line)).spans], translator.translate([line])[0])
 
 
 def test_a_plain_line_is_searched_once_and_a_line_of_spans_never(translator, behave, monkeypatch):
@@ -160,7 +161,7 @@ def test_a_plain_line_is_searched_once_and_a_line_of_spans_never(translator, beh
 
 
 def test_reserved_symbols_come_first_and_none_is_left_behind():
-    sentence = mask_spans("A {x} sees %d cats.")
+    sentence = mask_spans(Masked("A {x} sees %d cats."))
     stand_ins = StandIns(sentence, RESERVED, NAMES)
     first, second, other = RESERVED[:3]
     assert shown(sentence, stand_ins.chosen) == f"A {first} sees {second} cats."
@@ -179,7 +180,7 @@ def test_reserved_symbols_come_first_and_none_is_left_behind():
     ],
 )
 def test_spacing_follows_the_translation(source, translation, expected):
-    placement = Placement(mask_spans(source), {}, translation)
+    placement = Placement(mask_spans(Masked(source)), {}, translation)
     assert placement.finish([], [np.zeros(0) for _ in placement.probes]) == expected
 
 

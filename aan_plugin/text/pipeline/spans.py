@@ -4,17 +4,11 @@ The masks are control characters, which cleaned text never has. A mask says how 
 """
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from html import unescape
 
+from aan_plugin.text.pipeline.masks import BREAK, CLOSER, MASK, OPENER, WORD, Masked, Span
 from aan_plugin.text.reserved import RESERVED
-
-WORD = "\x01"  # plays a word's part: an address, a placeholder, a name in an unknown script
-OPENER = "\x02"  # belongs to what follows it: an opening tag or bracket
-CLOSER = "\x03"  # belongs to what it follows: a closing tag, an emoji, a sign
-BREAK = "\x04"  # a tag that ends a sentence, such as <p>
-MASK = re.compile("[\x01-\x04]")
 
 NOT_TEXT = f"{RESERVED[0]}-{RESERVED[-1]}\ufffd"
 """A character class: the reserved symbols, and what broken byte pieces become. A model's own are deleted."""
@@ -67,72 +61,15 @@ _BLOCKS = re.compile(
     r"|(?:fig)?caption|summary|legend"
 )
 _LONE_TAG = re.compile(r"<(?:br|img|input)\b|<!|.*/>$", re.IGNORECASE)
-_UNNUMBERED = re.compile(r"\{(?:[:!][^{}]*)?\}|%[^$(%{]+")
 _LONG_NUMBER = re.compile(r"(?<![A-Za-z\d.,:])[$€£¥]?\d+(?:[.,]\d+)*(?![A-Za-z\d:]|[.,]\d)")
 _DIGIT = re.compile(r"\d")
 _GROUPED_DIGITS = re.compile(r"\d+(?:\D\d+)*")
 _FEWEST_DIGITS = 3
 
 
-@dataclass(frozen=True, slots=True)
-class Span:
-    """``mask`` is WORD, OPENER, CLOSER or BREAK."""
-
-    text: str
-    mask: str
-    tag: bool = False
-
-    @property
-    def is_positional(self) -> bool:
-        """Whether it is a placeholder that is filled by its position, as `%s` is."""
-        return self.mask == WORD and bool(_UNNUMBERED.fullmatch(self.text))
-
-    @property
-    def is_lone_tag(self) -> bool:
-        """Whether it is a tag that encloses nothing, as `<br>` is."""
-        return self.tag and bool(_LONE_TAG.match(self.text))
-
-
-@dataclass(frozen=True, slots=True)
-class Masked:
-    """Text with a mask in the place of each of ``spans``."""
-
-    text: str
-    spans: tuple[Span, ...] = ()
-
-    @property
-    def has_letters(self) -> bool:
-        return any(map(str.isalpha, self.text))
-
-    def stripped(self) -> "Masked":
-        return Masked(self.text.strip(" "), self.spans)
-
-    def hide(self, found: Iterable[tuple[int, Span]]) -> "Masked":
-        """Mask more spans, given in order with their offsets in ``text``. None may hold a mask."""
-        added = list(found)
-        if not added:
-            return self
-        pieces, end = [], 0
-        for start, span in added:
-            pieces += [self.text[end:start], span.mask]
-            end = start + len(span.text)
-        earlier = zip((match.start() for match in MASK.finditer(self.text)), self.spans, strict=True)
-        spans = [span for _, span in sorted([*earlier, *added], key=lambda entry: entry[0])]
-        return Masked("".join(pieces) + self.text[end:], tuple(spans))
-
-    def share(self, texts: Iterable[str]) -> list["Masked"]:
-        """Give each of the texts into which ``text`` was cut its own spans."""
-        spans = iter(self.spans)
-        return [Masked(text, tuple(next(spans) for _ in MASK.finditer(text))) for text in texts]
-
-    def restored(self) -> str:
-        spans = iter(self.spans)
-        return MASK.sub(lambda _: next(spans).text, self.text)
-
-
-def mask_spans(line: str) -> Masked:
+def mask_spans(segment: Masked) -> Masked:
     """Mask what no model should translate: tags, addresses, placeholders, entities and emoji."""
-    return _spelt_out(Masked(line).hide(_find_spans(line))) if _MAY_HAVE_SPAN.search(line) else Masked(line)
+    return _spelt_out(segment.hide(_find_spans(segment.text))) if _MAY_HAVE_SPAN.search(segment.text) else segment
 
 
 def _spelt_out(masked: Masked) -> Masked:
@@ -176,7 +113,8 @@ def _find_spans(line: str) -> Iterator[tuple[int, Span]]:
                 continue
             name = (match["name"] or "").lower()
             breaks = _BLOCKS.fullmatch(name) or (name == "br" and not following.lstrip()[:1].islower())
-            yield match.start(), Span(text, BREAK if breaks else CLOSER if text[1] == "/" else OPENER, tag=True)
+            mask = BREAK if breaks else CLOSER if text[1] == "/" else OPENER
+            yield match.start(), Span(text, mask, tag=True, lone=bool(_LONE_TAG.match(text)))
         elif match["newline"]:
             yield match.start(), Span(text, BREAK, tag=True)
         elif match["emoji"]:

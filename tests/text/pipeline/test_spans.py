@@ -2,7 +2,8 @@
 
 import pytest
 
-from aan_plugin.text.spans import garbled_numbers, mask_spans
+from aan_plugin.text.pipeline.masks import Masked
+from aan_plugin.text.pipeline.spans import garbled_numbers, mask_spans
 
 
 @pytest.mark.parametrize(
@@ -26,14 +27,14 @@ from aan_plugin.text.spans import garbled_numbers, mask_spans
 )
 def test_exactly_the_marked_spans_are_found(marked):
     line = marked.replace("|", "")
-    masked = mask_spans(line)
+    masked = mask_spans(Masked(line))
     assert [span.text for span in masked.spans] == marked.split("|")[1::2]
     assert masked.restored() == line
 
 
 def test_an_entity_in_a_word_is_read_as_its_character():
     line = "It&#39;s M&uuml;ller&rsquo;s &#39;caf&eacute;&#39; <a title='&eacute;'>"
-    assert mask_spans(line).restored() == "It's Müller’s &#39;café&#39; <a title='&eacute;'>"
+    assert mask_spans(Masked(line)).restored() == "It's Müller’s &#39;café&#39; <a title='&eacute;'>"
 
 
 @pytest.mark.parametrize(

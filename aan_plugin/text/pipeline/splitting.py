@@ -10,10 +10,7 @@ from itertools import pairwise
 import sentencex
 
 from aan_plugin.text.languages import base_language
-from aan_plugin.text.spans import BREAK, CLOSER, MASK, OPENER, WORD
-
-UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
-"""The letters of the scripts that put no space between words, for a character class."""
+from aan_plugin.text.pipeline.masks import BREAK, CLOSER, MASK, OPENER, UNSPACED, WORD
 
 _NO_SPACE_AFTER_STOP = {"zh", "ja"}
 _ORDINALS_WITH_STOP = {"bs", "cs", "da", "de", "et", "fi", "hr", "hu", "is", "lv", "nb", "nn", "no", "pl", "sk", "sl"}

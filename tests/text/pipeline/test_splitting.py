@@ -5,12 +5,13 @@ import random
 import pytest
 
 from aan_plugin.text.cleaning import clean
-from aan_plugin.text.spans import mask_spans
-from aan_plugin.text.splitting import cut_to_fit, sentence_gap, split_sentences
+from aan_plugin.text.pipeline.masks import Masked
+from aan_plugin.text.pipeline.spans import mask_spans
+from aan_plugin.text.pipeline.splitting import cut_to_fit, sentence_gap, split_sentences
 
 
 def sentences(line, lang):
-    masked = mask_spans(line)
+    masked = mask_spans(Masked(line))
     return [part.restored() for part in masked.share(split_sentences(masked.text, lang))]
 
 

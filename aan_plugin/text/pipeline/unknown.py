@@ -4,8 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-from aan_plugin.text.spans import CLOSER, MASK, OPENER, WORD, Masked, Span
-from aan_plugin.text.splitting import UNSPACED
+from aan_plugin.text.pipeline.masks import CLOSER, MASK, OPENER, UNSPACED, WORD, Masked, Span
 from aan_plugin.text.subwords import Codec
 from aan_plugin.text.vocabulary import UNK, Vocabulary
 
