@@ -14,8 +14,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-s", "--source", "--source-lang", metavar="LANG", help=text.format("source", "en"))
     add("-t", "--target", "--target-lang", metavar="LANG", help=text.format("target", "de"))
     add("--split", choices=SPLITS, help="none keeps each line whole (default: sentences, or the model folder's choice)")
-    text = "copy addresses, tags, placeholders and what the model does not know to the translation (default: on)"
-    add("--carry", action=argparse.BooleanOptionalAction, default=True, help=text)
+    add(
+        "--carry",
+        action=argparse.BooleanOptionalAction,
+        help="copy addresses, tags, placeholders and what the model does not know to the translation "
+        "(default: on, unless the model folder says that it does not translate)",
+    )
     add = parser.add_argument_group(
         "search", "An imported model's own settings come before these defaults."
     ).add_argument

@@ -94,6 +94,7 @@ class ModelFolder:
         langs: the default direction. A multilingual model may have "" for either side.
         tied: the name of each weight that is not stored, and that of its stored twin.
         split: the default of `aan translate --split`.
+        translates: False for a model that does another job, such as a summariser or a parser.
     """
 
     path: Path
@@ -108,6 +109,7 @@ class ModelFolder:
     defaults: Defaults
     origin: Provenance | None
     screen: Screening | None = None
+    translates: bool = True
 
     @classmethod
     def open(cls, path: StrPath) -> "ModelFolder":

@@ -25,7 +25,8 @@ class Settings:
         shortlist: its size, or None for no shortlist.
         split: one of ``SPLITS``, or None for the model folder's default.
         source, target: the languages, or None for the model folder's.
-        carry: whether what the model cannot say is carried over to the translation.
+        carry: whether what the model cannot say is carried over to the translation, and the translation checked and
+            repaired. None does so if the model folder says that it translates.
         fast: whether the search may be inexact (see fast.py).
         seed: with a line's number, it decides the line's samples.
         scored: False says that nobody reads the scores, which may then be NaN.
@@ -36,7 +37,7 @@ class Settings:
     max_len_b: int = 10
     shortlist: int | None = None
     split: str | None = None
-    carry: bool = True
+    carry: bool | None = None
     source: str | None = None
     target: str | None = None
     fast: bool = False
@@ -55,9 +56,10 @@ class Settings:
         for side, code in (("source", self.source), ("target", self.target)):
             if not isinstance(code, str | None):
                 raise OptionError(f"`{side}` must be a language's code, not {code!r}")
-        for name, switch in (("carry", self.carry), ("fast", self.fast)):
-            if switch not in (True, False):
-                raise OptionError(f"`{name}` must be True or False, not {switch!r}")
+        if self.carry not in (True, False, None):
+            raise OptionError(f"`carry` must be True, False or None, not {self.carry!r}")
+        if self.fast not in (True, False):
+            raise OptionError(f"`fast` must be True or False, not {self.fast!r}")
 
     @classmethod
     def from_options(
@@ -76,7 +78,7 @@ class Settings:
         shortlist: bool | int,
         shortlist_size: int | None,
         split: str | None,
-        carry: bool,
+        carry: bool | None,
         fast: bool,
         sampling: bool,
         sampling_topk: int | None,
