@@ -17,6 +17,7 @@ TRANSLATING = [
     "sentencex>=1.0.32",
     "subword-nmt>=0.3.8",
     "tqdm",
+    "unicode-rbnf>=2.4",
     "xopen>=2.1",
 ]
 THE_REST = [

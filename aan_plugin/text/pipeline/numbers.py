@@ -1,0 +1,294 @@
+"""Check that a translation has its source's numbers, by value, and put right those that it has not."""
+
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable
+from decimal import Decimal
+from functools import cache
+from typing import NamedTuple
+
+from aan_plugin.text.languages import base_language
+from aan_plugin.text.pipeline.notation import (
+    WORD_END,
+    WORD_START,
+    Notation,
+    any_of,
+    can_spell,
+    currency_names,
+    notation_of,
+    values_in_words,
+)
+from aan_plugin.text.pipeline.numerals import NUMERAL, Number, Time, find_numbers, shifted
+
+__all__ = ["Mismatch", "Number", "compare_numbers", "corrected", "in_notation", "invented_currencies", "plain_numbers"]
+
+_OFTEN_SPELT_OUT = 20  # up to here, a number may be a word that we cannot read
+_SCALE_WORDS = {"k": "thousand", "m": "million", "mn": "million", "b": "billion", "bn": "billion", "tn": "trillion"}
+
+
+class Mismatch(NamedTuple):
+    """The source's numbers that the translation lacks, and the translation's that nothing in the source explains."""
+
+    missing: list[Number]
+    invented: list[Number]
+
+
+def compare_numbers(source: str, translation: str, langs: tuple[str, str]) -> Mismatch:
+    """Any correct form of a number counts: another notation, a scale word, words, the 24-hour clock."""
+    if not NUMERAL.search(source) and not NUMERAL.search(translation):
+        return Mismatch([], [])
+    source_notation, target_notation = map(notation_of, langs)
+    given = find_numbers(source, source_notation, original=True)
+    written = find_numbers(translation, target_notation, original=False)
+    missing, invented = _unpaired(given, written, lambda number: [number.value], lambda number: [number.value])
+    missing, invented = _unpaired(missing, invented, lambda number: number.means, lambda number: number.could_be)
+    missing, invented = _unpaired(missing, invented, lambda number: number.could_be, lambda number: number.means)
+    if not missing and not invented:
+        return Mismatch([], [])
+    missing, invented = (
+        _unexplained(missing, invented, translation, target_notation),
+        _unexplained(invented, missing, source, source_notation),
+    )
+    if not missing:  # a number may be said again for clarity, but not in the place of another
+        in_source = {number.value for number in given} - {None}
+        invented = [number for number in invented if number.value not in in_source]
+    return Mismatch(missing, invented)
+
+
+_Readings = Callable[[Number], Iterable[Hashable]]
+
+
+def _unpaired(
+    ours: list[Number], theirs: list[Number], our_readings: _Readings, their_readings: _Readings
+) -> tuple[list[Number], list[Number]]:
+    """What is left on each side when numbers that share a reading are paired off."""
+    if not ours or not theirs:
+        return ours, theirs
+    offers: defaultdict[Hashable, deque[int]] = defaultdict(deque)
+    for index, number in enumerate(theirs):
+        for reading in their_readings(number):
+            if reading in number.could_be:
+                offers[reading].append(index)
+    taken: set[int] = set()
+    left = []
+    for number in ours:
+        queues = [offers[reading] for reading in our_readings(number) if reading in number.could_be]
+        for queue in queues:
+            while queue and queue[0] in taken:
+                queue.popleft()
+        if partners := [queue[0] for queue in queues if queue]:
+            taken.add(min(partners))
+        else:
+            left.append(number)
+    return left, [number for index, number in enumerate(theirs) if index not in taken]
+
+
+def _unexplained(numbers: list[Number], others: list[Number], text: str, notation: Notation | None) -> list[Number]:
+    """Those that the other text gives neither in words nor in parts. ``others`` are its own unpaired numbers."""
+    if not numbers:
+        return []
+    available = values_in_words(text, notation)
+    for other in others:
+        available.update(other.parts)
+    separate = Counter(other.value for other in others if other.digits.isdecimal())
+    left = []
+    for number in numbers:
+        readings = [reading for reading in number.could_be if isinstance(reading, Decimal) and available[reading] > 0]
+        if readings:
+            available[min(readings)] -= 1
+        elif number.parts and all(_has_part(available, part) or _has_part(separate, part) for part in number.parts):
+            continue
+        elif others or can_spell(notation) or number.value not in range(_OFTEN_SPELT_OUT + 1):
+            left.append(number)
+    return left
+
+
+def _has_part(values: Counter[Decimal] | Counter[Decimal | None], part: Decimal) -> bool:
+    return values[part] > 0
+
+
+def in_notation(text: str, langs: tuple[str, str]) -> str:
+    """With each amount in the target's notation. Years, versions, addresses, dates and times stay as they are."""
+    if not NUMERAL.search(text):
+        return text
+    source, target = map(notation_of, langs)
+    if source is None or target is None:
+        return text
+    numbers = find_numbers(text, source, original=True)
+    return _replaced(text, [(number.start, number.end, _rewritten(number, text, source, target)) for number in numbers])
+
+
+def _rewritten(number: Number, text: str, source: Notation, target: Notation) -> str:
+    written = text[number.start : number.end]
+    if number.kind != "amount" or number.value is None or not re.fullmatch(r"[\d.,'’\s]+", written):
+        return written
+    whole, _, fraction = written.partition(source.decimal)
+    if whole.isdecimal() or not whole:
+        return (whole or "0") + (target.decimal + fraction.strip() if fraction else "")
+    if " " in whole and not source.group.isspace():  # perhaps two numbers, and right in any language if not
+        return whole + (target.decimal + fraction if fraction else "")
+    return target.write(re.sub(r"\D", "", whole), fraction.strip())
+
+
+def _replaced(text: str, edits: Iterable[tuple[int, int, str]]) -> str:
+    pieces, position = [], 0
+    for start, end, new in sorted(edits):
+        pieces += [text[position:start], new]
+        position = end
+    return "".join(pieces) + text[position:]
+
+
+def corrected(source: str, translation: str, langs: tuple[str, str]) -> str | None:
+    """With each wrong number replaced by the right one, or None unless it is clear which stands for which."""
+    pairs = _pairs(*compare_numbers(source, translation, langs))
+    edits = [_correction(right, wrong, source, translation, langs) for right, wrong in pairs]
+    if not edits or None in edits:
+        return None
+    result = _replaced(translation, filter(None, edits))
+    return None if any(compare_numbers(source, result, langs)) else result
+
+
+def _pairs(missing: list[Number], invented: list[Number]) -> list[tuple[Number, Number]]:
+    """Each missing number with the only invented one that is like it. Empty if any is left over."""
+    pairs: list[tuple[Number, Number]] = []
+    for likeness in (_significant_digits, _sort_of_number):
+        groups: defaultdict[str, tuple[list[Number], list[Number]]] = defaultdict(lambda: ([], []))
+        for side, numbers in enumerate((missing, invented)):
+            for number in numbers:
+                groups[likeness(number)][side].append(number)
+        missing, invented = [], []
+        for rights, wrongs in groups.values():
+            if len(rights) == len(wrongs) and (len(rights) == 1 or len({right.means for right in rights}) == 1):
+                pairs += zip(rights, wrongs, strict=True)
+            else:
+                missing += rights
+                invented += wrongs
+    return [] if missing or invented else pairs
+
+
+def _significant_digits(number: Number) -> str:
+    return re.sub(r"\D", "", number.digits).strip("0")
+
+
+def _sort_of_number(number: Number) -> str:
+    if number.kind in ("time", "decade"):
+        return number.kind
+    return "year" if re.fullmatch(r"(?:1\d|20)\d\d", number.digits) and not number.power else "amount"
+
+
+def _correction(
+    right: Number, wrong: Number, source: str, translation: str, langs: tuple[str, str]
+) -> tuple[int, int, str] | None:
+    """The stretch of the translation to replace, and its new text."""
+    source_notation, target = map(notation_of, langs)
+    if re.match(r"(?:st|nd|rd|th)\b", translation[wrong.end : wrong.end + 3]):  # the ending depends on the number
+        return None
+    if right.kind == "time":
+        time = next(reading for reading in right.means if isinstance(reading, Time))
+        if re.match(r" ?[ap]\.? ?m\b", translation[wrong.end : wrong.end + 6], re.IGNORECASE):
+            return None
+        has_minutes = time.minute or not wrong.digits.isdecimal()
+        return wrong.start, wrong.end, f"{time.hour}:{time.minute:02}" if has_minutes else str(time.hour)
+    start, end = wrong.outer
+    if right.kind != "amount" or right.value is None:
+        return wrong.start, wrong.end, source[right.start : right.end]
+    if source_notation is None or target is None:
+        return None if right.power or wrong.power else (wrong.start, wrong.end, source[right.start : right.end])
+
+    sign = "-" * right.value.is_signed() + translation[start : wrong.start].strip("-−–")
+    size = right.value.copy_abs()
+    count = shifted(size, -wrong.power)
+    if wrong.power and 1 < count < 1000 and wrong.digits != "1" and shifted(count, 3) % 1 == 0:
+        return start, wrong.end, sign + _figure(count, target)
+    if wrong.power and re.match(r"\. [^\W\d]|\. ?[€$£]", translation[end : end + 3]) and end - wrong.end <= 5:
+        end += 1  # the dot of an abbreviated scale word
+    return (
+        start,
+        end,
+        sign + (_figure(size, target) if right.power else _rewritten(right, source, source_notation, target)),
+    )
+
+
+def _figure(value: Decimal, notation: Notation) -> str:
+    whole, _, fraction = f"{value:f}".partition(".")
+    return notation.write(whole, fraction.rstrip("0"))
+
+
+def plain_numbers(text: str, lang: str) -> str:
+    """The same text in forms that models get right more often: 1990s for 1990's, $5 million for $5m, 23:30."""
+    if not NUMERAL.search(text) or base_language(lang) != "en":
+        return text
+    edits = []
+    for number in find_numbers(text, notation_of(lang), original=True):
+        after = text[number.end : number.end + 8]
+        scale = text[number.end : number.outer[1]].strip().lower()
+        if number.kind == "decade" and after.startswith(("'s", "’s")):
+            edits.append((number.end, number.end + 1, ""))
+        elif scale in _SCALE_WORDS:
+            edits.append((number.end, number.outer[1], " " + _SCALE_WORDS[scale]))
+    return _replaced(text, edits)
+
+
+def invented_currencies(source: str, translation: str, langs: tuple[str, str]) -> list[tuple[int, int]]:
+    """The offsets of each currency beside a number that the source lacks, or gives that number in another currency."""
+    if not NUMERAL.search(translation):
+        return []
+    source_notation, target_notation = map(notation_of, langs)
+    if not _currency_pattern(target_notation).search(translation):
+        return []
+    prices = _prices(translation, target_notation)
+    stated: defaultdict[Decimal | None, set[str]] = defaultdict(set)
+    for number, _, currencies in _prices(source, source_notation):
+        stated[number.value] |= currencies
+    mentioned = _mentioned_currencies(source, source_notation) | _mentioned_currencies(source, target_notation)
+    invented = set()
+    for number, offsets, currencies in prices:
+        expected = stated.get(number.value)
+        if currencies.isdisjoint(expected or mentioned) and (expected or source_notation is not None):
+            invented.add(offsets)
+    return sorted(invented)
+
+
+@cache
+def _currency_pattern(notation: Notation | None) -> re.Pattern[str]:
+    """A sign, a code, a short name, or a long name with its ending. The last group that matches is the name."""
+    names = currency_names(notation)
+    signs = any_of(name for name in names if not name.isalpha())
+    codes = any_of(name for name in names if name.isupper())
+    words = [name for name in names if name.isalpha() and not name.isupper()]
+    long, short = any_of(word for word in words if len(word) > 3), any_of(word for word in words if len(word) <= 3)
+    name = rf"(?i:(?!europ|европ|fran[ckç][eaof](?!n\b))({long})[^\W\d]{{0,3}}?|({short}))"
+    return re.compile(rf"({signs})|{WORD_START}(?:({codes})|{name}){WORD_END}")
+
+
+def _meaning(found: re.Match[str], notation: Notation | None) -> frozenset[str]:
+    names = currency_names(notation)
+    name = found[found.lastindex or 0]
+    return names.get(name) or names.get(name.lower(), frozenset())
+
+
+def _mentioned_currencies(text: str, notation: Notation | None) -> set[str]:
+    lowered = re.sub("europ|европ", "", text.lower())
+    names = currency_names(notation)
+    in_a_word = (names[name] for name in names if len(name) > 3 and name in lowered)
+    as_a_word = (_meaning(found, notation) for found in _currency_pattern(notation).finditer(text))
+    in_lower_case = (names.get(word.upper(), ()) for word in re.findall(r"(?<![a-z])[a-z]{3}(?![a-z])", lowered))
+    return set().union(*in_a_word, *as_a_word, *in_lower_case)
+
+
+def _prices(text: str, notation: Notation | None) -> list[tuple[Number, tuple[int, int], frozenset[str]]]:
+    """Each number with a currency beside it, that currency's offsets, and what it may mean."""
+    numbers = find_numbers(text, notation, original=True)
+    starts = {number.start: number for number in numbers}
+    ends = {number.outer[1]: number for number in numbers}
+    prices = []
+    for found in _currency_pattern(notation).finditer(text):
+        start, end = found.span()
+        lead = re.search(r"\.? ?(US[- ]?)?$|-$", text[max(start - 5, 0) : start], re.IGNORECASE)
+        preceding = ends.get(start - len(lead[0])) if lead else None
+        is_name = len(found[0]) > 3
+        following = starts.get(end) or (None if preceding or is_name else starts.get(end + 1))
+        is_whole = following is None or not found[0].islower() or text[end] == " "
+        if (number := following or preceding) and is_whole and (currencies := _meaning(found, notation)):
+            prices.append((number, (start - len(lead[1] or "") if lead else start, end), currencies))
+    return prices
