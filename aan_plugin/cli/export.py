@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--split",
         choices=("sentences", "none"),
         help="the folder's default for aan translate --split; none suits a model trained on paragraphs "
-        "(default: sentences, or as the model folder in --data)",
+        "(default: sentences; none if the model does not translate; or as the model folder in --data)",
     )
     add(
         "-s",
@@ -47,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("-t", "--target-lang", metavar="TGT", help="likewise")
     options.add_trust(parser)
+    options.add_behaviour(parser)
 
     multilingual = parser.add_argument_group("for a multilingual checkpoint whose files are not in --data")
     multilingual.add_argument("--fixed-dictionary", metavar="FILE", help="the dictionary; then --data is not needed")
@@ -66,6 +67,7 @@ def _each_side(choices: tuple[str, ...], text: str) -> tuple[str, str]:
 
 
 def run(args: argparse.Namespace) -> None:
+    from aan_plugin.exporting.behaviour import Behaviour
     from aan_plugin.exporting.export import export
 
     export(
@@ -87,5 +89,6 @@ def run(args: argparse.Namespace) -> None:
         shortlist=args.shortlist,
         calibrate=args.calibrate,
         split=args.split,
+        behaviour=Behaviour(args.translates, args.min_len, args.max_len_a, args.max_len_b),
         trust_pickle=args.trust_pickle,
     )

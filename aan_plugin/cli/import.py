@@ -14,10 +14,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--prompt", metavar="TEXT", help="what a T5 model reads before each sentence, in place of its own tasks")
     options.add_weights(parser)
     options.add_calibrate(parser)
+    options.add_behaviour(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    from aan_plugin.exporting.behaviour import Behaviour
     from aan_plugin.importing.importer import import_model
 
     langs = args.source_lang, args.target_lang
-    import_model(args.source, args.output, langs, args.weights, args.prompt, args.calibrate)
+    behaviour = Behaviour(args.translates, args.min_len, args.max_len_a, args.max_len_b)
+    import_model(args.source, args.output, langs, args.weights, args.prompt, args.calibrate, behaviour)

@@ -1,6 +1,7 @@
 """Flags and value checks that several subcommands share."""
 
 import argparse
+import math
 import re
 
 
@@ -8,6 +9,22 @@ def positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"must be a whole number, at least 1, not {text!r}")
     return int(text)
+
+
+def count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"must be a whole number, at least 0, not {text!r}")
+    return int(text)
+
+
+def factor(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 <= value < math.inf:
+        raise argparse.ArgumentTypeError(f"must be a number, at least 0, not {text!r}")
+    return value
 
 
 def language(text: str) -> str:
@@ -34,6 +51,19 @@ def add_precision(parser: argparse.ArgumentParser) -> None:
 def add_calibrate(parser: argparse._ActionsContainer) -> None:
     text = "source-language text, from which to learn the screen of the output layer that --fast uses"
     parser.add_argument("--calibrate", metavar="TEXT", help=text)
+
+
+def add_behaviour(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the folder's defaults for aan translate").add_argument
+    add(
+        "--translates",
+        action=argparse.BooleanOptionalAction,
+        help="--no-translates suits a summariser or a parser: lines stay whole, and nothing is carried over, checked "
+        "or repaired (default: told from the model)",
+    )
+    add("--min-len", type=positive, metavar="N", help="write at least N pieces")
+    add("--max-len-a", type=factor, metavar="A", help="write at most A x source pieces + B pieces")
+    add("--max-len-b", type=count, metavar="B", help="see --max-len-a")
 
 
 def add_weights(parser: argparse.ArgumentParser) -> None:

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "(default: on, unless the model folder says that it does not translate)",
     )
     add = parser.add_argument_group(
-        "search", "An imported model's own settings come before these defaults."
+        "search", "The model folder's own settings come before these defaults."
     ).add_argument
     add("--fast", action="store_true", help="drop hopeless beams, and use what --calibrate learnt; not exact")
     add("--beam", type=options.positive, metavar="N", help="default: 4")

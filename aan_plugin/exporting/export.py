@@ -8,7 +8,8 @@ from typing import Any
 
 from aan_plugin.engine.spec import ModelSpec
 from aan_plugin.errors import InputError
-from aan_plugin.exporting import inspecting, students
+from aan_plugin.exporting import inspecting, students, trees
+from aan_plugin.exporting.behaviour import Behaviour
 from aan_plugin.exporting.languages import Given, Languages, find_languages
 from aan_plugin.fairseq_compat.describe import describe
 from aan_plugin.fairseq_compat.loading import load_model
@@ -18,6 +19,7 @@ from aan_plugin.storage import datasets, folder, identity
 from aan_plugin.storage.checkpoints import Checkpoint, load_checkpoint, verify_checkpoint
 from aan_plugin.storage.tensors import save_weights
 from aan_plugin.text.alignment import Dataset
+from aan_plugin.text.conventions import Conventions
 from aan_plugin.text.directions import Directions
 from aan_plugin.text.framing import Framing
 from aan_plugin.text.shortlist import learn_shortlist
@@ -54,6 +56,7 @@ def export(
     shortlist: bool = False,
     calibrate: str | None = None,
     split: str | None = None,
+    behaviour: Behaviour | None = None,
     trust_pickle: bool = False,
 ) -> None:
     """The arguments are the flags of `aan export`, except that ``langs`` is -s and -t, and ``lang_list`` --langs."""
@@ -61,6 +64,7 @@ def export(
         if fixed_dictionary is None:
             raise InputError("name the training run's data folder, or the model folder that it began with, as --data")
         data = str(Path(fixed_dictionary).parent)
+    behaviour = behaviour or Behaviour()
     sample = None if calibrate is None else calibrating.read_sample(calibrate)
     verify_checkpoint(checkpoint)
     state = load_checkpoint(checkpoint, trust_pickle)
@@ -69,21 +73,33 @@ def export(
         if shortlist or any(fixed) or {*cases, *tokenizers} != {"auto"}:
             raise InputError(
                 f"{checkpoint} takes its languages, subwords and shortlist from its model folder, so only --data, "
-                "--weights, --calibrate and --split apply"
+                "--weights, --calibrate, --split, --translates and the length limits apply"
             )
-        students.export_student(state, checkpoint, data, output, storage, sample, split)
+        students.export_student(state, checkpoint, data, output, storage, sample, split, behaviour)
         return
-    split = split or "sentences"
     given = Given(langs, fixed_dictionary, lang_list, lang_dict, lang_pairs)
     languages, spec, weights = _read_checkpoint(state, checkpoint, data, given)
     vocabularies = languages.vocabularies
     subwords = [_subword_model(data, spm, bpe_codes)]
     subwords.append(_target_subword_model(target_spm, target_bpe_codes) or subwords[0])
-    text = _inspect_text(data, languages, subwords, cases, tokenizers)
+    source, target = _inspect_text(data, languages, subwords, tokenizers[0])
     _check_sizes(languages, spec, checkpoint)
+
+    framing = languages.framing or Framing()
+    writes_trees = len(framing.target_tags) <= 1 and trees.are_trees(target.counts, target.is_bpe)
+    evidence = "it writes bracketed trees" if writes_trees else None
+    translates = behaviour.decide_translates(
+        evidence or folder.evidence_against_translating(languages.default, framing)
+    )
+    split = split or ("sentences" if translates else "none")
+    own_lengths = trees.LENGTH_LIMIT if writes_trees else folder.Defaults()
+    defaults = behaviour.apply_lengths(own_lengths, spec.decoder.max_positions - len(framing.target))
+    found = _infer_conventions(source, target, writes_trees, translates)
+    conventions = map(inspecting.choose_conventions, (source, target), found, cases, tokenizers)
+    text = [folder.Text(name, chosen) for (_, name), chosen in zip(subwords, conventions, strict=True)]
     training = _training_data(data, languages) if shortlist else None
     if sample:
-        calibrating.check_direction(Directions(languages.framing or Framing(), languages.default))
+        calibrating.check_direction(Directions(framing, languages.default))
 
     with atomic_folder(output, folder.FILES if Path(output, folder.DICTIONARIES[0]).exists() else ()) as draft:
         tied = save_weights(draft / folder.WEIGHTS, weights, storage)
@@ -95,7 +111,17 @@ def export(
         if training:
             logger.info("learning the shortlist")
             learn_shortlist(training[0], training[1], vocabularies).save(draft / folder.SHORTLIST)
-        folder.seal(draft, languages.default, spec, tied, split, text, framing=languages.framing)
+        folder.seal(
+            draft,
+            languages.default,
+            spec,
+            tied,
+            split,
+            text,
+            framing=languages.framing,
+            defaults=defaults,
+            translates=translates,
+        )
         if sample:
             calibrating.calibrate(draft, sample)
     logger.info("wrote %s (%s, %s weights)", output, folder.ModelFolder.open(output).directions, storage)
@@ -131,12 +157,8 @@ def _check_sizes(languages: Languages, spec: ModelSpec, name: str) -> None:
 
 
 def _inspect_text(
-    data: str,
-    languages: Languages,
-    subwords: list[tuple[Path, str]],
-    cases: tuple[str, str],
-    tokenizers: tuple[str, str],
-) -> list[folder.Text]:
+    data: str, languages: Languages, subwords: list[tuple[Path, str]], source_tokenizer: str
+) -> list[inspecting.Side]:
     """All the languages of a side are taken to have been prepared alike."""
     sides = []
     for index, (file, name) in enumerate(subwords):
@@ -148,13 +170,19 @@ def _inspect_text(
     for side in sides:
         inspecting.refuse_language_tags(side)
     # Whoever gave `aan prepare` segmented text knows what the model reads.
-    accepted = tokenizers[0] != "auto" or Path(data, RECORD).exists()
+    accepted = source_tokenizer != "auto" or Path(data, RECORD).exists()
     for lang in sorted({source for source, _ in languages.pairs}):
         inspecting.check_word_segmentation(replace(sides[0], lang=lang), accepted)
-    return [
-        folder.Text(name, inspecting.choose_conventions(side, case, tokenizer))
-        for (_, name), side, case, tokenizer in zip(subwords, sides, cases, tokenizers, strict=True)
-    ]
+    return sides
+
+
+def _infer_conventions(
+    source: inspecting.Side, target: inspecting.Side, writes_trees: bool, translates: bool
+) -> tuple[Conventions, Conventions]:
+    read, written = (Conventions.infer(side.counts, side.is_bpe, side.openings) for side in (source, target))
+    if not writes_trees:
+        return read, written
+    return read if translates else trees.sentence_conventions(source, read), trees.tree_conventions(written)
 
 
 def _subword_model(data: str, spm: str | None, bpe_codes: str | None) -> tuple[Path, str]:

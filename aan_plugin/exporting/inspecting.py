@@ -131,9 +131,8 @@ def check_word_segmentation(source: Side, accepted: bool) -> None:
     logger.warning("%s; give it text that you have cut likewise", problem)
 
 
-def choose_conventions(side: Side, case: str, tokenizer: str) -> Conventions:
-    """``case`` and ``tokenizer`` are the user's, or "auto"."""
-    found = Conventions.infer(side.counts, side.is_bpe, side.openings)
+def choose_conventions(side: Side, found: Conventions, case: str, tokenizer: str) -> Conventions:
+    """``case`` and ``tokenizer`` are the user's, or "auto" for those that were ``found``."""
     chosen = Conventions(found.case if case == "auto" else case, found.tokenizer if tokenizer == "auto" else tokenizer)
     logger.info("%s text: %s", side.lang, chosen.describe())
     return chosen

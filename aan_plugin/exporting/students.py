@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from aan_plugin.errors import InputError
+from aan_plugin.exporting.behaviour import Behaviour
 from aan_plugin.files import atomic_folder
 from aan_plugin.models import config
 from aan_plugin.models.folder import student_spec
@@ -22,7 +23,14 @@ _TABLES = ("embed_tokens.weight", "output_projection.weight")
 
 
 def export_student(
-    state: Checkpoint, name: str, path: str, output: str, storage: str, sample: list[str] | None, split: str | None
+    state: Checkpoint,
+    name: str,
+    path: str,
+    output: str,
+    storage: str,
+    sample: list[str] | None,
+    split: str | None,
+    behaviour: Behaviour,
 ) -> None:
     """The student offers only the direction that it learnt, since its mixers have seen no other."""
     teacher, stored = folder.ModelFolder.open(path), state["task_state"][identity.FOLDER_KEY]
@@ -39,14 +47,21 @@ def export_student(
     weights = weights | {key: weights[twin] for key, twin in teacher.tied.items() if key.endswith(_TABLES)}
     framing = replace(teacher.framing, pairs=(langs,)) if len(teacher.directions) > 1 else teacher.framing
     default = langs if len(teacher.directions) > 1 else teacher.langs
+    defaults = behaviour.apply_lengths(teacher.defaults, spec.decoder.max_positions - len(framing.target))
+    evidence = None if teacher.translates else f"{teacher.path} does not"
+    if default != teacher.langs:
+        evidence = evidence or folder.evidence_against_translating(default, framing)
+    translates = behaviour.decide_translates(evidence)
+    usual_split = "sentences" if translates else "none"
+    split = split or (teacher.split if translates == teacher.translates else usual_split)
 
     with atomic_folder(output, folder.FILES if Path(output, folder.DICTIONARIES[0]).exists() else ()) as draft:
         tied = save_weights(draft / folder.WEIGHTS, weights, storage)
         with teacher.reading():
             for file in teacher.files.keys() - {folder.WEIGHTS, folder.SCREEN}:
                 shutil.copyfile(teacher.path / file, draft / file)
-        inherited: dict[str, Any] = {"framing": framing, "defaults": teacher.defaults, "origin": teacher.origin}
-        folder.seal(draft, default, spec, tied, split or teacher.split, teacher.text, **inherited)
+        inherited: dict[str, Any] = {"framing": framing, "defaults": defaults, "origin": teacher.origin}
+        folder.seal(draft, default, spec, tied, split, teacher.text, translates=translates, **inherited)
         if sample:
             calibrating.calibrate(draft, sample)
     logger.info("wrote %s (%s, %s weights)", output, folder.ModelFolder.open(output).directions, storage)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from aan_plugin.engine.spec import PAD, Unsupported
 from aan_plugin.errors import InputError, OptionError, with_flags
+from aan_plugin.exporting.behaviour import Behaviour
 from aan_plugin.files import atomic_folder
 from aan_plugin.importing.config import Config
 from aan_plugin.importing.families import FAMILIES
@@ -20,7 +21,7 @@ from aan_plugin.storage import folder
 from aan_plugin.storage.tensors import write_weights
 from aan_plugin.text.cleaning import clean
 from aan_plugin.text.directions import Directions
-from aan_plugin.text.framing import PROMPT, TEXT
+from aan_plugin.text.framing import PROMPT, TEXT, Framing
 from aan_plugin.translating import calibrating
 
 logger = logging.getLogger(__name__)
@@ -37,8 +38,10 @@ def import_model(
     storage: str = "fp32",
     prompt: str | None = None,
     calibrate: str | None = None,
+    behaviour: Behaviour | None = None,
 ) -> None:
     """The arguments are those of `aan import`."""
+    behaviour = behaviour or Behaviour()
     sample = None if calibrate is None else calibrating.read_sample(calibrate)
     with atomic_folder(output, folder.FILES if Path(output, folder.DICTIONARIES[0]).exists() else ()) as draft:
         source = Source(name)
@@ -50,10 +53,13 @@ def import_model(
         defaults, ignored = read_defaults(settings, given, text.target.rows[PAD], positions)
         if ignored:
             logger.warning("these generation settings of the model are not followed: %s", ", ".join(ignored))
+        defaults = behaviour.apply_lengths(defaults, positions - given)
+        translates = behaviour.decide_translates(_evidence_against_translating(config, langs, pair, text.framing))
         weights = ConvertedWeights(plan, shards, text.source.rows, text.target.rows)
         write_weights(draft / folder.WEIGHTS, weights, storage)
         text.write(draft)
-        split = "none" if config.get("model_type") == "bart" else "sentences"  # BART reads whole passages
+        reads_passages = not translates or config.get("model_type") == "bart"
+        split = "none" if reads_passages else "sentences"
         origin = source.provenance()
         folder.seal(
             draft,
@@ -65,6 +71,7 @@ def import_model(
             framing=text.framing,
             defaults=defaults,
             origin=origin,
+            translates=translates,
         )
         if sample:
             calibrating.calibrate(draft, sample)
@@ -103,6 +110,15 @@ def _inspect(
     if problems:
         raise _refusal(source, problems)
     return text, pair, plan, shards
+
+
+def _evidence_against_translating(config: Config, asked: Langs, pair: tuple[str, str], framing: Framing) -> str | None:
+    """A fine-tuned model keeps its parent's tasks in its config, so a direction that the user names counts for more."""
+    tasks = config.get("task_specific_params")
+    kinds = {task.partition("_")[0] for task in tasks} if isinstance(tasks, dict) else set()
+    if "summarization" in kinds and "translation" not in kinds and not all(asked):
+        return "its config says that it summarises"
+    return folder.evidence_against_translating(pair, framing)
 
 
 def _check_kind(config: Config) -> None:

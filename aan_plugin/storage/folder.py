@@ -34,7 +34,7 @@ from aan_plugin.text.subwords import (
 )
 from aan_plugin.text.vocabulary import Vocabulary
 
-FORMAT = 2
+FORMAT = 3
 CONFIG = "config.json"
 WEIGHTS = "weights.safetensors"
 SHORTLIST = "shortlist.safetensors"
@@ -57,6 +57,7 @@ class Defaults(NamedTuple):
     """The model's own search options, for a user who gives none. None leaves ours.
 
     ``min_len`` and ``max_len`` count a translation's own pieces: not the start, the forced pieces or EOS.
+    In place of ``max_len``, the limit may be ``max_len_a`` x the source's pieces + ``max_len_b``.
     """
 
     beam: int | None = None
@@ -64,6 +65,8 @@ class Defaults(NamedTuple):
     no_repeat_ngram_size: int | None = None
     min_len: int | None = None
     max_len: int | None = None
+    max_len_a: float | None = None
+    max_len_b: int | None = None
 
 
 class Provenance(NamedTuple):
@@ -138,8 +141,13 @@ class ModelFolder:
             defaults = Defaults(**config.get("defaults", {}))
             origin = Provenance(**config["origin"]) if "origin" in config else None
             screen = Screening(**config["screen"]) if SCREEN in files else None
-            tied = config["tied"]
-            return cls(path, langs, spec, tied, files, checksum, split, text, framing, defaults, origin, screen)
+            tied, translates = config["tied"], config.get("translates")
+            if translates is None:
+                translates = not evidence_against_translating(langs, framing)
+                split = split if translates else "none"
+            return cls(
+                path, langs, spec, tied, files, checksum, split, text, framing, defaults, origin, screen, translates
+            )
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -216,6 +224,15 @@ class ModelFolder:
                 raise InputError(f"{self.path / name} is damaged or from another model: it does not match its checksum")
 
 
+def evidence_against_translating(langs: tuple[str, str], framing: Framing) -> str | None:
+    """Why a model's languages show that it has another job, if they do."""
+    if not Directions(framing, langs).names_target:
+        return "it names no target language"
+    if langs[0] and langs[0] == langs[1]:
+        return "its source and target language are the same"
+    return None
+
+
 def seal(
     folder: Path,
     langs: tuple[str, str],
@@ -227,15 +244,17 @@ def seal(
     framing: Framing | None = None,
     defaults: Defaults | None = None,
     origin: Provenance | None = None,
+    translates: bool = True,
 ) -> None:
     """Write the config of a folder that holds all its other files."""
     files = {file.name: sha256(file) for file in sorted(folder.iterdir()) if file.name != CONFIG}
     config: dict[str, Any] = {
-        "format": FORMAT,
+        "format": _oldest_format(translates, defaults or Defaults()),
         "source_lang": langs[0],
         "target_lang": langs[1],
         "model": spec.to_dict(),
         "tied": tied,
+        "translates": translates,
         "split": split,
         "text": {
             side: {"subwords": subwords, **(asdict(conventions) if conventions else {})}
@@ -245,7 +264,7 @@ def seal(
     }
     if framing:
         config["framing"] = framing.to_dict()
-    if defaults:
+    if defaults and defaults != Defaults():
         config["defaults"] = {name: value for name, value in defaults._asdict().items() if value is not None}
     if origin:
         config["origin"] = origin._asdict()
@@ -262,6 +281,12 @@ def add_screen(folder: Path, screen: Screen, langs: tuple[str, str], coarse: boo
     config["files"][SCREEN] = sha256(folder / SCREEN)
     config["screen"] = Screening(*langs, screen.most, screen.margin, coarse)._asdict()
     _write_config(folder, config)
+
+
+def _oldest_format(translates: bool, defaults: Defaults) -> int:
+    """A reader of format 2 takes every model to translate, and an unknown default for damage."""
+    fits_format_2 = translates and defaults.max_len_a is None and defaults.max_len_b is None
+    return 2 if fits_format_2 else 3
 
 
 def _write_config(folder: Path, config: dict[str, Any]) -> None:

@@ -89,7 +89,7 @@ class Settings:
         """From the options that `aan translate` and ``Translator`` share. All are required, so none is forgotten.
 
         An option that is None takes the model folder's default, or failing that ours. A user's length limit replaces
-        both the folder's least and its greatest length.
+        both the folder's ``min_len`` and its ``max_len``.
         """
         min_len = SearchOptions.min_len
         if max_len_a is None and max_len_b is None:
@@ -110,9 +110,10 @@ class Settings:
             sampling_topk=sampling_topk,
             sampling_topp=sampling_topp,
         )
-        limit = _first(max_len_a, cls.max_len_a), _first(max_len_b, cls.max_len_b)
+        max_len_a = _first(max_len_a, defaults.max_len_a, cls.max_len_a)
+        max_len_b = _first(max_len_b, defaults.max_len_b, cls.max_len_b)
         size = _shortlist_size(shortlist, shortlist_size)
-        return cls(options, *limit, size, split, carry, source, target, fast, seed=seed)
+        return cls(options, max_len_a, max_len_b, size, split, carry, source, target, fast, seed=seed)
 
     def length_limit(self, source_length: int) -> int:
         """The most pieces that a translation may have. The engine lowers it to the model's positions."""
