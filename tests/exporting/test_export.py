@@ -63,8 +63,8 @@ def test_a_damaged_file_is_named(model, tmp_path, name, fault):
 
 def test_a_newer_format_asks_for_an_upgrade(model, tmp_path):
     config = shutil.copytree(model, tmp_path / "model") / "config.json"
-    config.write_text(json.dumps({**json.loads(config.read_text()), "format": 3}))
-    with pytest.raises(InputError, match=r"format 3.*upgrade"):
+    config.write_text(json.dumps({**json.loads(config.read_text()), "format": 4}))
+    with pytest.raises(InputError, match=r"format 4.*upgrade"):
         Translator.load(config.parent)
 
 
