@@ -7,7 +7,6 @@ VARIABLE = "AAN_TRANSLATE_ONLY"
 TRANSLATING = [
     "babel>=2.16",
     "charset-normalizer>=3.3",
-    "justhtml>=3.16,<4",
     "langcodes>=3.5.1",
     "numpy>=1.26",
     "pyicumessageformat>=1",
@@ -19,6 +18,7 @@ TRANSLATING = [
     "tqdm",
     "unicode-rbnf>=2.4",
     "xopen>=2.1",
+    "turbohtml>=1.14.1,<2",
 ]
 THE_REST = [
     "huggingface-hub>=0.25",
