@@ -16,9 +16,9 @@ TRANSLATING = [
     "sentencex>=1.0.32",
     "subword-nmt>=0.3.8",
     "tqdm",
+    "turbohtml>=1.14.1,<2",
     "unicode-rbnf>=2.4",
     "xopen>=2.1",
-    "turbohtml>=1.14.1,<2",
 ]
 THE_REST = [
     "huggingface-hub>=0.25",

@@ -57,7 +57,8 @@ _SOFT_HYPHEN = "\xad"
 
 _LONGEST_BASE = 40
 _LONGEST_NESTED = 200  # characters in a sup or sub that holds tags
-_BASE = re.compile(r"(?<![\w&#;])(?:(?P<number>\d+(?:[.,]\d+)*)|(?P<entity>&#?\w+;)|(?:[^\W_]+/)?[^\W_]+)\Z")
+_WORD_START = r"(?<![\w&#;'’])|(?<=&nbsp;)|(?<=&#160;)|(?<=&thinsp;)|(?<=;)(?=\d)"
+_BASE = re.compile(rf"(?:{_WORD_START})(?:(?P<number>\d+(?:[.,]\d+)*)|&#?\w+;|(?:[^\W_]+/)?[^\W_]+)\Z")
 _UNIT_OR_VARIABLE = re.compile(r"[\d.,]*(?:\w+/)?(?:[^\W\d]|[kcdmnµμ]m|[mk]g|ms|ft|yd|mi|mol|sec|mc|sin|cos|tan|log)")
 _CHARGE = re.compile(r"\d?[-+−]|[-−]\d")
 _NOTE_MARK = re.compile(r"\[.*|[*†‡§®™©]+|TM|SM")
