@@ -115,7 +115,7 @@ def _units(locale: "Locale") -> frozenset[str]:
 
 def stem(word: str) -> str:
     """Without the last vowel of a long word, which inflection changes."""
-    return word[:-1] if len(word) > 4 and word[-1] in "aeiouyýíаяыиеьй" else word
+    return word[:-1] if len(word) > 4 and word[-1] in "aeıiouyýíаяыиеьй" else word
 
 
 def any_of(words: Iterable[str]) -> str:
@@ -153,10 +153,12 @@ def _added_up(terms: list[Decimal]) -> Iterator[Decimal]:
     """[2, 100, 5, 1000] is 205,000. A term that cannot continue a number starts the next."""
     summands: list[Decimal] = []
     for term in terms:
-        if term >= 100 and term == 10 ** term.adjusted() or term == 10 and summands and summands[-1] < 10:
+        last = summands[-1] if summands else None
+        is_scale = term >= 100 and term == 10 ** term.adjusted()
+        if is_scale or (term == 10 and last is not None and last < 10):  # 二十 is two tens
             smaller = [summand for summand in summands if summand < term]
             summands = [summand for summand in summands if summand > term] + [(sum(smaller) or 1) * term]
-        elif summands and (term.adjusted() >= summands[-1].adjusted() or 10 < summands[-1] < 20 and term >= 1):
+        elif last is not None and (term.adjusted() >= last.adjusted() or (10 < last < 20 and term >= 1)):
             yield sum(summands, Decimal())
             summands = [term]
         else:
@@ -187,7 +189,7 @@ def _lexicon(notation: Notation) -> _Lexicon:
             for month, name in context[width].items():
                 others.setdefault(stem(name.lower().rstrip(".").replace("ı", "i")), set()).add(Decimal(month))
     values = {stem(word): value for word, value in values.items()} | values
-    word = _prefix_tree(values)
+    word = _prefix_tree(values) or "(?!)"
     phrase = rf"{WORD_START}{word}(?:[ -]?(?:(?:{_AND.get(language, '(?!)')}) ?)?{word}){{0,12}}"
     long, short = [name for name in others if len(name) > 3], [name for name in others if len(name) <= 3]
     other_word = rf"{WORD_START}(?:({any_of(long)})|({any_of(short)}){WORD_END})"
@@ -201,7 +203,7 @@ def _prefix_tree(words: Iterable[str]) -> str:
         endings.setdefault(word[:1], []).append(word[1:])
     may_end = endings.pop("", None) is not None
     branches = "|".join(re.escape(first) + _prefix_tree(rest) for first, rest in endings.items())
-    if len(endings) == 1 and not may_end or not endings:
+    if (len(endings) == 1 and not may_end) or not endings:
         return branches
     return f"(?:{branches})" + "?" * may_end
 
@@ -215,8 +217,8 @@ def _spellings(language: str) -> dict[str, Decimal]:
     if language not in RbnfEngine.get_supported_languages():
         return {}
     engine = RbnfEngine.for_language(language)
-    spellings = {}
-    for number in [*range(1000, 100, -100), *range(100, -1, -1)]:
+    spellings: dict[str, Decimal] = {}
+    for number in [*range(20_000, 1000, -1000), *range(1000, 100, -100), *range(100, -1, -1)]:
         for purpose in (FormatPurpose.CARDINAL, FormatPurpose.ORDINAL):
             try:
                 forms = engine.format_number(number, purpose).text_by_ruleset.values()
@@ -232,9 +234,9 @@ def _is_one_word(form: str) -> bool:
 
 # Currencies that share a name are one here. Each has its codes, the first of which lends its name, and its signs.
 _CURRENCIES = {
-    "dollar": ("USD CAD AUD NZD HKD SGD", "$ buck"),
+    "dollar": ("USD CAD AUD NZD HKD SGD", "$ buck ドル"),
     "euro": ("EUR", "€"),
-    "pound": ("GBP", "£ lb lbs quid sterling"),
+    "pound": ("GBP", "£ lb lbs quid sterling ポンド"),
     "yen": ("JPY", "¥ 円"),
     "yuan": ("CNY RMB", "¥ 元 renminbi"),
     "rupee": ("INR PKR", "₹ ₨ rs"),
@@ -243,9 +245,6 @@ _CURRENCIES = {
     "peso": ("MXN ARS", "$ ₱"),
     "krone": ("DKK NOK SEK CZK", "kr kč crown koruna krona kronor"),
     "lira": ("TRY", "₺ tl"),
-    "shekel": ("ILS", "₪ nis"),
-    "hryvnia": ("UAH", "₴"),
-    "zloty": ("PLN", "zł"),
 }
 
 
@@ -256,18 +255,20 @@ def currency_names(notation: Notation | None) -> dict[str, frozenset[str]]:
     for currency, (codes, signs) in _CURRENCIES.items():
         names = [currency, *codes.split(), *signs.split()]
         if notation is not None:
-            names.append(_currency_noun(notation, codes.split()[0], currency))
+            noun = _currency_noun(notation, codes.split()[0], currency)
+            names += [] if noun.startswith(currency) else [noun]
         for name in map(stem, names):
             meanings[name] = meanings.get(name, frozenset()) | {currency}
     return meanings
 
 
 def _currency_noun(notation: Notation, code: str, english: str) -> str:
-    """The "pfund" of "Britisches Pfund": the word that most currencies share, or else the one most like English."""
+    """The "pfund" of "Britisches Pfund": the word that is like English, or that other countries' money shares."""
     from difflib import SequenceMatcher
 
     names = notation.locale.currencies
-    every_name = " ".join(names.values()).lower()
+    other_names = " ".join(name for other, name in names.items() if other[:2] != code[:2]).lower()
     words = re.split(r"[\s-]+", names.get(code, english).lower())
     likeness = {word: SequenceMatcher(None, word, english).ratio() for word in words}
-    return max(words, key=lambda word: (likeness[word] > 0.7, len(word) > 3, every_name.count(word), likeness[word]))
+    noun = max(words, key=lambda word: (likeness[word] > 0.7, len(word) > 3, other_names.count(word), -len(word)))
+    return noun[-2:] if notation.locale.language == "zh" and len(noun) > 3 else noun  # without the country

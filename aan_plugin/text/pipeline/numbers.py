@@ -18,12 +18,26 @@ from aan_plugin.text.pipeline.notation import (
     notation_of,
     values_in_words,
 )
-from aan_plugin.text.pipeline.numerals import NUMERAL, Number, Time, find_numbers, shifted
+from aan_plugin.text.pipeline.numerals import MINUS_WORD, NUMERAL, Number, Time, find_numbers, shifted
 
 __all__ = ["Mismatch", "Number", "compare_numbers", "corrected", "in_notation", "invented_currencies", "plain_numbers"]
 
 _OFTEN_SPELT_OUT = 20  # up to here, a number may be a word that we cannot read
 _SCALE_WORDS = {"k": "thousand", "m": "million", "mn": "million", "b": "billion", "bn": "billion", "tn": "trillion"}
+
+_AM_OR_PM = re.compile(r" ?[ap](?:m\b|\.m\b(?:\.(?!$))?)", re.IGNORECASE)
+_METRIC_FACTORS = {
+    "inch": ("2.54", "25.4"),
+    "f(?:oo|ee)?t": ("0.3048",),
+    "yard": ("0.9144",),
+    "mile|mph": ("1.609",),
+    "ounce|oz": ("28.35",),
+    "pound|lb": ("0.4536",),
+    "gallon": ("3.785", "4.546"),
+}
+_METRIC_UNIT = re.compile(r"[ -]?(?:[kcm]?m\b|k?g\b|l\b|kilo|[cz]enti|milli[lm]|m[eè]t|gram|lit|км|кг|метр|кило)", re.I)
+_CONVERSION_TOLERANCE = Decimal("0.15")
+_MAX_CONVERSIONS = 8
 
 
 class Mismatch(NamedTuple):
@@ -39,12 +53,14 @@ def compare_numbers(source: str, translation: str, langs: tuple[str, str]) -> Mi
         return Mismatch([], [])
     source_notation, target_notation = map(notation_of, langs)
     given = find_numbers(source, source_notation, original=True)
+    given = _with_versions_fixed(given, source, translation)
     written = find_numbers(translation, target_notation, original=False)
     missing, invented = _unpaired(given, written, lambda number: [number.value], lambda number: [number.value])
     missing, invented = _unpaired(missing, invented, lambda number: number.means, lambda number: number.could_be)
     missing, invented = _unpaired(missing, invented, lambda number: number.could_be, lambda number: number.means)
     if not missing and not invented:
         return Mismatch([], [])
+    missing, invented = _unconverted(missing, invented, source, translation)
     missing, invented = (
         _unexplained(missing, invented, translation, target_notation),
         _unexplained(invented, missing, source, source_notation),
@@ -53,6 +69,20 @@ def compare_numbers(source: str, translation: str, langs: tuple[str, str]) -> Mi
         in_source = {number.value for number in given} - {None}
         invented = [number for number in invented if number.value not in in_source]
     return Mismatch(missing, invented)
+
+
+def _with_versions_fixed(numbers: list[Number], source: str, translation: str) -> list[Number]:
+    """A label has no value if the word before it is not translated, and so is a name: Python 3.11 is not 3,11."""
+    if all(number.kind != "label" for number in numbers):
+        return numbers
+    names = set(re.findall(r"\b(\w+) \d", translation))
+    fixed = []
+    for number in numbers:
+        word = re.search(r"(\w+) $", source[max(number.start - 24, 0) : number.start])
+        if number.kind == "label" and number.value is not None and "." in number.digits and word and word[1] in names:
+            number = number._replace(means=number.means - {number.value}, could_be=number.could_be - {number.value})
+        fixed.append(number)
+    return fixed
 
 
 _Readings = Callable[[Number], Iterable[Hashable]]
@@ -83,28 +113,52 @@ def _unpaired(
     return left, [number for index, number in enumerate(theirs) if index not in taken]
 
 
+def _unconverted(missing: list[Number], invented: list[Number], source: str, translation: str) -> Mismatch:
+    """Without the measures that were rightly made metric, as 1,000 feet is by 300 metres."""
+    if len(missing) > _MAX_CONVERSIONS:
+        return Mismatch(missing, invented)
+    left, invented = [], list(invented)
+    for number in missing:
+        for other in invented:
+            exact = _metric_values(number, other, source, translation)
+            if other.value and any(abs(value / other.value - 1) < _CONVERSION_TOLERANCE for value in exact):
+                invented.remove(other)
+                break
+        else:
+            left.append(number)
+    return Mismatch(left, invented)
+
+
+def _metric_values(number: Number, other: Number, source: str, translation: str) -> list[Decimal]:
+    """What ``other`` should be, if it has a metric unit and ``number`` an imperial one."""
+    if number.value is None or not _METRIC_UNIT.match(translation, other.outer[1]):
+        return []
+    unit = source[number.outer[1] : number.outer[1] + 8].lstrip(" -").lower()
+    factors = (factor for name, factors in _METRIC_FACTORS.items() if re.match(name, unit) for factor in factors)
+    return [number.value * Decimal(factor) for factor in factors]
+
+
 def _unexplained(numbers: list[Number], others: list[Number], text: str, notation: Notation | None) -> list[Number]:
     """Those that the other text gives neither in words nor in parts. ``others`` are its own unpaired numbers."""
     if not numbers:
         return []
     available = values_in_words(text, notation)
+    if MINUS_WORD.search(text):
+        available.update({value.copy_negate(): count for value, count in available.items() if value})
     for other in others:
         available.update(other.parts)
-    separate = Counter(other.value for other in others if other.digits.isdecimal())
+    separate = Counter(other.value for other in others if other.value is not None and not other.parts)
     left = []
     for number in numbers:
         readings = [reading for reading in number.could_be if isinstance(reading, Decimal) and available[reading] > 0]
+        parts = Counter(number.parts)
         if readings:
             available[min(readings)] -= 1
-        elif number.parts and all(_has_part(available, part) or _has_part(separate, part) for part in number.parts):
-            continue
+        elif parts and all(available[part] + separate[part] >= count for part, count in parts.items()):
+            available.subtract(parts)
         elif others or can_spell(notation) or number.value not in range(_OFTEN_SPELT_OUT + 1):
             left.append(number)
     return left
-
-
-def _has_part(values: Counter[Decimal] | Counter[Decimal | None], part: Decimal) -> bool:
-    return values[part] > 0
 
 
 def in_notation(text: str, langs: tuple[str, str]) -> str:
@@ -123,7 +177,7 @@ def _rewritten(number: Number, text: str, source: Notation, target: Notation) ->
     if number.kind != "amount" or number.value is None or not re.fullmatch(r"[\d.,'’\s]+", written):
         return written
     whole, _, fraction = written.partition(source.decimal)
-    if whole.isdecimal() or not whole:
+    if whole.isdecimal() or not whole:  # digits that the author did not group may be an id
         return (whole or "0") + (target.decimal + fraction.strip() if fraction else "")
     if " " in whole and not source.group.isspace():  # perhaps two numbers, and right in any language if not
         return whole + (target.decimal + fraction if fraction else "")
@@ -183,9 +237,11 @@ def _correction(
     source_notation, target = map(notation_of, langs)
     if re.match(r"(?:st|nd|rd|th)\b", translation[wrong.end : wrong.end + 3]):  # the ending depends on the number
         return None
+    if _metric_values(right, wrong, source, translation):  # the unit is another, too
+        return None
     if right.kind == "time":
         time = next(reading for reading in right.means if isinstance(reading, Time))
-        if re.match(r" ?[ap]\.? ?m\b", translation[wrong.end : wrong.end + 6], re.IGNORECASE):
+        if _AM_OR_PM.match(translation, wrong.end):
             return None
         has_minutes = time.minute or not wrong.digits.isdecimal()
         return wrong.start, wrong.end, f"{time.hour}:{time.minute:02}" if has_minutes else str(time.hour)
@@ -215,17 +271,23 @@ def _figure(value: Decimal, notation: Notation) -> str:
 
 
 def plain_numbers(text: str, lang: str) -> str:
-    """The same text in forms that models get right more often: 1990s for 1990's, $5 million for $5m, 23:30."""
+    """The same text in forms that models get right more often: 1990s for 1990's, $5 million for $5m."""
     if not NUMERAL.search(text) or base_language(lang) != "en":
         return text
     edits = []
+    is_in_range_of_times = False
     for number in find_numbers(text, notation_of(lang), original=True):
+        times = [reading for reading in number.means if isinstance(reading, Time)]
+        half_of_day = _AM_OR_PM.match(text, number.end)
         after = text[number.end : number.end + 8]
         scale = text[number.end : number.outer[1]].strip().lower()
         if number.kind == "decade" and after.startswith(("'s", "’s")):
             edits.append((number.end, number.end + 1, ""))
         elif scale in _SCALE_WORDS:
             edits.append((number.end, number.outer[1], " " + _SCALE_WORDS[scale]))
+        elif number.kind == "time" and half_of_day and not is_in_range_of_times:
+            edits.append((number.start, half_of_day.end(), f"{times[0].hour}:{times[0].minute:02}"))
+        is_in_range_of_times = bool(times) and not half_of_day  # "2 to 5 pm" needs its "pm"
     return _replaced(text, edits)
 
 
@@ -241,12 +303,24 @@ def invented_currencies(source: str, translation: str, langs: tuple[str, str]) -
     for number, _, currencies in _prices(source, source_notation):
         stated[number.value] |= currencies
     mentioned = _mentioned_currencies(source, source_notation) | _mentioned_currencies(source, target_notation)
+    for number in find_numbers(source, source_notation, original=True):
+        beginning = source[number.outer[1] : number.outer[1] + 8].lstrip(". \xa0").lower()[:3]
+        mentioned |= _currency_beginnings(source_notation).get(beginning, set())
     invented = set()
     for number, offsets, currencies in prices:
         expected = stated.get(number.value)
         if currencies.isdisjoint(expected or mentioned) and (expected or source_notation is not None):
             invented.add(offsets)
     return sorted(invented)
+
+
+@cache
+def _currency_beginnings(notation: Notation | None) -> dict[str, set[str]]:
+    """By their first three letters, which inflection leaves alone: the Finnish "punta" becomes "punnan"."""
+    beginnings: dict[str, set[str]] = {}
+    for name, currencies in currency_names(notation).items():
+        beginnings.setdefault(name[:3], set()).update(currencies)
+    return beginnings
 
 
 @cache

@@ -20,17 +20,17 @@ _NUMBER = re.compile(
         (?P<fraction> (?:\d{{1,3}}[ ]?)?[{_FRACTIONS}] | (?<!/)(?:\d{{1,3}}[ ])?[1-7]/[2-8](?![\d/]) )
       | [0-2]?\d[ ]?h[ ]?[0-5]\d(?!\d)
       | (?: \d{{1,3}}(?:{_SPACE}\d{{3}}(?!\d))+ | (?<![^\s($])\.\d+ | \d+ )
-        (?: (?:[.,:٫٬]|[ ]@[.,]@[ ])\d+ | ['’]\d{{3}}(?!\d) | [ ][.,][ ]\d+ )*
+        (?: (?:[.,:٫٬]|[ ]@[.,]@[ ])\d+ | (?:['’]|(?<=[. ]\d{{3}}){_SPACE})\d{{3}}(?!\d) | [ ][.,][ ]\d+ )*
     )""",
     re.VERBOSE,
 )
 _CONTEXT = 24  # characters on each side of a number
 _CURRENCY_SIGN = "[$€£¥₠-₿]"
-_MINUS = re.compile(rf"(?:^|(?<![\d%])\s|[(\[=:~≈\x02])([-−–]{_CURRENCY_SIGN}?|{_CURRENCY_SIGN}[-−])$")
-_PERHAPS_MINUS = re.compile(
-    rf"(?:[-−–]|minus|negative|moins|menos|meno|miinus|mínus|минус|eksi|负) ?{_CURRENCY_SIGN}?$"
-)
-_BELOW_ZERO = re.compile(r"\D*(?:below|minus|unter null|unter dem gefr|sous zéro|bajo cero)")
+_MINUS = re.compile(rf"(?:^|(?<![\d%])\s|[(\[=:~≈\x02])([-−–](?:{_CURRENCY_SIGN}|%)?|{_CURRENCY_SIGN}[-−])$")
+MINUS_WORD = re.compile("minus|negative|below|unter null|moins|menos|meno|miinus|mínus|минус|eksi|负", re.IGNORECASE)
+_PERHAPS_MINUS = re.compile(rf"(?:[-−–]|{MINUS_WORD.pattern}) ?{_CURRENCY_SIGN}?$")
+_BELOW_ZERO = re.compile(r"\D*(?:below|minus|unter null|sous zéro|bajo cero)")
+_AREA_UNIT = re.compile(r"(?<![^\W\d])[kcm]?m[23]$")
 _MONEY = re.compile(rf"(?:{_CURRENCY_SIGN}|\b(?:usd|eur|gbp|chf|rs\.?)) ?$")
 _SCALE_LETTERS = {"k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9, "t": 12, "tn": 12, "trn": 12}
 _SCALE_LETTER = re.compile(rf" ?({'|'.join(_SCALE_LETTERS)}){WORD_END}")
@@ -41,11 +41,16 @@ _DECADE_ENDING = re.compile(r" ?['’]s\b|s\b|-?er|-?[^\W\d]{1,2}\b(?<=[хеx])|
 _RANGE = re.compile(rf" ?(?:[-–/]|[^\W\d]{{1,4}}) ?{_CURRENCY_SIGN}?")
 _LAST_WORD = re.compile(r"([^\W\d]+|§)\.? ?$")
 _NEXT_WORD = re.compile(rf"[ -]?([^\W\d]+|[%°]|{_CURRENCY_SIGN})")
-_LABEL_WORDS = frozenset(
-    "§ v version versions release section sections chapter article paragraph clause rule item step figure fig table "
-    "appendix exercise equation".split()
+_LABEL_WORD = re.compile(
+    r"(?:§|\bfig\.|\b(?:v|version|release|section|chapter|article|paragraph|clause|rule|item|step|figure|table"
+    r"|appendix|exercise|equation)s?) ?$"
 )
-_MORE_UNITS = frozenset("per percentage times euro euros dollar dollars pounds € $ £".split())
+# Words that are no names, though they have a capital at the start of a sentence.
+_QUANTIFIER = re.compile(
+    r"\b(?:about|almost|an?|another|approximately|around|at|between|by|from|just|nearly|only|over|roughly|some|the"
+    r"|under|with) $"
+)
+_MORE_UNITS = re.compile(rf"of|out|per|percentage|times|euros?|dollars?|{_CURRENCY_SIGN}")
 
 
 class Time(NamedTuple):
@@ -56,7 +61,8 @@ class Time(NamedTuple):
 class Number(NamedTuple):
     """A number in digits.
 
-    A reading is a value, a `Time`, or the digits as text. Two numbers agree if one means what the other could be.
+    A reading is a value, a `Time`, or the number as it is written. Two numbers agree if one of them means what the
+    other could be.
 
     Attributes:
         start, end: the offsets of the digits, with their separators.
@@ -84,6 +90,8 @@ def find_numbers(text: str, notation: Notation | None, *, original: bool) -> lis
     """In order. Only an ``original`` has labels: in a translation, foreign notation is a mistake."""
     numbers: list[Number] = []
     for found in _NUMBER.finditer(text):
+        if found[0] in ("2", "3") and _AREA_UNIT.search(text[max(found.end() - 4, 0) : found.end()]):
+            continue
         number = _read(found, notation, original)
         if numbers and number.start - numbers[-1].outer[1] < 8:
             numbers[-1:] = _read_together(numbers[-1], number, text)
@@ -107,7 +115,10 @@ def _read(found: re.Match[str], notation: Notation | None, original: bool) -> Nu
     minus = _MINUS.search(before[-4:] if len(before) < 4 else "x" + before[-3:])
     values = [shifted(figure.copy_negate() if minus else figure, power) for power in powers for figure in figures]
     means: set[Hashable] = set(values)
-    could_be: set[Hashable] = set() if minus or powers[0] else {digits}
+    verbatim = (bool(minus), digits.replace(",", ".") if ":" in digits else digits, powers[0])
+    could_be: set[Hashable] = {verbatim}
+    if original and is_foreign:
+        means.add(verbatim)
     if not minus and (_PERHAPS_MINUS.search(before[-10:]) or _BELOW_ZERO.match(after)):
         could_be.update(value.copy_negate() for value in values)
     if notation is None and _NEXT_WORD.match(after):  # it may be a scale word
@@ -125,9 +136,9 @@ def _read(found: re.Match[str], notation: Notation | None, original: bool) -> Nu
             kind = "decade" if _DECADE_ENDING.match(after) else kind
         elif original and (is_foreign or _is_label(found, digits, before, after, notation)):
             kind = "label"
-            means = {digits} if _follows_label_word(before) and "." in digits else means | {digits}
+            means = {verbatim} if _LABEL_WORD.search(before[-12:]) and "." in digits else means | {verbatim}
     outer = (start - len(minus[1]) if minus else start, end + scale_length)
-    parts = _parts(digits, is_foreign) if not minus and not powers[0] else ()
+    parts = _parts(digits, is_foreign, notation) if not minus and not powers[0] else ()
     value = values[0] if values else None
     return Number(
         start, end, outer, digits, kind, value, powers[0], frozenset(means), frozenset(means | could_be), parts
@@ -151,8 +162,8 @@ def shifted(value: Decimal, power: int) -> Decimal:
 
 @cache
 def _amount_pattern(decimal: str) -> re.Pattern[str]:
-    group = f"[ '’{',' if decimal == '.' else '.'}]"
-    grouped = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}"
+    group = f"([ '’{',' if decimal == '.' else '.'}])"  # one separator throughout
+    grouped = rf"[1-9]\d{{0,2}}(?={group})(?:(?:\2\d{{3}})+|(?<!\d{{3}})(?:\2\d\d)+\2\d{{3}})"
     return re.compile(rf"({grouped}|\d*)(?:{re.escape(decimal)}(\d+))?")
 
 
@@ -161,7 +172,7 @@ def _values(digits: str, notation: Notation | None) -> list[Decimal]:
     if digits.isdecimal():
         return [Decimal(digits)]
     readings = (_amount_pattern(sign).fullmatch(digits) for sign in (notation.decimal if notation else ".,"))
-    return [Decimal(re.sub(r"\D", "", found[1]) + (f".{found[2]}" if found[2] else "")) for found in readings if found]
+    return [Decimal(re.sub(r"\D", "", found[1]) + (f".{found[3]}" if found[3] else "")) for found in readings if found]
 
 
 def _fraction(written: str) -> Decimal:
@@ -221,18 +232,13 @@ def _other_years(digits: str, before: str, after: str) -> set[Decimal]:
     )
 
 
-def _follows_label_word(before: str) -> bool:
-    word = _LAST_WORD.search(before)
-    return word is not None and word[1] in _LABEL_WORDS and not before.endswith(". ") or before.endswith("fig. ")
-
-
 def _is_label(found: re.Match[str], digits: str, before: str, after: str, notation: Notation | None) -> bool:
     """Whether it names rather than counts: a version, a section, an IP address, a phone number."""
     if digits.isdecimal():
         return False
     next_word = _NEXT_WORD.match(after)
-    has_unit = next_word and (next_word[1] in _MORE_UNITS or notation and next_word[1] in notation.units)
-    if has_unit or _MONEY.search(before):
+    has_unit = next_word and (_MORE_UNITS.fullmatch(next_word[1]) or (notation and next_word[1] in notation.units))
+    if has_unit or _MONEY.search(before) or _QUANTIFIER.search(before):
         return False
     if re.fullmatch(r"(?:[12]?[1-9]?\d\.|[12]0\d\.){3}\d{1,3}", digits) and not digits.endswith("000"):
         return True
@@ -244,15 +250,17 @@ def _is_label(found: re.Match[str], digits: str, before: str, after: str, notati
     name = _LAST_WORD.search(text[max(start - _CONTEXT, 0) : start])
     follows_name = name is not None and not name[0].endswith(". ") and not (name[1].islower() and name[0][-1] == " ")
     is_heading = not before and re.match(r"\.? [A-Z][a-z]", text[found.end() : found.end() + 4]) is not None
-    return follows_name or is_heading or _follows_label_word(before)
+    return follows_name or is_heading or _LABEL_WORD.search(before) is not None
 
 
-def _parts(digits: str, is_foreign: bool) -> tuple[Decimal, ...]:
+def _parts(digits: str, is_foreign: bool, notation: Notation | None) -> tuple[Decimal, ...]:
     if digits.isdecimal():
         return ()
     is_list = re.fullmatch(r"\d+(?:[ :/h]\d+)+|\d\d?(?:,\d\d?){2,}|\d{4}(?:[.,]\d{4})+", digits)
-    if is_list or is_foreign and _DATE.fullmatch(digits):
+    if is_list or (is_foreign and _DATE.fullmatch(digits)):
         return tuple(map(Decimal, re.findall(r"\d+", digits)))
+    if " " in digits:
+        return tuple(value for part in digits.split() for value in _values(part, notation)[:1])
     return ()
 
 
@@ -267,6 +275,8 @@ def _read_together(first: Number, second: Number, text: str) -> list[Number]:
         return [whole._replace(value=first.value + second.value, means=total, could_be=total)]
     if first.power or not _RANGE.fullmatch(gap):
         return [first, second]
+    if first.kind == "label" and second.kind == "amount" and not second.power and "." in second.digits:
+        return [first, _also(second, {(False, second.digits, 0)})._replace(kind="label")]
     if second.power:
         return [_also(first, {shifted(first.value, second.power)}), second]
     if second.kind == "time":
