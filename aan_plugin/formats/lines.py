@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from aan_plugin.formats.document import Document
+from aan_plugin.formats.icu import IcuDocument
 from aan_plugin.text.pipeline.masks import Masked
 
 _LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
@@ -94,14 +95,29 @@ class TextDocument(_Frame):
 
 
 def _line_parts(line: str, lang: str) -> Iterator[str | Masked | Document]:
-    for number, cell in enumerate(line.split("\t")):
+    for number, cell in enumerate(_cells(line)):
         start, end = _prose_bounds(cell, lang)
         if before := ("\t" if number else "") + cell[:start]:
             yield before
-        if (prose := Masked.of([cell[start:end]])).text:
+        if message := IcuDocument.parse(cell[start:end]):
+            yield message
+        elif (prose := Masked.of([cell[start:end]])).text:
             yield prose
         if end < len(cell):
             yield cell[end:]
+
+
+def _cells(line: str) -> Iterator[str]:
+    """What is between the tabs. One inside the braces of an ICU message ends no cell."""
+    open_cells, depth = [], 0
+    for cell in line.split("\t"):
+        open_cells.append(cell)
+        depth = max(0, depth + cell.count("{") - cell.count("}"))
+        if not depth:
+            joined = "\t".join(open_cells)
+            yield from [joined] if len(open_cells) == 1 or IcuDocument.parse(joined) else open_cells
+            open_cells = []
+    yield from open_cells
 
 
 def _prose_bounds(cell: str, lang: str) -> tuple[int, int]:

@@ -15,6 +15,7 @@ _SAMPLE_LINES = 2000  # from which a table's quoting, and the kind of its column
 _LINES_IN_A_CELL = 100
 # A number, an id or a date (one ASCII word with a digit in it), a key such as menu.open, or a web address.
 _NOT_A_SENTENCE = re.compile(r"(?=\D*\d|[A-Za-z]+[._][A-Za-z])[!-~]+|[\d\s.,:/%+-]+|https?://\S+")
+_LEFT_UNQUOTED = re.compile(r"\s*|[+-]?\.?\d[\d\s.,:/%+eETZ-]*|(?i:true|false|null|nan?)|\\N")
 _HEADINGS = (("source", "src"), ("target", "tgt", "trg", "translation", "reference", "ref"))
 
 _CELL = r'"(?:[^"]|"")*"|[^"\t]*'
@@ -34,6 +35,27 @@ def split_row(line: str) -> list[str]:
         if any(needed_wrapping):
             return [_unwrap(cell) for cell in cells]
     return line.split("\t")
+
+
+def unwrapped_row(line: str) -> list[str]:
+    """The uncleaned cells of a line without the quotes around them. There are none if it has a stray quote."""
+    return [_unwrap(cell) for cell in _quoted_cells(line.rstrip("\r\n"))]
+
+
+def wraps_all_text(line: str) -> bool:
+    """Whether a line is as written by a program that quotes every cell, or every cell but the numbers."""
+    cells = _quoted_cells(line.rstrip("\r\n"))
+    bare = [cell for cell in cells if not cell.startswith('"')]
+    if len(cells) < 2 and any("\t" in cell for cell in cells):  # a quotation that runs across columns
+        return False
+    return bool(cells) and all(map(_LEFT_UNQUOTED.fullmatch, bare))
+
+
+def wraps_a_number(line: str) -> bool:
+    """Whether all of a line's cells are quoted, and one is a number or an id, which nobody gives as a quotation."""
+    cells = _quoted_cells(line.rstrip("\r\n"))
+    is_wrapped = len(cells) > 1 and all(cell.startswith('"') for cell in cells)
+    return is_wrapped and any(_NOT_A_SENTENCE.fullmatch(cell[1:-1]) for cell in cells)
 
 
 def read_columns(

@@ -4,21 +4,31 @@ from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
 from aan_plugin.text.cleaning import clean
 from aan_plugin.text.lines import LineReader
-from aan_plugin.text.tables import split_row
+from aan_plugin.text.tables import split_row, unwrapped_row, wraps_a_number, wraps_all_text
 
 
 class ColumnReader(LineReader):
-    """A ``LineReader`` whose lines are the cells of a column, counted from 1. A blank row gives a blank line."""
+    """A ``LineReader`` whose lines are the cells of a column, counted from 1. A blank row gives a blank line.
+
+    A table is quoted until a row has text outside quotes. Its first row is judged with those that have arrived with
+    it, so a quotation at the top of an unquoted file stays text, and a row from a pipe never waits for the next.
+    """
 
     def __init__(self, source: StrPath, encoding: str | None, column: int) -> None:
         super().__init__(source, encoding, raw=True)
         self._column, self._width = column, 0
+        self._is_quoted = True
         self._cut_rows: dict[int, int] = {}  # for each width, the first line that may be a part of a row
 
     def __next__(self) -> str:
         row = super().__next__()
         cells = split_row(row)
         self._refuse_cut_rows(cells)
+        if self._is_quoted:
+            arrived = [row, *self._lines] if self.number == 1 else [row]
+            self._is_quoted = all(wraps_all_text(line) for line in arrived if any(map(str.isalpha, line)))
+        if (self._is_quoted and wraps_all_text(row)) or wraps_a_number(row):
+            cells = unwrapped_row(row)
         if self._column <= len(cells):
             return clean(cells[self._column - 1])
         if not clean(row):
