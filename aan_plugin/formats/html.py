@@ -114,8 +114,8 @@ def _trimmed(pieces: list[Piece]) -> list[Piece]:
     if not content:
         return []
     first, last = content[0], content[-1]
-    inner_tags = Counter(piece.pair for piece in pieces[first:last] if piece.pair is not None)
-    needed = [index for index, piece in enumerate(pieces) if inner_tags[piece.pair] == 1]
+    inner_tags = Counter(piece.pair for piece in pieces[first:last])
+    needed = [index for index, piece in enumerate(pieces) if piece.pair is not None and inner_tags[piece.pair] == 1]
     return pieces[min([first, *needed]) : max([last, *needed]) + 1]
 
 
