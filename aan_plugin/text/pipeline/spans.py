@@ -56,7 +56,7 @@ _BRACED = (
 )
 _PRINTF_ARGUMENT = r"(?:\d{1,2}\$|\(\w{1,60}\))"
 _PRINTF = (
-    rf"(?<![\d%])%{_PRINTF_ARGUMENT}?[-+#0]?(?:\d{{0,3}}|\*)(?:\.(?:\d{{1,2}}|\*))?(?:ll?|hh?|z)?[sdifuxXgec@rnpoqv]"
+    rf"(?<![\d%])%{_PRINTF_ARGUMENT}?[-+#0]?(?:\d{{0,3}}|\*)(?:\.(?:\d{{1,2}}|\*))?(?:ll?|hh?|z)?[sdifuxXgec@rmnpoqv]"
     rf"(?![A-Za-z])|(?<![\d%])%[sd]|%{_PRINTF_ARGUMENT}[sd]|(?<=\d)%[sd](?=%[sd])|%[A-Z][A-Za-z_]{{1,40}}%"
     r"|(?<![\d%])%(?:\d{0,3}\.\d{1,2}f|0\dd)"
 )
@@ -82,8 +82,8 @@ _PATH_END = r"(?<![.-])"
 _EXTENSION = _any_of(
     "7z apk avi bak bat bin bmp bz2 c cc cfg conf cpp crt cs css csv dat db deb dll dmg docx? env epub exe gif go gz h "
     "hpp html? ico ini ipynb iso jar java jpe?g js json jsonl jsx key lock log md mkv mo mov mp[34] msi od[pst] pdf "
-    "pem php png pot? pptx? ps1 py pyc rar rb rpm rs rst rtf sh so sql svg sys tar tex tgz tmp toml tsv tsx? txt wav webp "
-    "whl xlsx? xml xz ya?ml zip CSV DLL DOCX? EXE JPE?G PDF PNG TXT ZIP"
+    "pem php png pot? pptx? ps1 py pyc rar rb rpm rs rst rtf sh so sql svg sys tar tex tgz tmp toml tsv tsx? txt "
+    "wav webp whl xlsx? xml xz ya?ml zip CSV DLL DOCX? EXE JPE?G PDF PNG TXT ZIP"
 )
 _FOLDER = rf"{_NAME}{{1,80}}(?:(?: (?:and )?[A-Z(](?:{_NAME}|\)){{1,40}}){{1,4}}| {_NAME}{{1,40}})?"
 _WINDOWS_ROOT = r"""(?:[A-Za-z]:|\\|%\w{2,40}%|(?<![^\s("'“])(?:\.\.?|~))\\{1,2}(?![nrt](?![a-z0-9_.]))"""
@@ -117,7 +117,8 @@ _LOOKS_LIKE_CODE = (
     r"(?=[A-Za-z0-9.]{1,80}_[A-Za-z0-9_]{0,80}[A-Za-z0-9]|__\w{1,60}__|_\w{1,60}_[A-Za-z]"  # snake_case
     r"|(?:\w{2,40}\.){0,5}[a-z]{2,40}[A-Z][a-z]"  # camelCase
     r"|[a-z]{2,40}\.[a-z]{2,40}\.[a-z]{2}|[\w.]{1,80}\(\)|\w{1,40}::\w|\w{1,40}\.\w{1,40}\(\w"
-    r"|[a-z]\([a-z\d][,)]|[A-Za-z]\w{0,40}=[\w/-]|[A-Z]\w{1,40}<[A-Z]\w{0,40}>(?![^<]{0,200}</))"
+    r"|\w{1,40}\((?:\"|\w{1,40}, \w)"
+    r"|[a-z]\([a-z\d]\)|[A-Za-z]\w{0,40}=[\w/-]|[A-Z]\w{1,40}<[A-Z]\w{0,40}>(?![^<]{0,200}</))"
 )
 _IDENTIFIER = (
     rf"{_TOKEN_START}{_LOOKS_LIKE_CODE}{_WORD_IN_CODE}(?:(?:\.(?![A-Z][a-z]*\s)|::|->){_WORD_IN_CODE}){{0,10}}"
@@ -129,7 +130,7 @@ _BACKTICKED = rf"(?<![A-Za-z0-9`])(?P<ticks>`{{1,3}})(?! )[^`{_MASKS}]{{1,300}}(
 _VALUE = rf"""(?:"[^"{_MASKS}]{{0,200}}"|<[\w -]{{1,40}}>|[^\s<>()\[\]"'“”„‘’{_MASKS}{_CJK}]{{1,200}}(?<![.,;:!?]))"""
 _AFTER_OPTION = rf"(?:={_VALUE}|\[=[\w<>-]{{1,40}}\])?{_TOKEN_END}"
 _LONG_OPTION = r"--(?:\[no-\])?[A-Za-z][A-Za-z0-9_]{0,40}(?:-[A-Za-z0-9]{1,40}){0,8}"
-_SHORT_OPTION = r"-(?:[A-Za-z]\d?|(?:(?![aeiouyAEIOUY])[A-Za-z]){2,6}|la|al|aux|Wall)"
+_SHORT_OPTION = r"-(?:[A-Za-z]\d?|(?:(?![aeiouyAEIOUY])[A-Za-z]){2,6}|la|al|aux|[a-z]{2,20}(?= flag| option))"
 _OPTION = rf"""(?<![^\s(\["'“‘„|/{_MASKS}{_CJK}])(?:{_LONG_OPTION}|{_SHORT_OPTION}(?!['’]\w|-)){_AFTER_OPTION}"""
 _ANY_OPTION = rf"(?:{_LONG_OPTION}|-[A-Za-z][A-Za-z0-9]{{0,12}}|-9){_AFTER_OPTION}"
 _TOOL = _any_of("apt apt-get brew cargo conda docker dnf git helm kubectl npm pip3? systemctl yarn")
@@ -163,7 +164,7 @@ _ELEMENT = _any_of(
 _REFERENCE = r"\[\^?\d{1,4}(?:(?:, ?|[-–])\d{1,4}){0,20}\]"
 _BRACKETED = (
     r"\[\[[\w.:-]{1,60}\]\]|\[(?:[A-Z][A-Z0-9_|=. -]{0,60}|(?=[\w.-]{0,40}[\d_|=])[A-Za-z0-9_.|=-]{2,60}"
-    rf"|(?:--?[A-Za-z]|<\w)[^\[\]{_MASKS}]{{0,80}}|options?|args?|flags|files?|path|\w{{1,20}} ?\.\.\.)\]"
+    rf"|(?:--?[A-Za-z]|<\w)[^\[\]{_MASKS}]{{0,80}}|[Yy]/[Nn]|options?|args?|flags|files?|path|\w{{1,20}} ?\.\.\.)\]"
     r"(?!(?<=\[.\])[a-z])(?:\.\.\.)?"  # [T]he is a quotation's changed capital
 )
 
@@ -183,7 +184,7 @@ _FOOTNOTED_WORD = rf"(?!(?:sin|cos|tan|log)[²³])((?:{_BASE}+-)*[^\W\d_{_SMALL}
 # Social media
 _IN_HASHTAG = r"[\w\u0300-\u036f\u0900-\u0dff]"
 _HANDLE = rf"(?<![A-Za-z0-9_@])@(?!\d+\b){_ALNUM}{{1,60}}(?:[.@/-](?!based\b|[A-Z][a-z]*\s){_ALNUM}{{1,60}}){{0,5}}"
-_HASHTAG = rf"(?<![A-Za-z0-9_&#])(?:#(?!\d+(?:st|nd|rd|th)?\b){_IN_HASHTAG}{{1,140}}){{1,20}}"
+_HASHTAG = rf"(?<![A-Za-z0-9_&#])(?:#(?!\d{{1,3}}(?:st|nd|rd|th)?\b){_IN_HASHTAG}{{1,140}}){{1,20}}"
 _EMOJI_CODE = r"(?<!\d):(?:[a-z][a-z0-9_+-]{0,60}|[+-]1|100|\d[a-z0-9]{1,9}_[a-z_]{1,40}):(?![A-Za-z0-9/])"
 _TAKES_AN_OBJECT = rf"(?i)\b(?:{_FUNCTION_WORD}|ask|called|contact|follow|hashtag|join|tag|type|use)\s$"
 _OPENS_A_REPLY = _any_of(
@@ -220,6 +221,7 @@ _KINDS = {  # of those that start at one place, the first is taken
     "handle": _HANDLE,
     "hashtag": _HASHTAG,
     "emoji_code": _EMOJI_CODE,
+    "named_parameter": r"(?<![^\s(]):[a-z][a-z_]{1,40}(?![\w:])",
 }
 _TAKES_WHAT_IS_GLUED = {"placeholder", "argument", "unix_path", "windows_path", "file_name", "identifier", "angled"}
 _SOCIAL = {"handle", "hashtag", "emoji_code"}
@@ -228,7 +230,7 @@ _GLUED_BEFORE = (  # written backwards, so that a match is anchored at the span
     r"(?:[A-Za-z0-9_](?!\\)|[/=](?=[A-Za-z0-9])|(?<=[a-z])\.(?=[a-z])){0,200}(?:/(?:~|\.\.?)?|[$€£#@+±~](?!\w))?"
 )
 _GLUED_AFTER = (
-    rf"(?:[-./:_=@×\\]?(?:{_PLACEHOLDER})|%%|%(?![\w(])|°[CF]?|[²³]|\(\)|[A-Za-z0-9_]|[-:]\d|=\w|\.[a-z0-9]"
+    rf"(?:[-./:_=@×\\]?(?:{_PLACEHOLDER})|%%|%(?![\w(])|°[CF]?|[²³€£]|\(\)|[A-Za-z0-9_]|[-:]\d|=\w|\.[a-z0-9]"
     r"|/(?!(?:day|week|month|year|hour|night|user|person)\b)\.?[A-Za-z0-9_*]|\\(?![nrt])\w){0,200}"
 )
 _MAY_HAVE_SPAN = re.compile(

@@ -32,6 +32,7 @@ MARKED = [
     "Use |git commit| first, or git with |--force|.",
     "Give |<file>|, |<your name>|, |[OPTIONS]|, |[FILE...]| or |[-h]|, as in |[1]| and there|[2, 3]|.",
     "Ask |@anna_b| about |#Köln| |:+1:|",
+    'Call |print("hi")| or |main(argc, argv)| with the |-name| flag, |:attribute| and |{amount}€| |[y/N]| |#2024|',
     "5% says it is 100%sure, or 20%-ish.",
     "If a < b and c > d, or x<y and y>z, then <3.",
     "R&D; and/or AT&T at 5 km/h, i.e. he/she/they {as it were} ©",
