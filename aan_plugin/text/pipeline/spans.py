@@ -242,10 +242,6 @@ _NAMES_A_TOOL = re.compile(rf" (?={_SUBCOMMAND}\b)")
 _compiled = cache(re.compile)  # the long patterns are compiled when a line first needs them
 _ANY_KIND = "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items())
 
-_LONG_NUMBER = re.compile(r"(?<![A-Za-z\d.,:])[$€£¥]?\d+(?:[.,]\d+)*(?![A-Za-z\d:]|[.,]\d)")
-_DIGIT = re.compile(r"\d")
-_GROUPED_DIGITS = re.compile(r"\d+(?:\D\d+)*")
-_FEWEST_DIGITS = 3
 _Found = tuple[int, Span, str]  # an offset, the span there, and its kind
 
 
@@ -383,19 +379,3 @@ def _masks_of_run(text: str, run: list[_Found]) -> list[str]:
         trails = bool(before.strip()) and "handle" not in kinds
         return [CLOSER if trails else OPENER] * len(run)
     return [*[OPENER] * (len(run) - 1), WORD]  # the last is the subject
-
-
-def garbled_numbers(source: str, translation: str) -> list[tuple[int, Span]]:
-    """The numbers whose digits the translation lacks. A short or round one may rightly be spelt out, so is let be."""
-    if not _DIGIT.search(source):
-        return []
-    garbled, written = [], " ".join(map(_digits, _GROUPED_DIGITS.findall(translation)))
-    for match in _LONG_NUMBER.finditer(source):
-        digits = _digits(match[0]).strip("0")
-        if len(digits) >= _FEWEST_DIGITS and digits not in written:
-            garbled.append((match.start(), Span(match[0], WORD)))
-    return garbled
-
-
-def _digits(text: str) -> str:
-    return "".join(str(int(digit)) for digit in text if digit.isdecimal())
