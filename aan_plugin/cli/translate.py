@@ -74,5 +74,5 @@ def _open_input(args: argparse.Namespace) -> LineReader:
     if args.column:
         return ColumnReader(args.input, args.encoding, args.column)
     if args.input.lower().endswith(tuple(".tsv" + ending for ending in PACKED)):
-        logger.warning("each row of %s is translated whole; --column N picks one column", args.input)
-    return open_segments(args.input, args.encoding)
+        logger.warning("every cell of %s is translated; --column N picks one column", args.input)
+    return open_segments(args.input, args.encoding, with_layout=True)

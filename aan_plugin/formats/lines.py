@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 
 from aan_plugin.formats.document import Document
@@ -88,10 +89,27 @@ class LineDocument(_Frame):
 
 
 class TextDocument(_Frame):
-    """Lines that are each translated by themselves. The breaks and the white space around each come back exactly."""
+    """Lines that are each translated by themselves. The breaks and the white space around each come back exactly.
 
-    def __init__(self, text: str, lang: str | None = None) -> None:
-        super().__init__(part for line in text.splitlines(keepends=True) for part in _line_parts(line, lang or ""))
+    Without ``with_layout``, all else in a line is one segment.
+    """
+
+    def __init__(self, text: str, lang: str | None = None, with_layout: bool = True) -> None:
+        read = partial(_line_parts, lang=lang or "") if with_layout else _whole_line_parts
+        super().__init__(part for line in text.splitlines(keepends=True) for part in read(line))
+
+
+class WholeLine(_Frame):
+    """One uncleaned line, all of which the model gets."""
+
+    def __init__(self, line: str) -> None:
+        prose = Masked.of([line])
+        super().__init__([prose] if prose.text else [])
+
+
+def _whole_line_parts(line: str) -> list[str | Masked | Document]:
+    prose = Masked.of([line])
+    return [line[: len(line) - len(line.lstrip())], prose, line[len(line.rstrip()) :]] if prose.text else [line]
 
 
 def _line_parts(line: str, lang: str) -> Iterator[str | Masked | Document]:

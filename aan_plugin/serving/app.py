@@ -60,9 +60,10 @@ def make_app(directions: Directions, max_body: int, max_queue: int, api_key: str
         work = partial(served.translate, texts, direction.own, asked.format == "html", asked.alternatives)
         found = await queue.run(request, work)
         metrics.characters.labels(direction.source, direction.target).inc(sum(map(len, texts)))
-        answer: dict[str, list[Any]] = {"translatedText": [versions[0] for versions in found]}
+        answer: dict[str, list[Any]] = {"translatedText": [best.text for best, *_ in found]}
+        answer["warnings"] = [best.warnings for best, *_ in found]
         if asked.alternatives:
-            answer["alternatives"] = [versions[1:] for versions in found]
+            answer["alternatives"] = [[other.text for other in others] for _, *others in found]
         if asked.source.lower() == AUTO:
             answer["detectedLanguage"] = [{"language": direction.source, "confidence": 0.0}] * len(texts)
         return JSONResponse(answer if isinstance(asked.q, list) else {name: one for name, (one,) in answer.items()})

@@ -45,6 +45,7 @@ class TranslateResponse(BaseModel):
     """Where `q` is a list, each field is a list with an item for each text."""
 
     translatedText: str | list[str]
+    warnings: list[str] | list[list[str]] = Field(description="The names of what may be wrong, such as `number`")
     alternatives: list[str] | list[list[str]] | None = Field(None, description="Present if any were asked for")
     detectedLanguage: DetectedLanguage | list[DetectedLanguage] | None = Field(None, description="Present with `auto`")
 

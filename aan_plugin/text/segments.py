@@ -28,9 +28,16 @@ class SegmentReader(LineReader):
     """
 
     def __init__(
-        self, source: StrPath | IO[bytes], encoding: str | None, side: Side, lang: str | None, raw: bool
+        self,
+        source: StrPath | IO[bytes],
+        encoding: str | None,
+        side: Side,
+        lang: str | None,
+        raw: bool,
+        with_layout: bool,
     ) -> None:
-        super().__init__(source, encoding, raw=raw)
+        super().__init__(source, encoding, raw=raw or with_layout)
+        self._raw_segments = raw
         self.rows: list[wmt.Row] | None = None
         self.keys: list[wmt.Key] | None = None
         assert self._batches is not None
@@ -49,6 +56,7 @@ class SegmentReader(LineReader):
             yield first
             yield from batches
             return
+        self._raw = self._raw_segments
         lines = chain(first, chain.from_iterable(batches))
         if form == "sgml":
             segments = wmt.sgml_segments(lines, self.name, self._raw)
@@ -67,12 +75,14 @@ def open_segments(
     side: Side = "source",
     lang: str | None = None,
     raw: bool = False,
+    with_layout: bool = False,
 ) -> SegmentReader:
-    """Open plain text, SGML or XML; "-" is standard input. With `raw`, the lines are not cleaned.
+    """Open plain text, SGML or XML; "-" is standard input. With `raw`, the lines are not cleaned; with
+    `with_layout`, those of plain text are not.
 
     XML holds both sides: "reference" gives each segment's first one, in `lang` if there are several languages.
     """
-    return SegmentReader(path, encoding, side, lang, raw)
+    return SegmentReader(path, encoding, side, lang, raw, with_layout)
 
 
 def read_references(

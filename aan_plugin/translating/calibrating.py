@@ -13,7 +13,6 @@ from aan_plugin.storage.tensors import StoredWeights
 from aan_plugin.text.directions import Directions
 from aan_plugin.text.pipeline.splitting import split_sentences
 from aan_plugin.text.segments import open_segments
-from aan_plugin.translating.direction import Direction
 from aan_plugin.translating.model import Model
 from aan_plugin.translating.screen_fitting import LEAST_BEST, LEAST_MASS, fit_screen
 from aan_plugin.translating.settings import Settings
@@ -132,7 +131,7 @@ class _Greedy:
 
     def __init__(self, path: Path, lines: list[str]) -> None:
         self.model = model = Model(path, "cpu", "auto", None, with_shortlist=False)
-        direction = Direction(model, None, None)
+        direction = model.encoding(None, None)
         self._frame = frame = direction.frame
         self.owners: list[int] = []
         self._sources, requests = [], []

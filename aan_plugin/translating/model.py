@@ -12,6 +12,7 @@ from aan_plugin.storage.folder import SHORTLIST, WEIGHTS, ModelFolder
 from aan_plugin.storage.tensors import StoredWeights
 from aan_plugin.text.conventions import LANGUAGE_TAG
 from aan_plugin.text.shortlist import Shortlist
+from aan_plugin.translating.direction import Encoding
 
 logger = logging.getLogger(__name__)
 
@@ -65,6 +66,10 @@ class Model:
         if self._shortlist is None:
             raise InputError(f"{self.folder.path} has no shortlist; make the folder with `aan export --shortlist`")
         return self._shortlist
+
+    def encoding(self, source: str | None, target: str | None) -> Encoding:
+        codecs = self.source_codec, self.target_codec
+        return Encoding(self.folder, (self.source, self.target), codecs, source, target)
 
     def _warn_of_language_tags(self) -> None:
         """Format 1 took multilingual checkpoints. Tags prove nothing: a bilingual model may inherit them."""

@@ -1,29 +1,57 @@
 """A line's translation, and the warnings that it calls for."""
 
 import logging
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 logger = logging.getLogger(__name__)
 
-_MOST_WARNINGS = 20
+_MOST_WARNINGS = 20  # of each name
 _MUCH_UNKNOWN = 0.2  # of the characters
 _ENOUGH_CHARACTERS = 10_000  # to judge a long job by, without waiting for its end
+_MESSAGES = {
+    "empty": "the model wrote nothing for a sentence, so it is copied",
+    "loop": "the translation repeats itself",
+    "untranslated": "some of it was left in the source's language",
+    "incomplete": "the translation seems to leave something out",
+    "number": "a number of the translation does not agree with the source",
+    "unknown": "the model wanted a word that it cannot spell",
+    "markup": "an element may have been left without words",
+    "truncated": "the translation was cut by the length limit (see `max_len_a` and `max_len_b`)",
+    "too_long": "it is too long for the model, and was translated in {parts} parts",
+}
 
 
-class Translation(NamedTuple):
-    """One translation of a line.
+class _Fields(NamedTuple):
+    text: str
+    score: float
+    truncated: bool
+    parts: int
+
+
+class Translation(_Fields):
+    """One translation of a line. As a tuple, it is the first four of these.
 
     Attributes:
         text: the detokenised text.
         score: the natural log-probability, divided by the length penalty. For a split line, the mean over its parts.
         truncated: whether the length limit cut it, or any of its parts.
-        parts: how many sentences, or parts of sentences too long for the model, the line had. 0 for a blank line.
+        parts: how many sentences, or parts of sentences, the line had. 0 for a blank line.
+        warnings: the names of what may be wrong with it, such as "number".
     """
 
-    text: str
-    score: float
-    truncated: bool
-    parts: int
+    warnings: Sequence[str] = ()
+
+    def __new__(
+        cls, text: str, score: float, truncated: bool, parts: int, warnings: Sequence[str] = ()
+    ) -> "Translation":
+        translation = super().__new__(cls, text, score, truncated, parts)
+        translation.warnings = list(warnings)
+        return translation
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, warnings={self.warnings})"
 
 
 class Result(NamedTuple):
@@ -32,18 +60,16 @@ class Result(NamedTuple):
     Attributes:
         translations: best first.
         carried: the spans that were copied from the source, in its order.
-        too_long: whether the line has more pieces than the model has positions, or a sentence that had to be cut.
         unknown_letters: how many of its letters the model cannot read.
     """
 
     translations: list[Translation]
     carried: list[str]
-    too_long: bool
     unknown_letters: int
 
 
 class Warnings:
-    """Names the first few lines that were too long or cut, and then gives the totals.
+    """Names the first few lines that have each warning, and then gives the totals.
 
     Args:
         marked_by: what tells this user of every such line.
@@ -51,17 +77,16 @@ class Warnings:
 
     def __init__(self, marked_by: str = "Translator.nbest") -> None:
         self._marked_by = marked_by
-        self.counts = {"split": 0, "cut": 0}
+        self._counts: Counter[str] = Counter()
         self._spans = self._lines_with_spans = self._characters = self._unknown = 0
         self._warned_of_unknown = False
 
     def check(self, number: int, line: str, result: Result) -> None:
         best = result.translations[0]
-        if result.too_long:
-            self._warn("split", "line %d is too long for the model, and was translated in %d parts", number, best.parts)
-        if best.truncated:
-            message = "line %d: the translation was cut by the length limit (see `max_len_a` and `max_len_b`)"
-            self._warn("cut", message, number)
+        for name in best.warnings:
+            self._counts[name] += 1
+            if self._counts[name] <= _MOST_WARNINGS:
+                logger.warning("line %d: %s [%s]", number, _MESSAGES[name].format(parts=best.parts), name)
         self._spans += len(result.carried)
         self._lines_with_spans += bool(result.carried)
         self._characters += len(line) - line.count(" ")
@@ -70,17 +95,12 @@ class Warnings:
             self._warn_of_unknown()
 
     def finish(self) -> None:
-        for kind, count in self.counts.items():
+        for name, count in self._counts.items():
             if count > _MOST_WARNINGS:
-                logger.warning("%d lines were %s in all; %s marks each", count, kind, self._marked_by)
+                logger.warning("%d lines have the warning [%s] in all; %s marks each", count, name, self._marked_by)
         self._warn_of_unknown()
         if self._spans:
             logger.info("spans carried over untranslated: %d, in %d of the lines", self._spans, self._lines_with_spans)
-
-    def _warn(self, kind: str, message: str, *values: int) -> None:
-        self.counts[kind] += 1
-        if self.counts[kind] <= _MOST_WARNINGS:
-            logger.warning(message, *values)
 
     def _warn_of_unknown(self) -> None:
         if self._unknown > _MUCH_UNKNOWN * self._characters and not self._warned_of_unknown:

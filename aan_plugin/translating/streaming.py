@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from aan_plugin.text.lines import LineReader
+from aan_plugin.text.pipeline.verdicts import TOO_LONG
 from aan_plugin.translating.documents import Documents
 from aan_plugin.translating.model import Model
 from aan_plugin.translating.output import Output
@@ -74,7 +75,7 @@ def _worker(job: Job, device: str) -> Callable[[tuple[int, list[str]]], tuple[li
         _ = model.shortlist  # refuse a model without one before reading any input
     batch = model.engine.kernels.batch_rows // max(job.settings.search.beam, job.settings.search.nbest)
     documents = Documents(model)
-    return lambda window: (documents.translate(window[1], job.settings, job.batch_size, window[0]), batch)
+    return lambda window: (documents.translate_lines(window[1], job.settings, job.batch_size, window[0]), batch)
 
 
 def _gather(reader: LineReader, size: int) -> list[str]:
@@ -96,7 +97,7 @@ def _render(number: int, result: Result, style: str) -> str:
         return "".join(f"{number}\t{found.score:.4f}\t{found.text}\n" for found in translations)
     nbest = [{"text": found.text, "score": round(found.score, 4)} for found in translations]
     record = {"line": number, **nbest[0], "truncated": best.truncated, "parts": best.parts, "nbest": nbest}
-    record |= {"too_long": result.too_long, "carried": result.carried}
+    record |= {"too_long": TOO_LONG in best.warnings, "carried": result.carried, "warnings": best.warnings}
     return json.dumps(record, ensure_ascii=False) + "\n"
 
 

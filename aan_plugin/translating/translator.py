@@ -79,7 +79,7 @@ class Translator:
         shortlist: bool | int = False,
         shortlist_size: int | None = None,
         split: str | None = None,
-        carry: bool = True,
+        carry: bool | None = None,
         fast: bool = False,
         sampling: bool = False,
         sampling_topk: int | None = None,
@@ -105,7 +105,8 @@ class Translator:
             shortlist_size: that list's size. It implies ``shortlist``.
             split: "sentences" translates each sentence of a string by itself, and "none" keeps the string whole. By
                 default, the model folder decides.
-            carry: whether addresses, tags, placeholders and what the model does not know are copied to the translation.
+            carry: whether layout, addresses, tags and variables are kept from the model, and its translations are
+                checked and repaired. By default they are, if the model folder says that it translates.
             fast: whether to drop hopeless beams, and to use a calibrated folder's screen and 4-bit weights. Not exact.
             sampling: whether to draw each piece at random from the model's distribution, with no beam.
             sampling_topk, sampling_topp: draw only from the k likeliest pieces, or the fewest that reach probability p.
@@ -154,7 +155,7 @@ class Translator:
         shortlist: bool | int = False,
         shortlist_size: int | None = None,
         split: str | None = None,
-        carry: bool = True,
+        carry: bool | None = None,
         fast: bool = False,
         sampling: bool = False,
         sampling_topk: int | None = None,
@@ -195,9 +196,9 @@ class Translator:
         return self._translate(lines, settings, batch_size)
 
     def _translate(self, lines: Iterable[str], settings: Settings, batch_size: int | None) -> list[list[Translation]]:
-        sources = _cleaned(lines, "lines")
+        sources = _checked(lines, "lines")
         self._notice.check(self._model.folder, settings)
-        results = self._documents.translate(sources, settings, batch_size)
+        results = self._documents.translate_lines(sources, settings, batch_size)
         warnings = Warnings()
         for number, (line, result) in enumerate(zip(sources, results, strict=True), 1):
             warnings.check(number, line, result)
@@ -217,21 +218,21 @@ class Translator:
 
         The model sees its language tags or its prompt, as in training. A forced piece is not counted.
         """
-        direction = self._documents.direction(Settings(source=source, target=target))
-        left, right = _cleaned(sources, "sources"), _cleaned(translations, "translations")
+        left = [clean(line) for line in _checked(sources, "sources")]
+        right = [clean(line) for line in _checked(translations, "translations")]
         if len(left) != len(right):
             raise InputError(f"there are {len(left)} sources but {len(right)} translations")
-        return [float(scores.mean()) for scores in direction.score(left, right, batch_size)]
+        found = self._documents.score(left, right, Settings(source=source, target=target), batch_size)
+        return [float(scores.mean()) for scores in found]
 
 
-def _cleaned(lines: Iterable[str], name: str) -> list[str]:
+def _checked(lines: Iterable[str], name: str) -> list[str]:
     if isinstance(lines, str | bytes) or not isinstance(lines, Iterable):
         raise InputError(f"{name} must be a list of strings, not one {type(lines).__name__}")
-    cleaned = []
-    for index, line in enumerate(lines):
+    listed = list(lines)
+    for index, line in enumerate(listed):
         if not isinstance(line, str):
             raise InputError(f"{name}[{index}] is a {type(line).__name__}, not a string")
         if len(line) > MAX_LINE_CHARS:
             raise InputError(f"{name}[{index}] is longer than the limit of {MAX_LINE_CHARS:,} characters")
-        cleaned.append(clean(line))
-    return cleaned
+    return listed

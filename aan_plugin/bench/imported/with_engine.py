@@ -7,7 +7,7 @@ from typing import Any
 from aan_plugin.bench.contract import Batch, Setup, System
 from aan_plugin.bench.imported.subject import Subject
 from aan_plugin.engine.search import SearchOptions
-from aan_plugin.translating.direction import Direction
+from aan_plugin.translating.documents import Documents
 from aan_plugin.translating.model import Model
 from aan_plugin.translating.screening import uses_screen
 from aan_plugin.translating.settings import Settings
@@ -35,7 +35,8 @@ def load(subject: Subject, keywords: Mapping[str, Any], setup: Setup) -> System:
         return translator.translate(lines, beam, size, max_len_a=0, max_len_b=limit, **options)
 
     def score(sources: list[str], targets: list[str]) -> list[list[float]]:
-        return [scores.tolist() for scores in Direction(model, *subject.langs).score(sources, targets)]
+        direction = Settings(source=subject.langs[0], target=subject.langs[1])
+        return [scores.tolist() for scores in Documents(model).score(sources, targets, direction)]
 
     description = model.engine.description
     if is_fast:

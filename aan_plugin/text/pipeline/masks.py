@@ -18,7 +18,7 @@ MASK = re.compile("[\x01-\x04]")
 UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
 """The letters of the scripts that put no space between words, for a character class."""
 
-_UNNUMBERED = re.compile(r"\{(?:[:!][^{}]*)?\}|%[^$(%{]*[^$(%{\d]")
+_UNNUMBERED = re.compile(r"\{(?:[:!][^{}]*)?\}|%[-+#0-9.*]*(?:ll?|hh?|z)?[sdifuxXgec@rpoqv]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +42,8 @@ class Span:
 
     @property
     def is_positional(self) -> bool:
-        """Whether it is a variable that is filled by its position, as `%s` is."""
-        return self.mask == WORD and bool(_UNNUMBERED.fullmatch(self.text))
+        """Whether it has a variable that is filled by its position, as `%s` is."""
+        return self.mask == WORD and not self.markup and "://" not in self.text and bool(_UNNUMBERED.search(self.text))
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,13 +2,19 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from aan_plugin.text.pipeline.masks import BREAK, CLOSER, MASK, OPENER, UNSPACED, WORD, Masked, Span
-from aan_plugin.translating.aligning import chunk_ends
-from aan_plugin.translating.stand_ins import STRAY, shown, sightings, stand_in_sightings
+from aan_plugin.text.pipeline.aligning import chunk_ends
+from aan_plugin.text.pipeline.alphabet import UNKNOWN_MARK
+from aan_plugin.text.pipeline.elements import elements_around
+from aan_plugin.text.pipeline.masks import CLOSER, MASK, OPENER, UNSPACED, WORD, Masked, Span
+from aan_plugin.text.pipeline.placeholders import Placeholders, placeholder_sightings, shown, sightings
+from aan_plugin.text.pipeline.spans import NOT_TEXT
+
+STRAY = re.compile(f"[{NOT_TEXT}{UNKNOWN_MARK}]")
+"""What a model may write that is no text."""
 
 _MOST_CHUNKS = 24  # each costs a pass of the model; beyond this, spans are placed by their share of the sentence
 _GONE = "\x05"  # takes a deleted character's place, so that offsets hold
@@ -24,18 +30,30 @@ _STOPS = ".!?…。！？"
 class Placement:
     """One translation, and the spans that it needs.
 
-    A span whose stand-in is there takes its place. The others, with the spaces around them, are the source's gaps,
+    A span whose placeholder is there takes its place. The others, with the spaces around them, are the source's gaps,
     which cut it into chunks; they go between the target words of one chunk and those of the next.
+
+    Args:
+        piece_ends: gives the offset in the translation at which each of its pieces ends.
+        ignored: the spans whose placeholders are deleted, and which are placed as if they had none.
 
     Attributes:
         probes: the source without each of its chunks, for the model to score the translation against. There are
             none if every gap is at an end of the sentence.
     """
 
-    def __init__(self, sentence: Masked, stand_ins: dict[int, str], translation: str) -> None:
-        self._sentence = sentence
-        self._text, self._slots = _open_slots(sentence, stand_ins, translation)
+    def __init__(
+        self,
+        sentence: Masked,
+        placeholders: Placeholders,
+        translation: str,
+        piece_ends: Callable[[], Sequence[int]] = tuple,
+        ignored: Collection[int] = (),
+    ) -> None:
+        self._sentence, self._piece_ends = sentence, piece_ends
+        self._text, self._slots = _open_slots(sentence, placeholders, translation, ignored)
         self._words = list(re.finditer(_TARGET_WORD, self._text))
+        self._elements = elements_around(sentence.spans)
         self._gaps = _gaps(sentence.text, set(self._slots.values()))
         edges = [0, *(edge for place, _ in self._gaps for edge in (place.start, place.stop)), len(sentence.text)]
         chunks = [range(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True)]
@@ -43,15 +61,15 @@ class Placement:
         self._lengths = [len(_WORDLIKE.findall(chunk)) for chunk in self._chunks]
         worded = [number for number, length in enumerate(self._lengths) if length]
         self._probed = worded if 1 < len(worded) <= _MOST_CHUNKS else []
-        self.probes = [shown(sentence, stand_ins, chunks[number]) for number in self._probed]
+        self.probes = [shown(sentence, placeholders, chunks[number]) for number in self._probed]
 
-    def finish(self, piece_ends: Sequence[int] = (), losses: Sequence[np.ndarray] = ()) -> str:
-        """The translation with its spans.
+    def finish(self, losses: Sequence[np.ndarray] = ()) -> tuple[Masked, list[int]]:
+        """The translation with its spans; and the spans whose placeholders have left their elements.
 
-        Args:
-            piece_ends: where in the translation each of its pieces ends.
-            losses: for each probe, how much log-probability each piece loses.
+        ``losses`` say for each probe how much log-probability each piece of the translation loses.
         """
+        piece_ends = self._piece_ends() if losses else ()
+        self._join_letters_of_one_piece(piece_ends)
         words, source = self._words, self._sentence.text
         ends = self._chunk_ends(piece_ends, losses)
         runs: dict[int, str] = {}
@@ -76,7 +94,22 @@ class Placement:
             out.append(right)
             if right == WORD:
                 order.append(self._slots[words[cut].start()])
-        return Masked(" ".join("".join(out).split()), _kept_in_order(self._sentence.spans, order)).restored()
+        order = _kept_in_order(self._sentence.spans, order)
+        placed = Masked(" ".join("".join(out).split()), tuple(self._sentence.spans[number] for number in order))
+        elements = zip(order, elements_around(placed.spans), strict=False)
+        return placed, [number for number, element in elements if element != self._elements[number]]
+
+    def _join_letters_of_one_piece(self, piece_ends: Sequence[int]) -> None:
+        """Where words have no spaces, a span goes between two of the model's pieces."""
+        if piece_ends and re.search(_UNSPACED, self._text):
+            ends, any_text = set(piece_ends), re.compile(".+")
+            words = self._words[:1]
+            for word in self._words[1:]:
+                letters = self._text[word.start() - 1 : word.start() + 1]
+                is_inside = word.start() not in ends and re.fullmatch(f"[{UNSPACED}]{{2}}", letters)
+                joined = any_text.match(self._text, words[-1].start(), word.end()) if is_inside else None
+                words[-1:] = [joined] if joined else [words[-1], word]
+            self._words = words
 
     def _chunk_ends(self, piece_ends: Sequence[int], losses: Sequence[np.ndarray]) -> list[int]:
         """Where among the target words each chunk ends. Punctuation has no say."""
@@ -88,17 +121,17 @@ class Placement:
                 evidence[chunk] = np.bincount(owners, loss[: len(owners)], len(starts))
         voters = [number for number, word in enumerate(self._words) if _WORDLIKE.match(word[0])]
         places = [*voters, len(self._words)]
-        return [places[end] for end in chunk_ends(evidence[:, voters], self._lengths, self._outside_tags())]
-
-    def _outside_tags(self) -> list[bool]:
-        depths = [0]
-        for _, numbers in self._gaps:
-            depth = depths[-1]
-            for span in (self._sentence.spans[number] for number in numbers):
-                if span.tag and span.mask != BREAK and not span.lone:
-                    depth = max(0, depth + (1 if span.mask == OPENER else -1))
-            depths.append(depth)
-        return [depth == 0 for depth in depths]
+        elements = [self._elements[0], *(self._elements[numbers[-1] + 1] for _, numbers in self._gaps)]
+        enclosed = [element.depth > 0 for element in elements]
+        # A placeholder may move, but only within its element; and an element of placeholders takes no other word.
+        is_barred = np.zeros(evidence.shape, bool)
+        for chunk, text in enumerate(self._chunks):
+            is_barred[chunk] = enclosed[chunk] and not any(map(str.isalnum, text))
+        for column, word in enumerate(self._words):
+            if word[0] == WORD:
+                is_barred[:, column] = [element != self._elements[self._slots[word.start()]] for element in elements]
+        ends = chunk_ends(evidence[:, voters], is_barred[:, voters], self._lengths, enclosed)
+        return [places[end] for end in ends]
 
     def _among_punctuation(self, cut: int, gap: int) -> int:
         """Move a cut across the punctuation beside it, to stand as the gap does in the source."""
@@ -108,9 +141,9 @@ class Placement:
         while last < len(self._words) and not _WORDLIKE.match(self._words[last][0]):
             last += 1
         before, after = self._chunks[gap], self._chunks[gap + 1]
-        if not after:
-            return len(self._words)
-        if not before:
+        if not after and last == len(self._words):
+            return last
+        if not before and not first:
             return 0
         marks_before = len(_WORDLIKE.split(before)[-1].replace(" ", ""))
         if not _WORDLIKE.match(after):
@@ -120,8 +153,15 @@ class Placement:
         return first if closes and not marks_before else last
 
 
-def _open_slots(sentence: Masked, stand_ins: dict[int, str], translation: str) -> tuple[str, dict[int, int]]:
-    """The translation with a mask for each stand-in and no repeats; and, by each mask's offset, its span's number."""
+def count_words(translation: str) -> int:
+    """How many words there are to share among a sentence's elements."""
+    return sum(bool(_WORDLIKE.match(word)) for word in re.findall(_TARGET_WORD, translation))
+
+
+def _open_slots(
+    sentence: Masked, placeholders: Placeholders, translation: str, ignored: Collection[int]
+) -> tuple[str, dict[int, int]]:
+    """The translation with a mask for each placeholder and no repeats; and, by each mask's offset, its span's number."""
     characters, slots = list(translation), {}
 
     def delete(match: re.Match[str]) -> None:
@@ -134,13 +174,13 @@ def _open_slots(sentence: Masked, stand_ins: dict[int, str], translation: str) -
         if text.lower() not in source and text.lower() in translation.lower():  # the model wrote the span by itself
             for match in sightings(text, translation):
                 delete(match)
-    for number, word in stand_ins.items():
-        for count, match in enumerate(stand_in_sightings(word, translation)):
+    for number, word in placeholders.items():
+        for count, match in enumerate(placeholder_sightings(word, translation)):
             delete(match)
-            if not count:
+            if not count and number not in ignored:
                 characters[match.start()], slots[match.start()] = WORD, number
     trailing = sentence.text[len(sentence.text.rstrip(" " + CLOSER)) :].count(CLOSER)
-    ends_with_own_stop = trailing and any(span.text in _STOPS for span in sentence.spans[-trailing:])
+    ends_with_own_stop = trailing and any(span.text and span.text in _STOPS for span in sentence.spans[-trailing:])
     if ends_with_own_stop and characters and characters[-1] in _STOPS:
         characters[-1] = _GONE
     return "".join(characters), {at: number for at, number in slots.items() if characters[at] == WORD}
@@ -184,7 +224,7 @@ def _spaced(run: str, only_tags: bool, left: str, spaced: bool, right: str) -> s
     return (" " if lead else "") + body + (" " if trail else "")
 
 
-def _kept_in_order(spans: Sequence[Span], order: list[int]) -> tuple[Span, ...]:
-    """The spans in the output's order, except that `%s` and `%d`, which are filled by position, never swap."""
-    positional = iter([span for span in spans if span.is_positional])
-    return tuple(next(positional) if spans[number].is_positional else spans[number] for number in order)
+def _kept_in_order(spans: Sequence[Span], order: list[int]) -> list[int]:
+    """The spans' numbers in the output's order, except that `%s` and `%d`, which are filled by position, never swap."""
+    positional = iter([number for number, span in enumerate(spans) if span.is_positional])
+    return [next(positional) if spans[number].is_positional else number for number in order]

@@ -1,0 +1,91 @@
+"""What the pipeline asks of a model, and what it keeps of the answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from aan_plugin.text.pipeline.masks import Masked
+from aan_plugin.text.pipeline.placeholders import Placeholders, shown
+
+
+class Query(NamedTuple):
+    """One search.
+
+    Attributes:
+        ids: the source's, with EOS.
+        key: where the sentence stands in the input, which decides its samples.
+        forced: the ids that the translation must have.
+    """
+
+    ids: list[int]
+    key: tuple[int, ...]
+    ban_unknown: bool = False
+    ban_repeats: bool = False
+    forced: Sequence[int] = ()
+
+
+class Found(NamedTuple):
+    """A hypothesis. ``ids`` end with EOS."""
+
+    ids: list[int]
+    score: float
+    truncated: bool
+
+
+class Searcher(Protocol):
+    """A model in one direction, with the user's search options. It adds its own language tags or prompt."""
+
+    def search(self, queries: Sequence[Query]) -> list[list[Found]]:
+        """Each query's hypotheses, best first, or its samples."""
+
+    def score(self, sources: Sequence[list[int]], targets: Sequence[list[int]]) -> list[np.ndarray]:
+        """The log-probability of each id of each target."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """A sentence, or a piece of one, and how it is put to the model.
+
+    Attributes:
+        key: as in `Query`.
+        tried: the placeholders that have been lost before.
+        touches: whether its translation follows the one before it with no space.
+        continues: whether it starts in the middle of a sentence.
+        ending: the mark that takes the place of its translation's full stop; None leaves the translation as it is.
+        forced: the translation, where a repair has written it.
+    """
+
+    source: Masked
+    key: tuple[int, ...] = ()
+    placeholders: Placeholders = field(default_factory=dict)
+    tried: frozenset[str] = frozenset()
+    touches: bool = False
+    continues: bool = False
+    ending: str | None = None
+    ban_unknown: bool = False
+    ban_repeats: bool = False
+    forced: str = ""
+
+    @property
+    def shown(self) -> str:
+        return shown(self.source, self.placeholders)
+
+
+class Output(NamedTuple):
+    """A hypothesis, and its text, in which the placeholders still stand."""
+
+    text: str
+    ids: list[int]
+    score: float
+    truncated: bool
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A part and what the model made of it. A part with nothing to translate has no ``ids`` and no ``outputs``."""
+
+    part: Part
+    ids: list[int] = field(default_factory=list)
+    outputs: list[Output] = field(default_factory=list)

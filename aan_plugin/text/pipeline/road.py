@@ -1,0 +1,199 @@
+"""Takes segments along the road.
+
+    split -> protect -> search -> check -> restore
+                ^                   |
+                +------ repair -----+
+
+Each stage works on all the segments at once, so that the model always has a full batch.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from aan_plugin.text.pipeline.alphabet import Sides
+from aan_plugin.text.pipeline.capitals import raise_capitals
+from aan_plugin.text.pipeline.checks import SLIGHT, Faults
+from aan_plugin.text.pipeline.joining import Choice, joined, rows_of, warnings_of
+from aan_plugin.text.pipeline.letters import missing_capitals, spell_capitals
+from aan_plugin.text.pipeline.masks import Masked
+from aan_plugin.text.pipeline.parts import Draft, Output, Part, Query, Searcher
+from aan_plugin.text.pipeline.placeholders import Supply
+from aan_plugin.text.pipeline.repairs import Repairs, Tries
+from aan_plugin.text.pipeline.restoring import restore
+from aan_plugin.text.pipeline.sentences import Sentence, Splitter
+from aan_plugin.text.pipeline.splitting import sentence_gap
+from aan_plugin.text.pipeline.verdicts import TOO_LONG, TRUNCATED, faults_of, faults_of_all
+
+_ROUNDS = 5  # of repairs; in each, a part that still fails is searched once more
+
+
+class Options(NamedTuple):
+    """Attributes:
+    protects: whether spans are masked and translations are checked and repaired.
+    keeps_whole: whether a segment that fits the model is translated in one piece.
+    nbest: how many translations of each segment are wanted.
+    """
+
+    protects: bool = True
+    keeps_whole: bool = False
+    nbest: int = 1
+    sampling: bool = False
+
+
+class Translated(NamedTuple):
+    """What became of a segment.
+
+    Attributes:
+        choices: best first, or as drawn.
+        searched: in how many parts the model translated it.
+        carried: the texts that were copied from the source, in its order.
+    """
+
+    choices: list[Choice]
+    searched: int
+    carried: list[str]
+
+
+@dataclass
+class _Node:
+    """A draft that is kept until a repair does better. Then ``better`` has those that take its place."""
+
+    draft: Draft
+    faults: Faults
+    tries: Tries | None = None
+    better: list["_Node"] = field(default_factory=list)
+
+    def leaves(self) -> Iterator["_Node"]:
+        if not self.better:
+            yield self
+        for node in self.better:
+            yield from node.leaves()
+
+
+class Pipeline:
+    """One model's road in one direction. Threads may share it."""
+
+    def __init__(self, sides: Sides) -> None:
+        self.sides, self.supply = sides, Supply(sides)
+        self.missing_capitals = missing_capitals(sides.target)
+
+    def translate(
+        self, segments: Sequence[Masked], keys: Sequence[tuple[int, ...]], searcher: Searcher, options: Options
+    ) -> list[Translated]:
+        """``keys`` say where each segment stands in the input, which decides its samples."""
+        return _Trip(self, searcher, options).translate(segments, keys)
+
+
+class _Trip:
+    def __init__(self, pipeline: Pipeline, searcher: Searcher, options: Options) -> None:
+        self._sides, self._letters = pipeline.sides, pipeline.missing_capitals
+        self._searcher, self._options = searcher, options
+        self._splitter = Splitter(pipeline.sides, pipeline.supply, options.protects, options.keeps_whole)
+        self._repairs = Repairs(pipeline.sides, pipeline.supply, may_cut=not options.keeps_whole)
+
+    def translate(self, segments: Sequence[Masked], keys: Sequence[tuple[int, ...]]) -> list[Translated]:
+        split = [self._splitter.split(segment) for segment in segments]
+        parts = [
+            replace(part, key=(*key, place))
+            for key, sentences in zip(keys, split, strict=True)
+            for place, part in enumerate(part for sentence in sentences for part in sentence.parts)
+        ]
+        roots = self._search_and_check(parts)
+        if self._options.protects:
+            self._repair(roots)
+        choices = iter(self._restore(roots))
+        return [
+            self._join(sentences, [kept for sentence in sentences for _ in sentence.parts for kept in next(choices)])
+            for sentences in split
+        ]
+
+    def _search_and_check(self, parts: Sequence[Part]) -> list[_Node]:
+        drafts = [Draft(part, self._source_ids(part)) for part in parts]
+        searched = [draft for draft in drafts if draft.ids]
+        protects, target = self._options.protects, self._sides.target
+        for draft, found in zip(searched, self._searcher.search(list(map(self._query, searched))), strict=True):
+            draft.outputs.extend(Output(target.decode(each.ids, mark_unknown=protects), *each) for each in found)
+        if not protects:
+            return [_Node(draft, {}) for draft in drafts]
+        spell_capitals(searched, self._letters, target, self._searcher)
+        return [_Node(draft, faults_of(draft, self._sides.langs)) for draft in drafts]
+
+    def _source_ids(self, part: Part) -> list[int]:
+        """None for a part that is copied."""
+        if self._options.protects and not part.source.has_letters:
+            return []
+        ids = self._sides.source.encode(part.shown)
+        return ids if len(ids) > 1 else []
+
+    def _query(self, draft: Draft) -> Query:
+        part = draft.part
+        ban_unknown = self._options.protects and (part.ban_unknown or not self._letters)
+        forced = self._sides.target.encode(part.forced) if part.forced else ()
+        return Query(draft.ids, part.key, ban_unknown, part.ban_repeats, forced)
+
+    def _repair(self, nodes: Sequence[_Node]) -> None:
+        """Search all the parts that failed again, together, and keep what checks better."""
+        for _ in range(_ROUNDS):
+            tries = [(node, parts) for node in nodes if node.faults and (parts := self._next_try(node))]
+            if not tries:
+                return
+            found = iter(self._search_and_check([part for _, parts in tries for part in parts]))
+            for node, parts in tries:
+                rivals = [next(found) for _ in parts]
+                if sum(self._faults_of_all(rivals).values()) <= sum(node.faults.values()) - SLIGHT:
+                    node.better = rivals
+            nodes = [leaf for node, _ in tries for leaf in node.leaves()]
+
+    def _next_try(self, node: _Node) -> list[Part] | None:
+        if node.tries is None:
+            node.tries = filter(self._fit, self._repairs.tries(node.draft, node.faults))
+        return next(node.tries, None)
+
+    def _fit(self, parts: list[Part]) -> bool:
+        return all(len(self._source_ids(part)) <= self._sides.positions for part in parts)
+
+    def _faults_of_all(self, nodes: Sequence[_Node]) -> Faults:
+        return faults_of_all([node.draft for node in nodes], [node.faults for node in nodes], self._sides.langs)
+
+    def _restore(self, roots: Sequence[_Node]) -> list[list[tuple[Draft, list[Choice]]]]:
+        """For each part that was searched first, the drafts that were kept, with their translations."""
+        kept = [list(root.leaves()) for root in roots]
+        drafts = [node.draft for nodes in kept for node in nodes]
+        if self._options.protects:
+            texts = iter(restore(drafts, self._sides, self._searcher))
+        else:
+            texts = iter([Masked(output.text) for output in draft.outputs] or [Masked("")] for draft in drafts)
+        restored = []
+        for nodes in kept:
+            faults = self._faults_of_all(nodes)
+            restored.append([(node.draft, self._choices(node.draft, next(texts), faults)) for node in nodes])
+        return restored
+
+    def _choices(self, draft: Draft, texts: list[Masked], faults_of_best: Faults) -> list[Choice]:
+        choices = []
+        for rank, output in enumerate(draft.outputs):
+            is_unchecked = rank > 0 and self._options.protects
+            faults = faults_of(draft, self._sides.langs, rank) if is_unchecked else faults_of_best
+            choices.append(Choice(texts[rank], output.score, frozenset([*faults, *[TRUNCATED] * output.truncated])))
+        return choices or [Choice(texts[0])]
+
+    def _join(self, sentences: list[Sentence], kept: list[tuple[Draft, list[Choice]]]) -> Translated:
+        drafts = [draft for draft, _ in kept]
+        searched = sum(bool(draft.ids) for draft in drafts)
+        pieces = sum(len(draft.ids) - 1 for draft in drafts if draft.ids)
+        was_chopped = any(sentence.was_chopped for sentence in sentences)
+        too_long = searched > 1 and (was_chopped or pieces >= self._sides.positions)
+        touching, lang = [draft.part.touches for draft in drafts], self._sides.target.lang
+        choices = []
+        for row in rows_of([each for _, each in kept], self._options.nbest, self._options.sampling):
+            text = raise_capitals(joined([choice.text for choice in row], touching, sentence_gap(lang)), lang)
+            warnings = frozenset([*warnings_of(row), *[TOO_LONG] * too_long])
+            choices.append(Choice(text, sum(choice.score for choice in row), warnings))
+        return Translated(choices, searched, [text for draft in drafts for text in _carried(draft)])
+
+
+def _carried(draft: Draft) -> list[str]:
+    source = draft.part.source
+    spans = [span.text for span in source.spans if span.text]
+    return spans if spans or draft.ids else [source.text]
