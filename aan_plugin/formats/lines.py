@@ -7,6 +7,7 @@ from itertools import islice
 
 from aan_plugin.formats.document import Document
 from aan_plugin.formats.icu import IcuDocument
+from aan_plugin.text.cleaning import clean
 from aan_plugin.text.pipeline.masks import Masked
 
 _LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
@@ -78,14 +79,14 @@ class _Frame:
 class LineDocument(_Frame):
     """One uncleaned line in the language ``lang``. Each cell between tabs is a segment, unless it is empty.
 
-    A byte-order mark and the spaces at the end are dropped, and any line break is a space.
+    A byte-order mark and the spaces at the end are dropped, and any line break is a space. A blank line is "".
     """
 
     def __init__(self, line: str, lang: str | None = None) -> None:
         if not line.isprintable():
             line = _LINE_BREAK.sub(" ", line.replace("\ufeff", ""))
         cells, tab, last_cell = line.rpartition("\t")
-        super().__init__(_line_parts(cells + tab + last_cell.rstrip(), lang or ""))
+        super().__init__(_line_parts(cells + tab + last_cell.rstrip(), lang or "") if clean(line) else [])
 
 
 class TextDocument(_Frame):

@@ -11,15 +11,15 @@ _MOST_WARNINGS = 20  # of each name
 _MUCH_UNKNOWN = 0.2  # of the characters
 _ENOUGH_CHARACTERS = 10_000  # to judge a long job by, without waiting for its end
 _MESSAGES = {
-    "empty": "the model wrote nothing for a sentence, so it is copied",
-    "loop": "the translation repeats itself",
-    "untranslated": "some of it was left in the source's language",
-    "incomplete": "the translation seems to leave something out",
-    "number": "a number of the translation does not agree with the source",
-    "unknown": "the model wanted a word that it cannot spell",
-    "markup": "an element may have been left without words",
-    "truncated": "the translation was cut by the length limit (see `max_len_a` and `max_len_b`)",
-    "too_long": "it is too long for the model, and was translated in {parts} parts",
+    "empty": "line %d: the model wrote nothing for a sentence, so it is copied",
+    "loop": "line %d: the translation repeats itself",
+    "untranslated": "line %d: some of it was left in the source's language",
+    "incomplete": "line %d: the translation seems to leave something out",
+    "number": "line %d: a number of the translation does not agree with the source",
+    "unknown": "line %d: the model wanted a word that it cannot spell",
+    "markup": "line %d: an element may have been left without words",
+    "truncated": "line %d: the translation was cut by the length limit (see `max_len_a` and `max_len_b`)",
+    "too_long": "line %d is too long for the model, and was translated in {parts} parts",
 }
 
 
@@ -86,7 +86,7 @@ class Warnings:
         for name in best.warnings:
             self._counts[name] += 1
             if self._counts[name] <= _MOST_WARNINGS:
-                logger.warning("line %d: %s [%s]", number, _MESSAGES[name].format(parts=best.parts), name)
+                logger.warning(f"{_MESSAGES[name].format(parts=best.parts)} [{name}]", number)
         self._spans += len(result.carried)
         self._lines_with_spans += bool(result.carried)
         self._characters += len(line) - line.count(" ")

@@ -16,8 +16,6 @@ from aan_plugin.translating.model import Model
 from aan_plugin.translating.screening import uses_coarse_weights, uses_screen
 from aan_plugin.translating.settings import Settings
 
-_BANNED_REPEAT = 3  # pieces, where a translation has looped
-
 
 class EngineSearcher:
     """The pipeline's `Searcher`. It adds a direction's tags or prompt, and takes the forced ones off the results."""
@@ -28,7 +26,7 @@ class EngineSearcher:
     def search(self, queries: Sequence[Query]) -> list[list[Found]]:
         by_bans = defaultdict(list)
         for number, query in enumerate(queries):
-            by_bans[query.ban_unknown, query.ban_repeats].append(number)
+            by_bans[query.ban_unknown, query.no_repeat_ngram_size].append(number)
         found: dict[int, list[Found]] = {}
         skipped = len(self._frame.forced)
         for bans, numbers in by_bans.items():
@@ -46,14 +44,14 @@ class EngineSearcher:
         found = self._model.engine.score(*framed, self._batch_size, frame.start)
         return [scores[len(frame.forced) :] for scores in found]
 
-    def _options(self, ban_unknown: bool, ban_repeats: bool) -> SearchOptions:
+    def _options(self, ban_unknown: bool, no_repeat_ngram_size: int) -> SearchOptions:
         folder, settings = self._model.folder, self._settings
         asked = settings.search
         options = replace(
             asked,
             min_len=asked.min_len + len(self._frame.forced),
             unkpen=math.inf if ban_unknown else asked.unkpen,
-            no_repeat_ngram_size=asked.no_repeat_ngram_size or _BANNED_REPEAT * ban_repeats,
+            no_repeat_ngram_size=min(filter(None, [asked.no_repeat_ngram_size, no_repeat_ngram_size]), default=0),
             free_prefix=folder.framing.free_prefix,
             scored=settings.scored or asked.beam > 1 or asked.rule != "fairseq",
         )

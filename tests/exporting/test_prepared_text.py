@@ -91,7 +91,9 @@ def test_flags_overrule_what_is_found_and_set_the_split(tmp_path):
     opened = folder.ModelFolder.open(tmp_path)
     assert opened.split == "none"
     assert [side.conventions for side in opened.text] == [Conventions(c, "moses-no-escape") for c in ("lower", "true")]
-    assert Translator.load(tmp_path).translate(["THE PILOT paints a window."]) == ["Der pilot bemalt ein fenster."]
+    assert Translator.load(tmp_path).translate(["THE PILOT paints a window."], carry=False) == [
+        "Der pilot bemalt ein fenster."
+    ]
     assert folder.ModelFolder.open(FORMAT_1 / "model").split == "sentences"
 
 

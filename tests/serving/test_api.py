@@ -37,13 +37,16 @@ def test_every_kind_of_body_gives_the_same_answer(client, q, expected):
     kinds = [{"json": fields}, {"data": fields}, {"params": fields}, {"data": fields, "files": {"other": b""}}]
     kinds.append({"content": json.dumps(fields), "headers": {"content-type": FORM}})
     for kind in kinds:
-        assert client.post("/translate", **kind).json() == {"translatedText": expected}
+        assert client.post("/translate", **kind).json()["translatedText"] == expected
 
 
 def test_a_list_stays_a_list_and_a_file_may_hold_the_text(client):
-    assert translate(client, []).json() == {"translatedText": []}
+    assert translate(client, []).json() == {"translatedText": [], "warnings": []}
     assert translate(client, [SHEEP], format=None).json() == {"translatedText": [SCHAF]}
-    assert client.post("/translate", data=EN_DE, files={"q": SHEEP.encode()}).json() == {"translatedText": SCHAF}
+    assert client.post("/translate", data=EN_DE, files={"q": SHEEP.encode()}).json() == {
+        "translatedText": SCHAF,
+        "warnings": [],
+    }
 
 
 def test_line_breaks_and_outer_white_space_survive(client):
@@ -59,7 +62,11 @@ def test_html_keeps_its_markup_even_without_carrying(start):
 
 def test_alternatives_are_the_next_best_and_fewer_than_the_beam(client, model):
     best, *others = (found.text for found in Translator.load(model, "cpu").nbest([SHEEP], 4)[0])
-    assert translate(client, SHEEP, alternatives=2).json() == {"translatedText": best, "alternatives": others[:2]}
+    assert translate(client, SHEEP, alternatives=2).json() == {
+        "translatedText": best,
+        "alternatives": others[:2],
+        "warnings": [],
+    }
     assert translate(client, [f"{SHEEP}\n", ""], alternatives=99, source="auto").json() == {
         "translatedText": [f"{best}\n", ""],
         "alternatives": [[f"{other}\n" for other in others], []],
@@ -75,7 +82,7 @@ def test_concurrent_clients_get_the_translations_of_a_file(client, model):
 
 
 def test_no_line_shifts_between_the_windows_of_a_long_request(client, monkeypatch):
-    monkeypatch.setattr("aan_plugin.serving.served._WINDOW", 2)
+    monkeypatch.setattr("aan_plugin.translating.documents._WINDOW", 2)
     found = translate(client, [SHEEP, f"{CAT}\n{CAT}\n\n{SHEEP}", " ", CAT]).json()["translatedText"]
     assert found == [SCHAF, f"{KATZE}\n{KATZE}\n\n{SCHAF}", " ", KATZE]
 
@@ -146,7 +153,7 @@ def test_the_key_guards_translating_and_nothing_else(start):
     assert client.get("/health").json() == {"status": "ok"}
     assert client.get("/frontend/settings").json()["keyRequired"] is True
     client.headers["authorization"] = "Bearer secret"
-    assert translate(client, SHEEP).json() == {"translatedText": SCHAF}
+    assert translate(client, SHEEP).json() == {"translatedText": SCHAF, "warnings": []}
 
 
 def test_metrics_count_requests_under_labels_that_no_client_chooses(start):

@@ -30,7 +30,10 @@ def test_the_command_needs_no_torch_obeys_its_flags_and_on_sigterm_answers_what_
                 answer = pool.submit(translate, client, [SHEEP] * 4000, api_key="secret")
                 wait_until(lambda: metric(client, "aan_queue_length") == 1)
                 server.send_signal(signal.SIGTERM)
-                assert answer.result().json() == {"translatedText": ["Ein Schaf hört einen Hund"] * 4000}
+                assert answer.result().json() == {
+                    "translatedText": ["Ein Schaf hört einen Hund"] * 4000,
+                    "warnings": [["truncated"]] * 4000,
+                }
             assert server.wait(60) == 0 and server.stderr.read() == ""
         finally:
             server.kill()

@@ -56,16 +56,16 @@ def test_a_full_queue_answers_429_while_its_requests_are_still_held(start, monke
         release.set()
     assert (refused.status_code, refused.headers["retry-after"]) == (429, "1") and "50" in refused.json()["error"]
     assert set(map(status_of, accepted)) == {200}
-    assert translate(client, SHEEP).json() == {"translatedText": SCHAF}
+    assert translate(client, SHEEP).json() == {"translatedText": SCHAF, "warnings": []}
 
 
 def test_a_short_request_passes_a_long_one_whose_client_then_leaves_and_frees_its_slots(start, monkeypatch):
-    monkeypatch.setattr("aan_plugin.serving.served._WINDOW", 10**6)  # so that only the engine can stop it
+    monkeypatch.setattr("aan_plugin.translating.documents._WINDOW", 10**6)  # so that only the engine can stop it
     client = start()
     engine = client.directions.all[0].engine
     with send(client, [SHEEP] * 20_000):
         wait_until(lambda: engine.load().in_flight)
-        assert translate(client, SHEEP).json() == {"translatedText": SCHAF}
+        assert translate(client, SHEEP).json() == {"translatedText": SCHAF, "warnings": []}
         assert metric(client, "aan_sentences_waiting", **EN_DE) > 0
     wait_until(lambda: metric(client, "aan_requests_total", status="499") == 1)
     assert engine.load() == (0, 0) and metric(client, "aan_queue_length") == 0

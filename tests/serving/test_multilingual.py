@@ -55,7 +55,7 @@ def test_a_bilingual_model_keeps_its_direction_beside_a_multilingual_one(start, 
     client = start([folder, model])
     multilingual, bilingual = client.directions.all
     assert [client.directions.find(source, "de")[0] for source in ("eng_Latn", "ja")] == [bilingual, multilingual]
-    assert translate(client, SHEEP).json() == {"translatedText": SCHAF}
+    assert translate(client, SHEEP).json() == {"translatedText": SCHAF, "warnings": []}
 
 
 def test_a_source_or_target_limits_what_is_served(start, folder, model):

@@ -108,7 +108,7 @@ def test_fast_takes_weights_of_four_bits_only_if_calibration_allows(t5, text, tm
 
     exact, fast = scores(8, False), scores(8, True)
     assert scores(1, True) == fast and scores(8, False) == exact
-    monkeypatch.setattr("aan_plugin.translating.carrying.uses_coarse_weights", lambda *_: False)
+    monkeypatch.setattr("aan_plugin.translating.searching.uses_coarse_weights", lambda *_: False)
     assert (scores(8, True) != fast) == coarse
 
 

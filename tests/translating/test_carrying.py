@@ -13,15 +13,13 @@ from aan_plugin.demo.corpus import generate
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.search import Hypothesis
 from aan_plugin.text.lines import read_lines
-from aan_plugin.text.pipeline.masks import CLOSER, Masked, Span
+from aan_plugin.text.pipeline.alphabet import Alphabet
+from aan_plugin.text.pipeline.masks import Masked
+from aan_plugin.text.pipeline.placeholders import NAMES
 from aan_plugin.text.pipeline.spans import mask_spans
-from aan_plugin.text.pipeline.unknown import Alphabet
 from aan_plugin.text.reserved import RESERVED
 from aan_plugin.text.subwords import SentencePiece
 from aan_plugin.text.vocabulary import EOS, UNK, Vocabulary
-from aan_plugin.translating.carrying import Carrier
-from aan_plugin.translating.placing import Placement
-from aan_plugin.translating.stand_ins import NAMES, StandIns, shown
 from tests.helpers import CASES, aan
 
 SENTENCES = [pair.en for pair in generate(20, seed=5)]
@@ -30,7 +28,7 @@ SPANS = {
     "verbatim.en": [
         ["https://example.com/a?b=1&c=2"],
         ["anna@example.org"],
-        ["$1,234.56", "17", "2024"],
+        ["$1.234,56", "17", "2024"],
         ["<b>", "</b>", '<a href="x.html">', "</a>"],
         ["{name}", "{count}"],
         ["%s", "%d"],
@@ -132,56 +130,18 @@ def test_a_lowercase_word_loses_its_unknown_accent_and_is_translated(translator,
     assert translator.translate(["A naïve dog."]) == ["A naive dog."]
 
 
-def test_a_number_that_only_a_second_search_garbles_is_carried_too(translator, behave, monkeypatch):
-    behave(list)
-    answers = iter(["Dogs and 5678 cats."])
-    monkeypatch.setattr(Carrier, "_text", lambda *_: next(answers, "Dogs and cats."))
-    monkeypatch.setattr(Alphabet, "knows_ids", lambda *_: True)
-    (found,) = translator.translate(["A dog sees 1234 dogs and 5678 cats."])
-    assert re.findall(r"\d+", found) == ["1234", "5678"]
-
-
-def test_a_carried_stop_replaces_the_models_own_even_before_an_emoji():
-    sentence = Masked(f"aa{CLOSER} {CLOSER}", (Span("!", CLOSER), Span("👍", CLOSER)))
-    assert Placement(sentence, {}, "bb.").finish() == "bb! 👍"
-
-
 def test_spans_survive_in_a_sentence_too_long_for_the_model(translator, behave):
     behave(list)
-    line = " ".join(f"<i{number}>a dog {{n{number}}}" for number in range(400))
+    line = " ".join(f"<i id={number}>a dog {{n{number}}}" for number in range(400))
     assert_carried(line, [span.text for span in mask_spans(Masked(line)).spans], translator.translate([line])[0])
 
 
-def test_a_plain_line_is_searched_once_and_a_line_of_spans_never(translator, behave, monkeypatch):
-    seen = behave(list)
+def test_a_line_that_passes_is_searched_once_and_a_line_of_spans_never(translator, behave, monkeypatch):
+    seen = behave(lambda ids: [*ids[-2::-1], ids[-1]])
     monkeypatch.setattr(Engine, "score", None)
     only_spans = ["🌧 🌧", "<b>{x}</b>: https://a.org", "12345", "Привет, мир"]
-    assert translator.translate([*SENTENCES, *only_spans]) == [*SENTENCES, *only_spans]
+    assert translator.translate([*SENTENCES, *only_spans])[len(SENTENCES) :] == only_spans
     assert len(seen) == len(SENTENCES)
-
-
-def test_reserved_symbols_come_first_and_none_is_left_behind():
-    sentence = mask_spans(Masked("A {x} sees %d cats."))
-    stand_ins = StandIns(sentence, RESERVED, NAMES)
-    first, second, other = RESERVED[:3]
-    assert shown(sentence, stand_ins.chosen) == f"A {first} sees {second} cats."
-    placement = Placement(sentence, stand_ins.chosen, f"{second} Katzen {other} sieht ein {first} {first}.")
-    assert placement.finish() == "%d Katzen sieht ein {x}."
-
-
-@pytest.mark.parametrize(
-    ("source", "translation", "expected"),
-    [
-        ("<b>aa</b>, <i>bb</i>!", "cc, dd!", "<b>cc</b>, <i>dd</i>!"),
-        ('aa: "<b>bb</b>".', "cc: „dd“.", "cc: „<b>dd</b>“."),
-        ("aa <b>bb</b> cc.", "狗看猫。", "狗<b>看</b>猫。"),
-        ("狗{x}猫。", "aa bb.", "aa {x} bb."),
-        ("aa 🐕.", "cc dd.", "cc dd 🐕."),
-    ],
-)
-def test_spacing_follows_the_translation(source, translation, expected):
-    placement = Placement(mask_spans(Masked(source)), {}, translation)
-    assert placement.finish([], [np.zeros(0) for _ in placement.probes]) == expected
 
 
 def test_byte_pieces_that_training_seldom_saw_are_unknown(model, monkeypatch):

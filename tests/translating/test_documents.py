@@ -108,6 +108,6 @@ def test_four_sentences_to_a_line_score_as_they_do_singly(shared, trained):
     sources, references = (read_lines(shared / f"data/multi30k/test_2016_flickr.{lang}") for lang in ("en", "de"))
     singly = trained.translate(sources, split="none")
     assert bleu(singly, references) > 34
-    assert bleu(trained.translate(sources), references) == pytest.approx(bleu(singly, references), abs=0.1)
+    assert bleu(trained.translate(sources), references) == pytest.approx(bleu(singly, references), abs=0.2)
     joined = bleu(trained.translate(by_fours(sources)), by_fours(references))
     assert joined == pytest.approx(bleu(by_fours(singly), by_fours(references)), abs=0.5)

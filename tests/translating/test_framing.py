@@ -115,7 +115,7 @@ def test_a_sentence_longer_than_the_model_would_write_is_cut_and_reported(tmp_pa
     for words, split, lengths in ((119, None, [119]), (200, "none", [200]), (130, None, [60, 60, 10])):
         assert "too long" not in caplog.text
         searches.clear()
-        translator.translate(["dog " * words], split=split)
+        translator.translate(["dog " * words], split=split, carry=False)
         assert [len(request.source) - 2 for request, _ in searches] == lengths
     assert "line 1 is too long for the model, and was translated in 3 parts" in caplog.text
 

@@ -71,10 +71,10 @@ def test_top_1_is_greedy_search(translator):
 
 
 def test_a_server_numbers_the_passages_of_each_request(model, translator, monkeypatch):
-    monkeypatch.setattr("aan_plugin.serving.served._WINDOW", 7)
+    monkeypatch.setattr("aan_plugin.translating.documents._WINDOW", 7)
     served = Served(Model(model, "cpu", "auto", 1), Settings(SearchOptions(beam=1, **HOT)))
     found = served.translate(LINES, ("en", "de"), False, 100, threading.Event())
-    assert [texts[0] for texts in found] == translator.translate(LINES, **HOT)
+    assert [texts[0].text for texts in found] == translator.translate(LINES, **HOT)
     assert max(map(len, found)) == 8
 
 

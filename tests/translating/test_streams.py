@@ -98,9 +98,9 @@ def test_the_input_and_an_earlier_output_survive_a_mistake(job, tmp_path):
 
 
 def test_a_file_is_held_a_bounded_window_at_a_time(job, monkeypatch):
-    sizes, translate = [], Documents.translate
+    sizes, translate = [], Documents.translate_lines
     monkeypatch.setattr(
-        Documents, "translate", lambda m, lines, *rest: sizes.append(len(lines)) or translate(m, lines, *rest)
+        Documents, "translate_lines", lambda m, lines, *rest: sizes.append(len(lines)) or translate(m, lines, *rest)
     )
     assert aan(*job, "--batch-size", 16) == 0
     assert (sum(sizes), max(sizes)) == (700, 256)

@@ -55,7 +55,7 @@ class Alphabet:
         return frozenset("".join(self.vocabulary.symbols))
 
     def rarity(self, word: str) -> float:
-        """About the word's negative log-frequency. Imported dictionaries have no counts, but all put common pieces first."""
+        """About the word's negative log-frequency. Not all dictionaries have counts, but all are sorted by them."""
         ids = self.encode(word)[:-1]
         return sum(math.log(_ZIPF * piece) for piece in ids) if self.knows_ids(ids) else math.inf
 

@@ -1,72 +1,111 @@
 """Spells the capitals that a model's vocabulary lacks.
 
 T5 has ä and ö but no Ä or Ö, and was trained to write the unknown piece there: `<unk>sterreich`. With that piece
-banned it picks another word. So it may write it, and the letter is the one whose lower-case word it finds likeliest.
+banned it picks another word. So it may write it, and the letter is the one that makes the likeliest lower-case word.
 """
 
+import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
+from typing import NamedTuple
 
+from aan_plugin.caching import cached_property
 from aan_plugin.text.pipeline.alphabet import UNKNOWN_MARK, Alphabet
 from aan_plugin.text.pipeline.parts import Draft, Searcher
 
 _UNKNOWN_INITIAL = re.compile(rf"(?<![\w{UNKNOWN_MARK}]){UNKNOWN_MARK}(\w*)(?![\w{UNKNOWN_MARK}])")
-_RARE_LETTER = 0.0003  # of a language's letters; rarer ones stand only in foreign names
-_MOST_LETTERS = 12  # a model that lacks more has no capitals at all, or another script
-_LEAST_LIKELY = -6.0  # nats for each piece after the letter; below it, the unknown piece was something else
+_MOST_MISSING = 0.8  # of the letters; a model that lacks more capitals writes in lower case
+_RARE_LETTER = 0.0005  # of a language's letters; rarer ones stand only in foreign names
+_SURE_START, _LONGEST_START = 4, 8  # letters
+_KNOWN_LETTER = 1.5  # nats for each letter of a word's start that some piece spells likewise
+_CONTEXTS = ("", "A-")  # a word is scored as it stands and after a hyphen, since each alone misleads now and then
 
 
-def missing_capitals(alphabet: Alphabet) -> list[str]:
-    """The language's letters that the model has only in lower case."""
-    letters = _letters_of(alphabet.lang)
-    missing = [letter for letter in letters if alphabet.has(letter) and not alphabet.has(letter.upper())]
-    return missing if len(missing) <= _MOST_LETTERS else []
+class _Gap(NamedTuple):
+    """An unknown piece at the start of a word, and the letters that may stand there, with their merits."""
+
+    draft: Draft
+    rank: int
+    match: re.Match[str]
+    letters: dict[str, float]
 
 
-@cache
-def _letters_of(lang: str) -> list[str]:
-    """Those that have a capital, as its names of countries, languages and currencies show them."""
-    from babel import Locale, localedata
+class Speller:
+    """``letters`` are those that the model can write only in lower case."""
 
-    if not lang or not localedata.exists(lang):
-        return []
-    locale = Locale.parse(lang)
-    names = "".join([*locale.territories.values(), *locale.languages.values(), *locale.currencies.values()])
-    counts = Counter(letter for letter in names.lower() if len(letter.upper()) == 1 and letter.upper() != letter)
-    return sorted(letter for letter, count in counts.items() if count >= _RARE_LETTER * counts.total())
+    def __init__(self, target: Alphabet) -> None:
+        self._target = target
+        small = [letter for letter in target.in_pieces if len(letter.upper()) == 1 and letter.upper() != letter]
+        missing = sorted(letter for letter in small if letter.upper() not in target.in_pieces)
+        self.letters = missing if len(missing) <= _MOST_MISSING * len(small) else []
+
+    @cached_property
+    def _pieces(self) -> str:
+        return " ".join(piece for piece in self._target.vocabulary.symbols if not set(piece).isdisjoint(self.letters))
+
+    @cached_property
+    def _native_letters(self) -> list[str]:
+        """Those of ``letters`` that the language uses, as its names of countries and languages show."""
+        from babel import Locale, localedata
+
+        if not self._target.lang or not localedata.exists(self._target.lang):
+            return self.letters
+        locale = Locale.parse(self._target.lang)
+        counts = Counter("".join([*locale.territories.values(), *locale.languages.values()]).lower())
+        return [letter for letter in self.letters if counts[letter] >= _RARE_LETTER * counts.total()]
+
+    def spell(self, drafts: Sequence[Draft], searcher: Searcher) -> None:
+        """Put a capital in the place of each unknown piece that starts a word, where one fits."""
+        gaps = [
+            _Gap(draft, rank, match, letters)
+            for draft in drafts
+            for rank, output in enumerate(draft.outputs)
+            if UNKNOWN_MARK in output.text
+            for match in _UNKNOWN_INITIAL.finditer(output.text)
+            if (letters := self._candidates(match, draft.part.source.text))
+        ]
+        self._score([gap for gap in gaps if len(gap.letters) > 1], searcher)
+        for draft, rank, match, letters in gaps:
+            capital, text = max(letters, key=letters.__getitem__).upper(), draft.outputs[rank].text
+            spelt = text[: match.start()] + capital + text[match.start() + 1 :]
+            draft.outputs[rank] = draft.outputs[rank]._replace(text=spelt)
+
+    def _candidates(self, gap: re.Match[str], source: str) -> dict[str, float]:
+        """The language's letters, and any with which some piece starts the word. Each starts with a merit from the vocabulary."""
+        rest = gap[1]
+        if len(rest) > 2 and (name := re.search(rf"\b(\w){re.escape(rest)}\b", source)) and name[1].isupper():
+            return {name[1]: 0.0}  # the model wanted an accent on a name of the source: Skoda
+        if not rest and any(map(str.isalnum, gap.string[: gap.start()])):
+            return {}  # amid a sentence, it is some sign
+        script = _script(gap.string)
+        known = {letter: self._known_start(letter + rest) for letter in self.letters if _script(letter) == script}
+        native = self._native_letters if rest[:1].isalpha() else []
+        letters = [letter for letter in known if letter in native or known[letter] > min(len(rest), _SURE_START)]
+        return {
+            letter: _KNOWN_LETTER * known[letter] + math.log1p(self._pieces.count(letter + rest[:2]))
+            for letter in letters
+        }
+
+    def _known_start(self, word: str) -> int:
+        """How many of the word's first letters stand together in some piece."""
+        lengths = range(min(len(word), _LONGEST_START), 0, -1)
+        return next((length for length in lengths if word[:length] in self._pieces), 0)
+
+    def _score(self, gaps: Sequence[_Gap], searcher: Searcher) -> None:
+        """Add the model's log-probability of each lower-case word."""
+        trials = [(gap, letter, context) for gap in gaps for letter in gap.letters for context in _CONTEXTS]
+        if not trials:
+            return
+        texts = (
+            gap.match.string[: gap.match.start()] + context + letter + gap.match[1] for gap, letter, context in trials
+        )
+        scores = searcher.score([gap.draft.ids for gap, _, _ in trials], list(map(self._target.encode, texts)))
+        for (gap, letter, _), found in zip(trials, scores, strict=True):
+            gap.letters[letter] += float(found[:-1].sum())
 
 
-def spell_capitals(drafts: Sequence[Draft], letters: Sequence[str], target: Alphabet, searcher: Searcher) -> None:
-    """Put a capital in the place of each unknown piece that starts a word, where one fits."""
-    gaps = [
-        (draft, rank, gap)
-        for draft in drafts
-        for rank, output in enumerate(draft.outputs)
-        if UNKNOWN_MARK in output.text
-        for gap in _UNKNOWN_INITIAL.finditer(output.text)
-    ]
-    if not gaps or not letters:
-        return
-    sources, targets, word_starts = [], [], []
-    for draft, _, gap in gaps:
-        before = gap.string[: gap.start()]
-        word_starts.append(len(target.encode(before.rstrip())) - 1)
-        sources += [draft.ids] * len(letters)
-        targets += [target.encode(before + letter + gap[1]) for letter in letters]
-    scores = iter(searcher.score(sources, targets))
-    for (draft, rank, gap), start in zip(gaps, word_starts, strict=True):
-        words = {letter: next(scores)[start:-1] for letter in letters}
-        best = max(letters, key=lambda letter: words[letter].sum())
-        if _fits(best + gap[1], words[best][1:].tolist(), target):
-            output = draft.outputs[rank]
-            text = output.text[: gap.start()] + best.upper() + output.text[gap.start() + 1 :]
-            draft.outputs[rank] = output._replace(text=text)
-
-
-def _fits(word: str, later_scores: list[float], target: Alphabet) -> bool:
-    """The word's first piece is unlikely in any case, since the model wanted a capital."""
-    if len(word) == 1:
-        return len(target.encode(word)) == 2  # it has a piece of its own, as French "à" has
-    return sum(later_scores) >= _LEAST_LIKELY * max(len(later_scores), 1)
+def _script(text: str) -> str:
+    """That of its first letter, such as "LATIN"."""
+    return unicodedata.name(next(filter(str.isalpha, text), " "), "").partition(" ")[0]

@@ -22,7 +22,7 @@ class Query(NamedTuple):
     ids: list[int]
     key: tuple[int, ...]
     ban_unknown: bool = False
-    ban_repeats: bool = False
+    no_repeat_ngram_size: int = 0
     forced: Sequence[int] = ()
 
 
@@ -65,7 +65,7 @@ class Part:
     continues: bool = False
     ending: str | None = None
     ban_unknown: bool = False
-    ban_repeats: bool = False
+    no_repeat_ngram_size: int = 0
     forced: str = ""
 
     @property

@@ -161,7 +161,7 @@ def count_words(translation: str) -> int:
 def _open_slots(
     sentence: Masked, placeholders: Placeholders, translation: str, ignored: Collection[int]
 ) -> tuple[str, dict[int, int]]:
-    """The translation with a mask for each placeholder and no repeats; and, by each mask's offset, its span's number."""
+    """The translation with one mask for each placeholder; and, by each mask's offset, its span's number."""
     characters, slots = list(translation), {}
 
     def delete(match: re.Match[str]) -> None:

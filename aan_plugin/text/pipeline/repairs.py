@@ -19,6 +19,7 @@ from aan_plugin.text.pipeline.verdicts import TRUNCATED
 Tries = Iterator[list[Part]]
 
 _OTHER_PLACEHOLDERS = 2  # for one span, before the sentence is translated without it
+_BANNED_REPEAT = 3  # pieces, at the first try
 _QUOTE = re.compile('["“”„«»]')
 _SPEECH = re.compile(r'["“][^"“”]*(?:\w|(?P<stop>[?!.]))["”](?= \w)')
 _CURRENCY_SIGNS = ("$", "€", "£")
@@ -37,7 +38,7 @@ class Repairs:
         """For the worst fault first."""
         remedies: dict[str, Sequence[Callable[[Draft], Tries]]] = {
             "empty": (self._as_sentence, self._by_clauses),
-            "loop": (self._without_repeats,) if TRUNCATED in faults else (self._by_clauses, self._without_repeats),
+            "loop": (self._without_repeats,) if TRUNCATED in faults else (self._without_repeats, self._by_clauses),
             "untranslated": (self._without_quotes, self._as_sentence, self._by_clauses),
             "incomplete": (self._by_clauses, self._as_sentence),
             "number": (
@@ -107,8 +108,8 @@ class Repairs:
         return with_placeholders(replace(part, source=source.hide(quotes)), self._supply)
 
     def _without_repeats(self, draft: Draft) -> Tries:
-        if not draft.part.ban_repeats:
-            yield [replace(draft.part, ban_repeats=True)]
+        for size in range((draft.part.no_repeat_ngram_size or _BANNED_REPEAT + 1) - 1, 1, -1):
+            yield [replace(draft.part, no_repeat_ngram_size=size)]
 
     def _without_unknown(self, draft: Draft) -> Tries:
         yield [replace(draft.part, ban_unknown=True)]

@@ -93,7 +93,9 @@ def _with_edges(part: Part, translation: Masked, target: Alphabet) -> Masked:
         text = text.lstrip(",;: ") or text
     first, source_first = _FIRST_WORD.match(text), _FIRST_WORD.match(part.source.text)
     if part.continues and first and first[1].istitle() and not (source_first and source_first[1].istitle()):
-        text = text[: first.start(1)] + usual_case(first[1], target) + text[first.end(1) :]
+        usual = usual_case(first[1], target)
+        if len(target.encode(usual)) == 2:  # of a word in several pieces, the vocabulary says too little
+            text = text[: first.start(1)] + usual + text[first.end(1) :]
     if part.ending is not None and (final := _FINAL_MARK.search(text, max(0, len(text) - 16))):
         ending = part.ending.translate(_NARROW)
         if not sentence_gap(target.lang):

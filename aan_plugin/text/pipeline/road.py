@@ -15,7 +15,7 @@ from aan_plugin.text.pipeline.alphabet import Sides
 from aan_plugin.text.pipeline.capitals import raise_capitals
 from aan_plugin.text.pipeline.checks import SLIGHT, Faults
 from aan_plugin.text.pipeline.joining import Choice, joined, rows_of, warnings_of
-from aan_plugin.text.pipeline.letters import missing_capitals, spell_capitals
+from aan_plugin.text.pipeline.letters import Speller
 from aan_plugin.text.pipeline.masks import Masked
 from aan_plugin.text.pipeline.parts import Draft, Output, Part, Query, Searcher
 from aan_plugin.text.pipeline.placeholders import Supply
@@ -75,8 +75,7 @@ class Pipeline:
     """One model's road in one direction. Threads may share it."""
 
     def __init__(self, sides: Sides) -> None:
-        self.sides, self.supply = sides, Supply(sides)
-        self.missing_capitals = missing_capitals(sides.target)
+        self.sides, self.supply, self.speller = sides, Supply(sides), Speller(sides.target)
 
     def translate(
         self, segments: Sequence[Masked], keys: Sequence[tuple[int, ...]], searcher: Searcher, options: Options
@@ -87,7 +86,7 @@ class Pipeline:
 
 class _Trip:
     def __init__(self, pipeline: Pipeline, searcher: Searcher, options: Options) -> None:
-        self._sides, self._letters = pipeline.sides, pipeline.missing_capitals
+        self._sides, self._speller = pipeline.sides, pipeline.speller
         self._searcher, self._options = searcher, options
         self._splitter = Splitter(pipeline.sides, pipeline.supply, options.protects, options.keeps_whole)
         self._repairs = Repairs(pipeline.sides, pipeline.supply, may_cut=not options.keeps_whole)
@@ -116,7 +115,7 @@ class _Trip:
             draft.outputs.extend(Output(target.decode(each.ids, mark_unknown=protects), *each) for each in found)
         if not protects:
             return [_Node(draft, {}) for draft in drafts]
-        spell_capitals(searched, self._letters, target, self._searcher)
+        self._speller.spell(searched, self._searcher)
         return [_Node(draft, faults_of(draft, self._sides.langs)) for draft in drafts]
 
     def _source_ids(self, part: Part) -> list[int]:
@@ -128,9 +127,9 @@ class _Trip:
 
     def _query(self, draft: Draft) -> Query:
         part = draft.part
-        ban_unknown = self._options.protects and (part.ban_unknown or not self._letters)
+        ban_unknown = self._options.protects and (part.ban_unknown or not self._speller.letters)
         forced = self._sides.target.encode(part.forced) if part.forced else ()
-        return Query(draft.ids, part.key, ban_unknown, part.ban_repeats, forced)
+        return Query(draft.ids, part.key, ban_unknown, part.no_repeat_ngram_size, forced)
 
     def _repair(self, nodes: Sequence[_Node]) -> None:
         """Search all the parts that failed again, together, and keep what checks better."""

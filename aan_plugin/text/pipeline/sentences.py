@@ -77,17 +77,18 @@ class Splitter:
         while waiting:
             part = waiting.pop()
             text = part.source.text
-            letters = length(text)
-            rank = next((rank for least, rank in _CUTS if letters >= least), None)
-            if (
-                rank is None
-                or (rank == SEMICOLON and not re.search("[;；؛]", text))
-                or len(halves := halved(text, self._sides.source.lang, rank)) == 1
-            ):
+            if len(halves := self._halves(text)) == 1:
                 done.append(part)
             else:
                 waiting += reversed(cut_part(part, halves))
         return done
+
+    def _halves(self, text: str) -> list[str]:
+        letters = length(text)
+        rank = next((rank for least, rank in _CUTS if letters >= least), None)
+        if rank is None or (rank == SEMICOLON and not re.search("[;；؛]", text)):
+            return [text]
+        return halved(text, self._sides.source.lang, rank)
 
     def _fits(self, part: Part) -> bool:
         return len(self._sides.source.encode(part.shown)) <= self._longest
