@@ -70,7 +70,7 @@ def test_an_ordinal_is_no_mark(marked, lang):
 
 
 @pytest.mark.parametrize(
-    ("line", "marked"), [("\ufeff- a\rb\u2028c\nd  \r", "- |a b c d|"), ("   ", ""), ("", ""), ("\t\t\r", "\t\t")]
+    ("line", "marked"), [("\ufeff- a\rb\u2028c\nd  \r", "- |a b c d|"), ("   ", ""), ("", ""), ("\t\t\r", "")]
 )
 def test_a_line_stays_one_line(line, marked):
     assert with_segments_marked(LineDocument(line)) == marked

@@ -42,7 +42,7 @@ def test_every_kind_of_body_gives_the_same_answer(client, q, expected):
 
 def test_a_list_stays_a_list_and_a_file_may_hold_the_text(client):
     assert translate(client, []).json() == {"translatedText": [], "warnings": []}
-    assert translate(client, [SHEEP], format=None).json() == {"translatedText": [SCHAF]}
+    assert translate(client, [SHEEP], format=None).json() == {"translatedText": [SCHAF], "warnings": [[]]}
     assert client.post("/translate", data=EN_DE, files={"q": SHEEP.encode()}).json() == {
         "translatedText": SCHAF,
         "warnings": [],
@@ -69,6 +69,7 @@ def test_alternatives_are_the_next_best_and_fewer_than_the_beam(client, model):
     }
     assert translate(client, [f"{SHEEP}\n", ""], alternatives=99, source="auto").json() == {
         "translatedText": [f"{best}\n", ""],
+        "warnings": [[], []],
         "alternatives": [[f"{other}\n" for other in others], []],
         "detectedLanguage": [{"language": "en", "confidence": 0}] * 2,
     }

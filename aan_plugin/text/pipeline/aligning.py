@@ -10,6 +10,7 @@ _MOST_EVIDENCE = 8.0  # nats for one word, so that one very sure word does not o
 _SHARED = 0.7  # the weight of the evidence that chunks outside all tags lend each other
 _DIAGONAL = 1.0  # nats lost by a word that lies a whole sentence away from its chunk
 _EMPTY = 4.0  # nats lost by a chunk with words that gets none
+_UNCALLED = 1.0  # nats lost by a word in a chunk that has none in the source
 _BARRED = 1e3  # nats lost by a word in a chunk that it is barred from
 _EMPTY_ELEMENT = 1e5  # nats lost by a chunk between tags that gets no word
 
@@ -40,7 +41,7 @@ def chunk_ends(evidence: np.ndarray, is_barred: np.ndarray, lengths: list[int], 
         if not lengths[chunk] and (enclosed[chunk] or not any(enclosed)):
             starts.append(offsets)
             continue
-        gained = np.r_[0, (gain[chunk] - _EMPTY * (not lengths[chunk])).cumsum()]
+        gained = np.r_[0, (gain[chunk] - _UNCALLED * (not lengths[chunk])).cumsum()]
         leading = np.maximum.accumulate(best - gained)
         leader = np.maximum.accumulate(np.where(best - gained == leading, offsets, 0))
         emptiness = _EMPTY_ELEMENT if enclosed[chunk] else _EMPTY * bool(lengths[chunk])

@@ -15,6 +15,7 @@ _START, _END = Span("", OPENER, tag=True), Span("", CLOSER, tag=True)
 
 _WORD = re.compile(r"(?:[^\W\d_]\.){2,}|\w+(?:['’]\w+)*")
 _MAY_HAVE_CAPITALS = re.compile(r"[^\W\d_a-z]{2}")
+_NO_VOWEL = re.compile(r"[b-df-hj-np-tv-xz]+|y+")  # as in YYYY-MM-DD
 _NAME_MARGIN = 0.7  # nats by which a capital must make a word commoner
 # One word in capitals is an acronym unless it is among the commonest: NOT and NEVER, but not WHO or SWIFT.
 _COMMON_SHORT_WORD, _COMMON_WORD = math.log(1000), math.log(10_000)
@@ -109,12 +110,16 @@ def _follows_determiner(words: list[re.Match[str]], number: int) -> bool:
 def _is_shouted(usual: list[str], source: Alphabet) -> bool:
     """Whether capitals amid other text are ordinary words, and not acronyms."""
     long_words = [word for word in usual if len(word) > 1 and not word.isdigit()]
-    ordinary = [word for word in long_words if not word.isupper() and source.rarity(word) < _KNOWN_WORD]
+    ordinary = [word for word in long_words if _is_ordinary(word, source)]
     if len(long_words) > 1:
         return sum(map(str.islower, ordinary)) > 1 and 2 * len(ordinary) >= len(long_words)
     if not ordinary or len(ordinary[0]) < 3 or not ordinary[0].islower():
         return False
     return source.rarity(ordinary[0]) < (_COMMON_SHORT_WORD if len(ordinary[0]) == 3 else _COMMON_WORD)
+
+
+def _is_ordinary(word: str, source: Alphabet) -> bool:
+    return not word.isupper() and not _NO_VOWEL.fullmatch(word) and source.rarity(word) < _KNOWN_WORD
 
 
 def _is_named_acronym(words: list[re.Match[str]], run: range, source: Alphabet) -> bool:

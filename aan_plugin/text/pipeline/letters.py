@@ -73,7 +73,7 @@ class Speller:
             draft.outputs[rank] = draft.outputs[rank]._replace(text=spelt)
 
     def _candidates(self, gap: re.Match[str], source: str) -> dict[str, float]:
-        """The language's letters, and any with which some piece starts the word. Each starts with a merit from the vocabulary."""
+        """The language's letters, and any with which some piece starts the word. Merits come from the vocabulary."""
         rest = gap[1]
         if len(rest) > 2 and (name := re.search(rf"\b(\w){re.escape(rest)}\b", source)) and name[1].isupper():
             return {name[1]: 0.0}  # the model wanted an accent on a name of the source: Skoda

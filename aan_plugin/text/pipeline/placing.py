@@ -24,6 +24,7 @@ _LETTERS = rf"(?:[^\W{UNSPACED}][{_MARKS}]*)+"
 _TARGET_WORD = rf"{_LETTERS}(?:[-'’.,]{_LETTERS})*|[^ {_GONE}][{_MARKS}]*"
 _UNSPACED = rf"[{UNSPACED}\u3000-\u303f\uff00-\uffef]"
 _WORDLIKE = re.compile(rf"[\w{WORD}]")
+_LONG_WORD = re.compile(r"\w{4,}")
 _STOPS = ".!?…。！？"
 
 
@@ -127,9 +128,12 @@ class Placement:
         is_barred = np.zeros(evidence.shape, bool)
         for chunk, text in enumerate(self._chunks):
             is_barred[chunk] = enclosed[chunk] and not any(map(str.isalnum, text))
+        own_words = [set(re.findall(_LONG_WORD, text.lower())) for text in self._chunks]
         for column, word in enumerate(self._words):
             if word[0] == WORD:
                 is_barred[:, column] = [element != self._elements[self._slots[word.start()]] for element in elements]
+            elif sum(has_it := [word[0].lower() in words for words in own_words]) == 1:  # the model copied it
+                evidence[:, column] = np.where(has_it, np.inf, 0)
         ends = chunk_ends(evidence[:, voters], is_barred[:, voters], self._lengths, enclosed)
         return [places[end] for end in ends]
 

@@ -29,10 +29,12 @@ _ROUNDS = 5  # of repairs; in each, a part that still fails is searched once mor
 
 
 class Options(NamedTuple):
-    """Attributes:
-    protects: whether spans are masked and translations are checked and repaired.
-    keeps_whole: whether a segment that fits the model is translated in one piece.
-    nbest: how many translations of each segment are wanted.
+    """The user's choices that the road depends on.
+
+    Attributes:
+        protects: whether spans are masked and translations are checked and repaired.
+        keeps_whole: whether a segment that fits the model is translated in one piece.
+        nbest: how many translations of each segment are wanted.
     """
 
     protects: bool = True

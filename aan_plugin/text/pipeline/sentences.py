@@ -32,16 +32,18 @@ class Sentence(NamedTuple):
 
 
 class Splitter:
-    """Args:
-    protects: whether spans are masked, and long sentences cut between their clauses.
-    keeps_whole: whether a segment stays in one piece if it fits the model.
+    """Cuts segments for one model.
+
+    Args:
+        protects: whether spans are masked, and long sentences cut between their clauses.
+        keeps_whole: whether a segment stays in one piece if it fits the model.
     """
 
     def __init__(self, sides: Sides, supply: Supply, protects: bool, keeps_whole: bool) -> None:
         self._sides, self._supply, self._protects, self._keeps_whole = sides, supply, protects, keeps_whole
-        self._room = max(1, min(_LONGEST_PART, sides.positions - 1, sides.longest_output // 2))
         # A model may read far more than it ever writes, and would then end early.
         comfortable = max(_LONGEST_PART, sides.longest_output // 2)
+        self._room = max(1, min(_LONGEST_PART, sides.positions - 1, sides.longest_output // 2, comfortable // 2))
         self._longest = sides.positions if keeps_whole else min(sides.positions, comfortable)
 
     def split(self, segment: Masked) -> list[Sentence]:

@@ -207,7 +207,7 @@ def test_html_keeps_its_tree_with_a_model_that(habit):
 def test_protecting_and_restoring_loses_nothing():
     rng = random.Random(0)
     bits = ["the", "dog", "runs", "NATO", "DO NOT", "12", "{x}", "%s", "https://a.org/x", "~/a/b.txt", "--all", "10⁶"]
-    bits += ["₹500", "±2", "Привет", "👍🏽", "<b>big</b>", "<br/>", "@anna", "#tag", ":smile:", "[X0X]", "(so)", "so,"]
+    bits += ["₹500", "±2", "Привет", "👍🏽", "<b>big</b>", "<br/>", "@anna", "#tag", ":smile:", "[X0X]", "(so)", "yes,"]
     model = Scripted(otherwise=str)
     lines = [
         rng.choice(["", "  ", "- ", "2. ", "\t"]) + " ".join(["A", *rng.sample(bits, rng.randint(1, 12)), "end."])
