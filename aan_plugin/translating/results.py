@@ -17,7 +17,7 @@ _MESSAGES = {
     "incomplete": "line %d: the translation seems to leave something out",
     "number": "line %d: a number of the translation does not agree with the source",
     "unknown": "line %d: the model wanted a word that it cannot spell",
-    "markup": "line %d: an element may have been left without words",
+    "markup": "line %d: an element may not enclose its own words",
     "truncated": "line %d: the translation was cut by the length limit (see `max_len_a` and `max_len_b`)",
     "too_long": "line %d is too long for the model, and was translated in {parts} parts",
 }

@@ -62,12 +62,9 @@ class EngineSearcher:
     def _request(self, query: Query) -> Request:
         frame, settings = self._frame, self._settings
         limit = len(frame.forced) + settings.length_limit(len(query.ids))
-        prefix = (*frame.forced, *query.forced)
         shortlist = None
         if settings.shortlist is not None:
             size = min(settings.shortlist, len(self._model.target))
-            if len(set(prefix)) + 4 > size:  # with the four special symbols, the list has no room for it
-                prefix = frame.forced
-            shortlist = self._model.shortlist.choose(query.ids, size, prefix)
+            shortlist = self._model.shortlist.choose(query.ids, size, frame.forced)
         seed = mixed_seed(settings.seed, *query.key) if settings.search.sampling else 0
-        return Request(frame.wrap(query.ids), limit, shortlist, prefix, frame.start, seed)
+        return Request(frame.wrap(query.ids), limit, shortlist, frame.forced, frame.start, seed)

@@ -1,6 +1,7 @@
 """Text in capitals is shown to the model in its usual case, and its translation is put into capitals.
 
-Two spans with no text enclose it, so that they find its translation as a pair of tags does.
+Two spans with no text enclose it. Around a whole sentence they stay at its ends. Around a few stressed words, they make
+placing.py find and raise the words that depend on those.
 """
 
 import itertools
@@ -12,16 +13,27 @@ from aan_plugin.text.pipeline.alphabet import Alphabet
 from aan_plugin.text.pipeline.masks import CLOSER, OPENER, Masked, Span
 
 _START, _END = Span("", OPENER, tag=True), Span("", CLOSER, tag=True)
+STRESS, END_OF_STRESS = Span("", OPENER, tag=True, markup=True), Span("", CLOSER, tag=True, markup=True)
 
 _WORD = re.compile(r"(?:[^\W\d_]\.){2,}|\w+(?:['’]\w+)*")
 _MAY_HAVE_CAPITALS = re.compile(r"[^\W\d_a-z]{2}")
 _NO_VOWEL = re.compile(r"[b-df-hj-np-tv-xz]+|y+")  # as in YYYY-MM-DD
 _NAME_MARGIN = 0.7  # nats by which a capital must make a word commoner
-# One word in capitals is an acronym unless it is among the commonest: NOT and NEVER, but not WHO or SWIFT.
-_COMMON_SHORT_WORD, _COMMON_WORD = math.log(1000), math.log(10_000)
 _KNOWN_WORD = math.log(1_000_000)  # about the rarest that is one piece
-_ENGLISH_DETERMINERS = {"the", "a", "an", "our", "your", "their", "its", "my"}
-_ENGLISH_LOOK_ALIKES = {"US", "IT", "WHO"}  # after a determiner, they are no pronouns
+_SHOUT = 3  # ordinary words in a row; fewer are a name or a keyword, as ORDER BY is, unless they stress something
+_ENGLISH_STRESS = re.compile(r"not|no|never|must|always|only|very|all|cannot|nothing|nobody|\w+n['’]t")
+_DETERMINER = r"\b(?:THE|AN?|OUR|YOUR|THEIR|ITS|MY) "
+_AFTER_PRONOUN = (
+    r"(?:THE|AN?|YOUR?|OUR|TO|IN|ON|AT|FOR|WITH|BY|FROM|ABOUT|IF|AND|OR|ALL|NOW|TODAY|HERE|WHAT|HOW|WHY|THAT)\b"
+)
+# Where these are acronyms, and not the words that they look like.
+_ENGLISH_LOOK_ALIKES = re.compile(
+    rf"{_DETERMINER}(?P<after_determiner>US|IT|WHO)\b"
+    rf"|(?<!LET )(?<!HELP )(?<!TELL )(?<!GIVE )(?<!SEND )(?<!SHOW )\b(?P<country>US)(?= (?!{_AFTER_PRONOUN})\w)"
+    r"|\b(?P<computing>IT)(?= (?:SYSTEM|DEPARTMENT|SUPPORT|SERVICE|SECURITY|TEAM|STAFF|SECTOR|COMPAN|INDUSTR|JOB))"
+    r"|\b(?P<agency>WHO)(?= (?:SAYS?|WARNS?|REPORTS?|URGES?|DECLARES?|CHIEF)\b(?!.*\?))"
+    r"|(?<!HEARING )(?<!VISUAL )\b(?P<disease>AIDS)\b"
+)
 
 
 def lower_capitals(sentence: Masked, source: Alphabet) -> Masked:
@@ -33,10 +45,11 @@ def lower_capitals(sentence: Masked, source: Alphabet) -> Masked:
     is_all_capitals = text.replace("ß", "").isupper()
     spellings: dict[int, str] = {}
     edges: list[tuple[int, int]] = []
+    look_alikes = _ENGLISH_LOOK_ALIKES.finditer(text) if source.lang == "en" else ()
+    acronyms = {match.start(match.lastindex or 0) for match in look_alikes}
     for run in [range(len(words))] if is_all_capitals else _runs_of_capitals(words):
-        usual = [_usual_in_place(words, number, source) for number in run]
-        is_ordinary = is_all_capitals or _is_shouted(usual, source)
-        if is_ordinary and not _is_named_acronym(words, run, source):
+        usual = [_usual(words[number][0], words[number].start() in acronyms, source) for number in run]
+        if is_all_capitals or _is_shouted(usual, source):
             spellings |= {number: word for number, word in zip(run, usual, strict=True) if word != words[number][0]}
             edges.append((run[0], run[-1]))
     if not spellings:
@@ -48,15 +61,17 @@ def lower_capitals(sentence: Masked, source: Alphabet) -> Masked:
 
 def raise_capitals(translation: Masked, lang: str) -> Masked:
     """Undo ``lower_capitals`` in a translation. Spans stay as they are."""
-    if _START not in translation.spans:
+    if all(span.text for span in translation.spans):
         return translation
     items: list[str | Span] = []
     is_inside = False
     for item in translation.items():
-        if item in (_START, _END):
+        if isinstance(item, str):
+            items.append(upper(item, lang) if is_inside else item)
+        elif item in (_START, _END):
             is_inside = item == _START
-        else:
-            items.append(_upper(item, lang) if is_inside and isinstance(item, str) else item)
+        elif item not in (STRESS, END_OF_STRESS):
+            items.append(item)
     return Masked.of(items)
 
 
@@ -73,7 +88,7 @@ def usual_case(word: str, alphabet: Alphabet) -> str:
     return usual if rarities[usual] < math.inf else word
 
 
-def _upper(text: str, lang: str) -> str:
+def upper(text: str, lang: str) -> str:
     return (text.replace("i", "İ") if lang in ("tr", "az") else text).upper()
 
 
@@ -90,43 +105,24 @@ def _runs_of_capitals(words: list[re.Match[str]]) -> Iterator[range]:
         yield range(first, last + 1)
 
 
-def _usual_in_place(words: list[re.Match[str]], number: int, source: Alphabet) -> str:
-    word = words[number][0]
-    if "." in word or (any(map(str.isdigit, word)) and not word[0].isdigit()):
-        return word  # U.S. and MP3
-    if source.lang == "en":
-        if word.partition("'")[0].partition("’")[0] == "I":
-            return word.capitalize()
-        is_pronoun_here = not _follows_determiner(words, number) and (number > 0 or word != "US")
-        if word in _ENGLISH_LOOK_ALIKES and not is_pronoun_here:
-            return word
+def _usual(word: str, is_acronym: bool, source: Alphabet) -> str:
+    if is_acronym or "." in word or (any(map(str.isdigit, word)) and not word[0].isdigit()):
+        return word  # U.S. and MP3 too
+    if source.lang == "en" and re.match(r"I\b", word):
+        return word.capitalize()
     return usual_case(word, source)
-
-
-def _follows_determiner(words: list[re.Match[str]], number: int) -> bool:
-    return number > 0 and words[number - 1][0].lower() in _ENGLISH_DETERMINERS
 
 
 def _is_shouted(usual: list[str], source: Alphabet) -> bool:
     """Whether capitals amid other text are ordinary words, and not acronyms."""
+    if source.lang == "en" and any(map(_ENGLISH_STRESS.fullmatch, usual)):
+        return True
     long_words = [word for word in usual if len(word) > 1 and not word.isdigit()]
-    ordinary = [word for word in long_words if _is_ordinary(word, source)]
-    if len(long_words) > 1:
-        return sum(map(str.islower, ordinary)) > 1 and 2 * len(ordinary) >= len(long_words)
-    if not ordinary or len(ordinary[0]) < 3 or not ordinary[0].islower():
-        return False
-    return source.rarity(ordinary[0]) < (_COMMON_SHORT_WORD if len(ordinary[0]) == 3 else _COMMON_WORD)
-
-
-def _is_ordinary(word: str, source: Alphabet) -> bool:
-    return not word.isupper() and not _NO_VOWEL.fullmatch(word) and source.rarity(word) < _KNOWN_WORD
-
-
-def _is_named_acronym(words: list[re.Match[str]], run: range, source: Alphabet) -> bool:
-    """As in "the START treaty", or "a fund (CARE)"."""
-    word = words[run[0]]
-    is_in_brackets = word.string[word.start() - 1 : word.start()] == "(" and len(words) > 1
-    return len(run) == 1 and (is_in_brackets or (source.lang == "en" and _follows_determiner(words, run[0])))
+    ordinary = sum(
+        not word.isupper() and not _NO_VOWEL.fullmatch(word) and source.rarity(word) < _KNOWN_WORD
+        for word in long_words
+    )
+    return ordinary >= _SHOUT and 2 * ordinary > len(long_words)
 
 
 def _respelt(
@@ -139,8 +135,8 @@ def _respelt(
     opening, *gaps = sentence.share([sentence.text[: words[0].start()], *between, sentence.text[words[-1].end() :]])
     items = opening.items()
     for number, (word, gap) in enumerate(zip(words, gaps, strict=True)):
-        items += [_START] * (number in starts and not is_whole)
+        items += [STRESS] * (number in starts and not is_whole)
         items.append(spellings.get(number, word[0]))
-        items += [_END] * (number in ends and not is_whole)
+        items += [END_OF_STRESS] * (number in ends and not is_whole)
         items += gap.items()
     return Masked.of([_START, *items, _END] if is_whole else items)

@@ -16,14 +16,12 @@ class Query(NamedTuple):
     Attributes:
         ids: the source's, with EOS.
         key: where the sentence stands in the input, which decides its samples.
-        forced: the ids that the translation must have.
     """
 
     ids: list[int]
     key: tuple[int, ...]
     ban_unknown: bool = False
     no_repeat_ngram_size: int = 0
-    forced: Sequence[int] = ()
 
 
 class Found(NamedTuple):
@@ -44,6 +42,15 @@ class Searcher(Protocol):
         """The log-probability of each id of each target."""
 
 
+class Output(NamedTuple):
+    """A hypothesis, and its text, in which the placeholders still stand."""
+
+    text: str
+    ids: list[int]
+    score: float
+    truncated: bool
+
+
 @dataclass(frozen=True)
 class Part:
     """A sentence, or a piece of one, and how it is put to the model.
@@ -54,7 +61,7 @@ class Part:
         touches: whether its translation follows the one before it with no space.
         continues: whether it starts in the middle of a sentence.
         ending: the mark that takes the place of its translation's full stop; None leaves the translation as it is.
-        forced: the translation, where a repair has written it.
+        edited: the outputs, where a repair has mended them itself and no search is needed.
     """
 
     source: Masked
@@ -66,20 +73,11 @@ class Part:
     ending: str | None = None
     ban_unknown: bool = False
     no_repeat_ngram_size: int = 0
-    forced: str = ""
+    edited: tuple[Output, ...] = ()
 
     @property
     def shown(self) -> str:
         return shown(self.source, self.placeholders)
-
-
-class Output(NamedTuple):
-    """A hypothesis, and its text, in which the placeholders still stand."""
-
-    text: str
-    ids: list[int]
-    score: float
-    truncated: bool
 
 
 @dataclass(frozen=True)

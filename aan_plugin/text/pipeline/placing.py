@@ -3,11 +3,13 @@
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from aan_plugin.text.pipeline.aligning import chunk_ends
 from aan_plugin.text.pipeline.alphabet import UNKNOWN_MARK
+from aan_plugin.text.pipeline.capitals import END_OF_STRESS, STRESS, upper
 from aan_plugin.text.pipeline.elements import elements_around
 from aan_plugin.text.pipeline.masks import CLOSER, MASK, OPENER, UNSPACED, WORD, Masked, Span
 from aan_plugin.text.pipeline.placeholders import Placeholders, placeholder_sightings, shown, sightings
@@ -17,6 +19,7 @@ STRAY = re.compile(f"[{NOT_TEXT}{UNKNOWN_MARK}]")
 """What a model may write that is no text."""
 
 _MOST_CHUNKS = 24  # each costs a pass of the model; beyond this, spans are placed by their share of the sentence
+_CLEAR_EVIDENCE = 1.5  # nats
 _GONE = "\x05"  # takes a deleted character's place, so that offsets hold
 _MARKS = r"\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0966-\u0dff\u0e31-\u0e3a\u0e47-\u0e4e\u200c\u200d"
 _LETTERS = rf"(?:[^\W{UNSPACED}][{_MARKS}]*)+"
@@ -26,6 +29,19 @@ _UNSPACED = rf"[{UNSPACED}\u3000-\u303f\uff00-\uffef]"
 _WORDLIKE = re.compile(rf"[\w{WORD}]")
 _LONG_WORD = re.compile(r"\w{4,}")
 _STOPS = ".!?…。！？"
+
+
+class Placed(NamedTuple):
+    """A translation with its spans.
+
+    Attributes:
+        strayed: the spans whose placeholders have left their elements.
+        is_out_of_order: whether an element lost its words to another, since tags keep their order and words do not.
+    """
+
+    text: Masked
+    strayed: list[int]
+    is_out_of_order: bool
 
 
 class Placement:
@@ -61,18 +77,19 @@ class Placement:
         self._chunks = [sentence.text[chunk.start : chunk.stop] for chunk in chunks]
         self._lengths = [len(_WORDLIKE.findall(chunk)) for chunk in self._chunks]
         worded = [number for number, length in enumerate(self._lengths) if length]
+        self._chunk_elements = [self._elements[0], *(self._elements[numbers[-1] + 1] for _, numbers in self._gaps)]
         self._probed = worded if 1 < len(worded) <= _MOST_CHUNKS else []
         self.probes = [shown(sentence, placeholders, chunks[number]) for number in self._probed]
 
-    def finish(self, losses: Sequence[np.ndarray] = ()) -> tuple[Masked, list[int]]:
-        """The translation with its spans; and the spans whose placeholders have left their elements.
-
-        ``losses`` say for each probe how much log-probability each piece of the translation loses.
-        """
+    def finish(self, losses: Sequence[np.ndarray], lang: str) -> Placed:
+        """``losses`` say for each probe how much log-probability each piece of the translation loses."""
         piece_ends = self._piece_ends() if losses else ()
         self._join_letters_of_one_piece(piece_ends)
         words, source = self._words, self._sentence.text
-        ends = self._chunk_ends(piece_ends, losses)
+        evidence = self._evidence(piece_ends, losses)
+        ends = self._chunk_ends(evidence)
+        owners = [int(column.argmax()) if column.max() > _CLEAR_EVIDENCE else None for column in evidence.T]
+        stressed = self._stressed_words(owners)
         runs: dict[int, str] = {}
         spans: dict[int, list[int]] = {}
         cut = 0
@@ -92,13 +109,31 @@ class Placement:
                 order += spans[cut]
             elif spaced:
                 out.append(" ")
-            out.append(right)
+            out.append(upper(right, lang) if cut in stressed else right)
             if right == WORD:
                 order.append(self._slots[words[cut].start()])
         order = _kept_in_order(self._sentence.spans, order)
         placed = Masked(" ".join("".join(out).split()), tuple(self._sentence.spans[number] for number in order))
         elements = zip(order, elements_around(placed.spans), strict=False)
-        return placed, [number for number, element in elements if element != self._elements[number]]
+        strayed = [number for number, element in elements if element != self._elements[number]]
+        return Placed(placed, strayed, self._is_out_of_order(owners, ends))
+
+    def _stressed_words(self, owners: list[int | None]) -> Collection[int]:
+        """Those that depend on the source's words in capitals, wherever they stand."""
+        chunks, is_stressed = set(), False
+        for chunk, (_, numbers) in enumerate(self._gaps, 1):
+            for span in (self._sentence.spans[number] for number in numbers):
+                is_stressed = span == STRESS or (is_stressed and span != END_OF_STRESS)
+            if is_stressed:
+                chunks.add(chunk)
+        if chunks and all(chunk in chunks for chunk, length in enumerate(self._lengths) if length):
+            return range(len(self._words))
+        return {word for word, owner in enumerate(owners) if owner in chunks}
+
+    def _is_out_of_order(self, owners: list[int | None], ends: list[int]) -> bool:
+        enclosed = [chunk for chunk, element in enumerate(self._chunk_elements) if element.depth and chunk in owners]
+        starts = [0, *ends]
+        return len(enclosed) > 1 and any(chunk not in owners[starts[chunk] : ends[chunk]] for chunk in enclosed)
 
     def _join_letters_of_one_piece(self, piece_ends: Sequence[int]) -> None:
         """Where words have no spaces, a span goes between two of the model's pieces."""
@@ -112,28 +147,36 @@ class Placement:
                 words[-1:] = [joined] if joined else [words[-1], word]
             self._words = words
 
-    def _chunk_ends(self, piece_ends: Sequence[int], losses: Sequence[np.ndarray]) -> list[int]:
-        """Where among the target words each chunk ends. Punctuation has no say."""
+    def _evidence(self, piece_ends: Sequence[int], losses: Sequence[np.ndarray]) -> np.ndarray:
+        """Chunk x word: how much less likely the word is without the chunk. Punctuation has no say."""
         evidence = np.zeros((len(self._chunks), len(self._words)))
-        if self._words:
-            starts = [word.start() for word in self._words]
-            owners = [max(bisect_left(starts, end) - 1, 0) for end in piece_ends]
-            for chunk, loss in zip(self._probed, losses, strict=True):
-                evidence[chunk] = np.bincount(owners, loss[: len(owners)], len(starts))
+        if not losses or not self._words:
+            return evidence
+        starts = [word.start() for word in self._words]
+        owners = [max(bisect_left(starts, end) - 1, 0) for end in piece_ends]
+        for chunk, loss in zip(self._probed, losses, strict=True):
+            evidence[chunk] = np.bincount(owners, loss[: len(owners)], len(starts))
+        own_words = [set(_LONG_WORD.findall(text.lower())) for text in self._chunks]
+        for column, word in enumerate(self._words):
+            if not _WORDLIKE.match(word[0]):
+                evidence[:, column] = 0
+            elif sum(has_it := [word[0].lower() in words for words in own_words]) == 1:  # the model copied it
+                evidence[:, column] = np.where(has_it, np.inf, 0)
+        return evidence
+
+    def _chunk_ends(self, evidence: np.ndarray) -> list[int]:
+        """Where among the target words each chunk ends."""
         voters = [number for number, word in enumerate(self._words) if _WORDLIKE.match(word[0])]
         places = [*voters, len(self._words)]
-        elements = [self._elements[0], *(self._elements[numbers[-1] + 1] for _, numbers in self._gaps)]
-        enclosed = [element.depth > 0 for element in elements]
+        enclosed = [element.depth > 0 for element in self._chunk_elements]
         # A placeholder may move, but only within its element; and an element of placeholders takes no other word.
         is_barred = np.zeros(evidence.shape, bool)
         for chunk, text in enumerate(self._chunks):
             is_barred[chunk] = enclosed[chunk] and not any(map(str.isalnum, text))
-        own_words = [set(re.findall(_LONG_WORD, text.lower())) for text in self._chunks]
         for column, word in enumerate(self._words):
             if word[0] == WORD:
-                is_barred[:, column] = [element != self._elements[self._slots[word.start()]] for element in elements]
-            elif sum(has_it := [word[0].lower() in words for words in own_words]) == 1:  # the model copied it
-                evidence[:, column] = np.where(has_it, np.inf, 0)
+                own = self._elements[self._slots[word.start()]]
+                is_barred[:, column] = [element != own for element in self._chunk_elements]
         ends = chunk_ends(evidence[:, voters], is_barred[:, voters], self._lengths, enclosed)
         return [places[end] for end in ends]
 

@@ -53,7 +53,7 @@ class Repairs:
         }
         worst_first = sorted(faults, key=lambda name: -faults[name])
         repairs = dict.fromkeys(repair for name in worst_first for repair in remedies.get(name, ()))
-        fresh = replace(draft, part=replace(draft.part, forced=""))
+        fresh = replace(draft, part=replace(draft.part, edited=()))
         return chain.from_iterable(repair(fresh) for repair in repairs)
 
     def _by_clauses(self, draft: Draft) -> Tries:
@@ -62,12 +62,17 @@ class Repairs:
             yield [with_placeholders(part, self._supply) for part in cut_part(draft.part, halves)]
 
     def _by_elements(self, draft: Draft) -> Tries:
-        """Each stretch between tags alone, so that each element has words."""
+        """Cut after each element but the last, so that each has words, and keeps its own."""
         source = draft.part.source
-        tags = (mask for mask, span in zip(MASK.finditer(source.text), source.spans, strict=True) if span.tag)
-        cuts = sorted({0, len(source.text), *(mask.start() if mask[0] == OPENER else mask.end() for mask in tags)})
-        texts = [source.text[start:end] for start, end in pairwise(cuts)]
-        yield [with_placeholders(part, self._supply) for part in cut_part(draft.part, texts, as_written=True)]
+        masks = zip(MASK.finditer(source.text), source.spans, strict=True)
+        tags = [mask for mask, span in masks if span.tag and span.text and not span.lone]
+        last_opener = max((mask.start() for mask in tags if mask[0] == OPENER), default=0)
+        closers = [mask for mask in tags if mask[0] == CLOSER and mask.start() < last_opener]
+        after_elements = [len(source.text) - len(source.text[mask.end() :].lstrip(CLOSER + ",;:")) for mask in closers]
+        at_every_tag = [mask.start() if mask[0] == OPENER else mask.end() for mask in tags]
+        for cuts in filter(None, (after_elements, at_every_tag)):
+            texts = [source.text[start:end] for start, end in pairwise(sorted({0, *cuts, len(source.text)}))]
+            yield [with_placeholders(part, self._supply) for part in cut_part(draft.part, texts, as_written=True)]
 
     def _as_sentence(self, draft: Draft) -> Tries:
         """A fragment or a headline, as the sentences that models are trained on."""
@@ -120,15 +125,23 @@ class Repairs:
             yield [replace(draft.part, source=Masked(text, source.spans))]
 
     def _with_numbers_corrected(self, draft: Draft) -> Tries:
-        """The same translation, with the right number forced in the place of each wrong one."""
-        source, found, langs = draft.part.shown, draft.outputs[0].text, self._sides.langs
-        right = corrected(source, found, langs) or found
+        """The same translations and scores, with the right number in the place of each wrong one."""
+        texts = [self._corrected(draft, output.text) for output in draft.outputs]
+        if texts[0] != draft.outputs[0].text:
+            encode = self._sides.target.encode
+            outputs = zip(draft.outputs, texts, strict=True)
+            yield [
+                replace(draft.part, edited=tuple(old._replace(text=text, ids=encode(text)) for old, text in outputs))
+            ]
+
+    def _corrected(self, draft: Draft, translation: str) -> str:
+        source, langs = draft.part.shown, self._sides.langs
+        right = corrected(source, translation, langs) or translation
         if self._has_bare_amounts(draft):
             for start, end in reversed(invented_currencies(source, right, langs)):
                 before, after = right[:start], right[end:]
                 right = before.rstrip() + after if before.rstrip()[-1:].isdigit() else before + after.lstrip()
-        if right != found:
-            yield [replace(draft.part, forced=right)]
+        return right
 
     @staticmethod
     def _has_bare_amounts(draft: Draft) -> bool:

@@ -20,31 +20,39 @@ _NARROW = str.maketrans("，；：、،؛", ",;:,,;")
 
 
 @dataclass
+class Restored:
+    """A draft's translations. ``is_out_of_order`` is as in `Placed`, for the best."""
+
+    translations: list[Masked]
+    is_out_of_order: bool = False
+
+
+@dataclass
 class _Job:
     """``ignored`` are the spans whose placeholders were in the wrong element."""
 
     draft: Draft
     rank: int
-    translations: list[Masked]
+    restored: Restored
     ignored: set[int] = field(default_factory=set)
 
 
-def restore(drafts: Sequence[Draft], sides: Sides, searcher: Searcher) -> list[list[Masked]]:
-    """Each draft's translations. One that has no words is the source itself, so that nothing is lost."""
-    restored, jobs = [], []
+def restore(drafts: Sequence[Draft], sides: Sides, searcher: Searcher) -> list[Restored]:
+    """An output that has no words gives the source itself, so that nothing is lost."""
+    found, jobs = [], []
     for draft in drafts:
         source = draft.part.source
         translations = [Masked(output.text) if _has_words(output) else source for output in draft.outputs]
-        restored.append(translations or [source])
+        found.append(Restored(translations or [source]))
         for rank, output in enumerate(draft.outputs):
             if _has_words(output) and (source.spans or STRAY.search(output.text)):
-                jobs.append(_Job(draft, rank, translations))
+                jobs.append(_Job(draft, rank, found[-1]))
     while jobs:
         jobs = _place(jobs, sides, searcher)
-    return [
-        [_with_edges(draft.part, text, sides.target) if draft.outputs else text for text in translations]
-        for draft, translations in zip(drafts, restored, strict=True)
-    ]
+    for draft, restored in zip(drafts, found, strict=True):
+        if draft.outputs:
+            restored.translations = [_with_edges(draft.part, text, sides.target) for text in restored.translations]
+    return found
 
 
 def _has_words(output: Output) -> bool:
@@ -68,10 +76,13 @@ def _place(jobs: list[_Job], sides: Sides, searcher: Searcher) -> list[_Job]:
     again = []
     for job, placement in zip(jobs, placements, strict=True):
         baseline = next(scores) if placement.probes else 0
-        job.translations[job.rank], strayed = placement.finish([baseline - next(scores) for _ in placement.probes])
+        placed = placement.finish([baseline - next(scores) for _ in placement.probes], sides.target.lang)
+        job.restored.translations[job.rank] = placed.text
+        if not job.rank:
+            job.restored.is_out_of_order = placed.is_out_of_order
         in_use = job.draft.part.placeholders.keys() - job.ignored
-        if strayed and in_use:
-            job.ignored |= in_use.intersection(strayed) or in_use
+        if placed.strayed and in_use:
+            job.ignored |= in_use.intersection(placed.strayed) or in_use
             again.append(job)
     return again
 

@@ -20,10 +20,10 @@ from aan_plugin.text.pipeline.masks import Masked
 from aan_plugin.text.pipeline.parts import Draft, Output, Part, Query, Searcher
 from aan_plugin.text.pipeline.placeholders import Supply
 from aan_plugin.text.pipeline.repairs import Repairs, Tries
-from aan_plugin.text.pipeline.restoring import restore
+from aan_plugin.text.pipeline.restoring import Restored, restore
 from aan_plugin.text.pipeline.sentences import Sentence, Splitter
 from aan_plugin.text.pipeline.splitting import sentence_gap
-from aan_plugin.text.pipeline.verdicts import TOO_LONG, TRUNCATED, faults_of, faults_of_all
+from aan_plugin.text.pipeline.verdicts import MARKUP, TOO_LONG, TRUNCATED, faults_of, faults_of_all
 
 _ROUNDS = 5  # of repairs; in each, a part that still fails is searched once more
 
@@ -64,6 +64,7 @@ class _Node:
     draft: Draft
     faults: Faults
     tries: Tries | None = None
+    restored: Restored | None = None
     better: list["_Node"] = field(default_factory=list)
 
     def leaves(self) -> Iterator["_Node"]:
@@ -103,15 +104,18 @@ class _Trip:
         roots = self._search_and_check(parts)
         if self._options.protects:
             self._repair(roots)
-        choices = iter(self._restore(roots))
+            if out_of_order := self._restore(roots):
+                self._repair(out_of_order)
+                self._restore(out_of_order)
+        choices = map(self._kept, roots)
         return [
             self._join(sentences, [kept for sentence in sentences for _ in sentence.parts for kept in next(choices)])
             for sentences in split
         ]
 
     def _search_and_check(self, parts: Sequence[Part]) -> list[_Node]:
-        drafts = [Draft(part, self._source_ids(part)) for part in parts]
-        searched = [draft for draft in drafts if draft.ids]
+        drafts = [Draft(part, self._source_ids(part), list(part.edited)) for part in parts]
+        searched = [draft for draft in drafts if draft.ids and not draft.outputs]
         protects, target = self._options.protects, self._sides.target
         for draft, found in zip(searched, self._searcher.search(list(map(self._query, searched))), strict=True):
             draft.outputs.extend(Output(target.decode(each.ids, mark_unknown=protects), *each) for each in found)
@@ -121,7 +125,7 @@ class _Trip:
         return [_Node(draft, faults_of(draft, self._sides.langs)) for draft in drafts]
 
     def _source_ids(self, part: Part) -> list[int]:
-        """None for a part that is copied."""
+        """A part that is copied has no ids."""
         if self._options.protects and not part.source.has_letters:
             return []
         ids = self._sides.source.encode(part.shown)
@@ -130,8 +134,7 @@ class _Trip:
     def _query(self, draft: Draft) -> Query:
         part = draft.part
         ban_unknown = self._options.protects and (part.ban_unknown or not self._speller.letters)
-        forced = self._sides.target.encode(part.forced) if part.forced else ()
-        return Query(draft.ids, part.key, ban_unknown, part.no_repeat_ngram_size, forced)
+        return Query(draft.ids, part.key, ban_unknown, part.no_repeat_ngram_size)
 
     def _repair(self, nodes: Sequence[_Node]) -> None:
         """Search all the parts that failed again, together, and keep what checks better."""
@@ -157,27 +160,32 @@ class _Trip:
     def _faults_of_all(self, nodes: Sequence[_Node]) -> Faults:
         return faults_of_all([node.draft for node in nodes], [node.faults for node in nodes], self._sides.langs)
 
-    def _restore(self, roots: Sequence[_Node]) -> list[list[tuple[Draft, list[Choice]]]]:
-        """For each part that was searched first, the drafts that were kept, with their translations."""
-        kept = [list(root.leaves()) for root in roots]
-        drafts = [node.draft for nodes in kept for node in nodes]
-        if self._options.protects:
-            texts = iter(restore(drafts, self._sides, self._searcher))
-        else:
-            texts = iter([Masked(output.text) for output in draft.outputs] or [Masked("")] for draft in drafts)
-        restored = []
-        for nodes in kept:
-            faults = self._faults_of_all(nodes)
-            restored.append([(node.draft, self._choices(node.draft, next(texts), faults)) for node in nodes])
-        return restored
+    def _restore(self, roots: Sequence[_Node]) -> list[_Node]:
+        """Put the spans into the drafts that were kept. Returns those whose elements turn out to need a repair."""
+        nodes = [node for root in roots for node in root.leaves() if node.restored is None]
+        out_of_order = []
+        for node, restored in zip(nodes, restore([n.draft for n in nodes], self._sides, self._searcher), strict=True):
+            node.restored = restored
+            if restored.is_out_of_order:
+                node.faults, node.tries = node.faults | {MARKUP: 5 * SLIGHT}, None
+                out_of_order.append(node)
+        return out_of_order
 
-    def _choices(self, draft: Draft, texts: list[Masked], faults_of_best: Faults) -> list[Choice]:
+    def _kept(self, root: _Node) -> list[tuple[Draft, list[Choice]]]:
+        """The drafts that stand for a part that was searched first, with their translations."""
+        nodes = list(root.leaves())
+        faults_of_best = self._faults_of_all(nodes)
+        return [(node.draft, self._choices(node, faults_of_best)) for node in nodes]
+
+    def _choices(self, node: _Node, faults_of_best: Faults) -> list[Choice]:
+        draft = node.draft
+        texts = node.restored.translations if node.restored else [Masked(output.text) for output in draft.outputs]
         choices = []
         for rank, output in enumerate(draft.outputs):
-            is_unchecked = rank > 0 and self._options.protects
-            faults = faults_of(draft, self._sides.langs, rank) if is_unchecked else faults_of_best
+            needs_checking = rank > 0 and self._options.protects
+            faults = faults_of(draft, self._sides.langs, rank) if needs_checking else faults_of_best
             choices.append(Choice(texts[rank], output.score, frozenset([*faults, *[TRUNCATED] * output.truncated])))
-        return choices or [Choice(texts[0])]
+        return choices or [Choice(texts[0] if texts else Masked(""))]
 
     def _join(self, sentences: list[Sentence], kept: list[tuple[Draft, list[Choice]]]) -> Translated:
         drafts = [draft for draft, _ in kept]

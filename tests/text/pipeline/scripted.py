@@ -63,8 +63,6 @@ class Scripted:
         return [[Found(self._write(text, query), -1.0, False)] for text, query in zip(texts, queries, strict=True)]
 
     def _write(self, text, query):
-        if query.forced:
-            return list(query.forced)
         script = self.script if query.ban_unknown or query.no_repeat_ngram_size else self.script | self.unbanned
         ids = self.sides.target.encode(script[text] if text in script else self.otherwise(text))
         return [piece for piece in ids if piece != UNK or not query.ban_unknown]

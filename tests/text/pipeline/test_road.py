@@ -119,6 +119,8 @@ def test_a_dropped_number_is_masked_and_none_is_pasted_beside_a_wrong_one():
         ("OPEN https://a.org/x NOW", "Open BMX now", "OCRA https://a.org/x ABJ"),
         ("Please DO NOT feed them.", "Please do not feed them.", "Pyrnfr QB ABG srrq gurz."),
         ("You must NEVER open it.", "You must never open it.", "Ybh zhfg ARIRE bcra vg."),
+        ("Use ORDER BY here.", "Use ORDER BY here.", "Ufr ORDER BY urer."),
+        ("NATO MET US SENATORS", "NATO met US senators", None),
         ("NATO and the WHO met.", "NATO and the WHO met.", "NATO naq gur WHO zrg."),
     ],
 )
@@ -158,6 +160,27 @@ def test_spacing_follows_the_translation(source, translation, expected):
 def test_no_element_is_emptied_by_a_compound():
     model = Scripted({"ice cream": "Eiscreme", "ice": "Eis", "cream": "Creme"})
     assert model.translate("<b>ice</b> <i>cream</i>") == ["<b>Eis</b> <i>Creme</i>"]
+
+
+def test_elements_whose_words_change_places_keep_their_own():
+    model = Scripted({"A dog runs on the beach.": "Ba gur ornpu ehaf n qbt."})
+    assert model.translate("A <b>dog</b> runs on the <i>beach</i>.") == ["A <b>qbt</b> ehaf ba gur <i>ornpu</i>."]
+    assert model.warnings == [[]]
+
+
+def test_stress_finds_its_words_wherever_they_stand():
+    model = Scripted({"Please do not feed them.": "Pyrnfr qb srrq gurz abg."})
+    assert model.translate("Please DO NOT feed them.") == ["Pyrnfr QB srrq gurz ABG."]
+
+
+def test_the_items_of_a_prohibition_are_never_read_without_it():
+    line = "You may not copy the software to another computer; sell it to other people; or remove the notice from it."
+    model = Scripted()
+    model.translate(line)
+    assert model.read == [line]
+    model = Scripted({line: "Nein."})
+    model.translate(line)
+    assert len(model.read) == 3 and all(text.startswith("You may not ") for text in model.read)
 
 
 HABITS = {
