@@ -22,6 +22,7 @@ _ABBREVIATION = re.compile(r"(?:\b(?:[^\W\d]|[A-Z][b-df-hj-np-tv-z]{1,3}|Prof|Re
 _BLANK_LINE = re.compile(r"\n[ \t\r]*\n")
 _MENU_BAR = re.compile(r"\s*[|¦·•‣›»‹«→]+\s*")
 _LETTER = re.compile(r"[^\W\d_]")
+_AMOUNT = re.compile(r"[.,'’\s]\d")  # digits with a separator, which the target may write otherwise
 _MOST_MENU_LEVELS = 6  # of menus within menus; each reads the line again
 
 _escape = partial(escape, quote=False)
@@ -42,7 +43,7 @@ class HtmlDocument:
             for line in _lines(html, _with_spaces_apart(html, run)):
                 for pieces in _menu_items(html, line):
                     segment = Masked.of(_items(html, pieces))
-                    if segment.has_letters:
+                    if segment.has_letters or _AMOUNT.search(segment.text):
                         self.segments.append(segment)
                         self._places.append((pieces[0].start, pieces[-1].end))
 

@@ -23,6 +23,9 @@ MAX_SENTENCES = 12  # for one stretch of text; with more, a choice is translated
 _CHOICE = re.compile(r",\s*(?:plural|selectordinal|select)\s*,")
 _PARSER = Parser({"maximum_depth": MAX_NESTING + 1, "require_other": False})
 _EXAMPLES = {"zero": "0", "one": "1", "two": "2", "few": "3"}
+_ORDINAL = "24th"  # for every ending, so that the branches agree; too large for a model to spell out
+_TRANSLATED_ORDINAL = re.compile(r"(?<!\d)(?<!\d[.,])24(?![.,]?\d)(?P<english>(?i:th)\b)?")
+_ORDINAL_ENDING = re.compile(r"(?:st|nd|rd|th)\b")
 _HASH = "#"
 _TAB = Span("\t", BREAK, tag=True, lone=True, markup=True)
 _UNIT = re.compile(r"(?!(?:st|nd|rd|th|s)\b)(?:[A-Za-z]{1,3}\b|%|°[CF]?)")  # as in {size}px
@@ -201,7 +204,8 @@ class _Sentence:
                 word = Span(_written((item,), in_plural=False, doubles_apostrophes=False), WORD, markup=True)
                 self._choices[word] = _SentencePerBranch((item,), item)
             items.append(word if isinstance(item, _Choice) else item)
-        self._segment = Masked.of(items)
+        self._ordinal = _Ordinal.find(items)
+        self._segment = Masked.of(self._ordinal.as_count if self._ordinal else items)
         text = "".join(item if isinstance(item, str) else item.mask for item in items)
         self._before = text[: len(text) - len(text.lstrip())]
         self._after = text[len(text.rstrip()) :] if text.strip() else ""
@@ -209,13 +213,50 @@ class _Sentence:
     def segments(self) -> Iterator[Masked]:
         if self._segment.text:
             yield self._segment
+        if self._ordinal:
+            yield self._ordinal.segment
         for choice in self._choices.values():
             yield from choice.segments()
 
     def translated(self, translations: Iterator[Masked]) -> _Message:
         items = next(translations).items() if self._segment.text else []
+        if self._ordinal:
+            items = self._ordinal.with_argument(next(translations)) or items
         choices: dict[object, _Message] = {word: plan.translated(translations) for word, plan in self._choices.items()}
         return _joined([self._before, *(part for item in items for part in choices.get(item, [item])), self._after])
+
+
+@dataclass(frozen=True)
+class _Ordinal:
+    """A sentence with `#st`, which a model reads as "24th" so that it writes the target's own ordinal.
+
+    ``count`` is the argument with its ending, and ``as_count`` the sentence with that span.
+    It serves if the translation loses the digits.
+    """
+
+    argument: Span
+    count: Span
+    segment: Masked
+    as_count: list[str | Span]
+
+    @classmethod
+    def find(cls, items: list[str | Span]) -> "_Ordinal | None":
+        for index, (argument, text) in enumerate(pairwise(items)):
+            is_argument = isinstance(argument, Span) and argument.mask == WORD and argument.reads_as
+            ending = _ORDINAL_ENDING.match(text) if is_argument and isinstance(text, str) else None
+            if ending and isinstance(argument, Span):
+                before, rest, after = items[:index], ending.string[ending.end() :], items[index + 2 :]
+                count = replace(argument, text=argument.text + ending[0])
+                segment = Masked.of([*before, _ORDINAL + rest, *after])
+                return cls(argument, count, segment, [*before, count, rest, *after])
+        return None
+
+    def with_argument(self, translation: Masked) -> list[str | Span] | None:
+        """With the argument in the place of the digits, or None unless they are there once."""
+        places = list(_TRANSLATED_ORDINAL.finditer(translation.text))
+        if len(places) != 1:
+            return None
+        return translation.replace([(*places[0].span(), self.count if places[0]["english"] else self.argument)]).items()
 
 
 def _with_whole_words(message: _Message) -> _Message:

@@ -102,7 +102,7 @@ def test_only_the_prose_goes_to_the_model(html, segments):
 def test_a_superscript_is_part_of_a_quantity_or_a_footnote():
     (segment,) = HtmlDocument("The 1<sup>st</sup> dog<sup>2</sup> of 1990<sup><a>3</a></sup> ran.").segments
     assert segment.text == f"The {WORD} dog{CLOSER} of 1990{CLOSER} ran."
-    assert [(span.tag, span.reads_as) for span in segment.spans] == [(False, "47"), (False, ""), (False, "")]
+    assert [(span.tag, span.reads_as) for span in segment.spans] == [(False, "347"), (False, ""), (False, "")]
 
 
 def test_all_but_the_prose_comes_back_as_it_was():
@@ -140,3 +140,7 @@ def test_tags_that_would_be_copied_into_every_block_are_refused():
     left_open = "<b><i><u><s><em><tt><big><font><small><strong>" * 3
     with pytest.raises(InputError, match="1,000,000 copies"):
         HtmlDocument(f"<p>{left_open}" + "<p>a" * 40_000)
+
+
+def test_a_cell_with_only_an_amount_is_a_segment():
+    assert shown("<table><tr><td>1,250</td><td>7</td><td>-</td></tr></table>") == ["1,250"]

@@ -95,7 +95,7 @@ def test_each_branch_is_translated_in_its_sentence(line, translations, expected)
     "template",
     [
         "{n, plural, offset:1 =0 {[nobody]} one {{name} [and] # [other]} other {{name} [and] # [others]}} [came].",
-        "{n, selectordinal, one {#[st]} other {#[th]}} [place at] {when, time, short}",
+        "{n, selectordinal, one {#st} other {#th}} [place at] {when, time, short}",
         "{n, plural, one {{g, select, male {[he]} other {[she]}} [has] # [cat]} other {[none]}}",
         "{a, plural, one {# [cat]} other {# [cats]}} [and] {b, plural, one {# [dog]} other {# [dogs]}}",
         "<a href=\"{url}\">{n, plural, one {#px [dog]} other {#px [cat]}}</a> [it''s] '{'",
@@ -152,3 +152,16 @@ def test_a_message_says_the_translated_words_for_all_values():
         for a, b in product(["one", "other"], repeat=2):
             values = {"a": a, "b": b}
             assert formatted(translation, values).split() == formatted(source, values).upper().split(), line
+
+
+@pytest.mark.parametrize(
+    ("translation", "expected"),
+    [
+        ("Ihr 24. Tag", "Ihr {n, selectordinal, one {#} other {#}}. Tag"),
+        ("Ihr 24th Tag", "Ihr {n, selectordinal, one {#st} other {#th}} Tag"),
+        ("Ihr letzter Tag", "Der {n, selectordinal, one {#st} other {#th}} Tag"),
+    ],
+)
+def test_an_ordinal_is_read_as_one_and_keeps_its_count(translation, expected):
+    line = "Your {n, selectordinal, one {#st} other {#th}} day"
+    assert translated(line, {"Your 24th day": translation, "Your _ day": "Der _ Tag"}) == expected

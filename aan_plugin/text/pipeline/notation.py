@@ -23,6 +23,7 @@ _CJK_SCALES = {"百": 2, "千": 3, "万": 4, "萬": 4, "亿": 8, "億": 8}
 _MORE_SCALES = {
     "en": {"hundred": 2, "lakh": 5, "crore": 7, "mln": 6, "bln": 9},
     "de": {"hundert": 2, "tsd": 3, "mill": 6},
+    "ro": {"sută": 2, "sute": 2},
     "zh": _CJK_SCALES,
     "ja": _CJK_SCALES,
 }
@@ -35,7 +36,10 @@ _MORE_WORDS = {
     "fr": "demi=0.5 moitié=0.5 quart=0.25 douzaine=12 midi=12 minuit=0",
     "es": "medio=0.5 media=0.5 mitad=0.5 docena=12",
 }
-_AND = {"en": "and a|and|of a|a", "de": "und", "es": "y", "pt": "e", "fr": "et", "nl": "en"}
+_AND = {"en": "and a|and|of a|a", "de": "und", "es": "y", "pt": "e", "fr": "et", "nl": "en", "ro": "și|şi|de"}
+_FEW_NUMBER_FORMS = {"de", "en", "es", "fr", "it", "nl", "pt", "ro"}  # their cardinals take no case endings
+_DAY, _HOUR = 86_400, 3600  # seconds
+_DAY_PERIOD_SLACK = 2  # hours by which usage strays from the CLDR's bounds
 _ROMAN_NUMERALS = {
     "X" * tens + units: 10 * tens + count
     for tens in range(3)
@@ -127,6 +131,37 @@ def can_spell(notation: Notation | None) -> bool:
     return notation is not None and bool(_spellings(notation.locale.language))
 
 
+def can_read(value: int, notation: Notation | None) -> bool:
+    """Whether `values_in_words` can be trusted to find this value: it reads the language's own spelling of it."""
+    from unicode_rbnf import RbnfEngine
+
+    if notation is None or notation.locale.language not in _FEW_NUMBER_FORMS:
+        return False
+    spelt = RbnfEngine.for_language(notation.locale.language).format_number(value).text
+    return Decimal(value) in values_in_words(spelt, notation)
+
+
+def hours_named(text: str, notation: Notation) -> set[int]:
+    """The hours that the text's words for parts of the day cover: 16 to 1 for German "abends"."""
+    hours, pattern = _day_periods(notation)
+    return {hour for name in pattern.findall(text.lower()) for hour in hours[name]}
+
+
+@cache
+def _day_periods(notation: Notation) -> tuple[dict[str, set[int]], re.Pattern[str]]:
+    covered = {"am": range(12), "pm": range(12, 24), "midnight": range(1), "noon": range(12, 13)}
+    for period, (rule, *_) in notation.locale.day_period_rules.get(None, {}).items():
+        if "from" in rule:
+            first, count = rule["from"] // _HOUR, (rule["before"] - rule["from"]) % _DAY // _HOUR
+            covered[period] = range(first - _DAY_PERIOD_SLACK, first + count + _DAY_PERIOD_SLACK)
+    hours: dict[str, set[int]] = {}
+    for context in notation.locale.day_periods.values():
+        for period, name in context["wide"].items():
+            if not re.fullmatch(r"[ap]\W*m\W*", name.lower()):  # these are read with their number
+                hours.setdefault(stem(name.lower()), set()).update(hour % 24 for hour in covered.get(period, ()))
+    return hours, re.compile(any_of(hours))
+
+
 def values_in_words(text: str, notation: Notation | None) -> Counter[Decimal]:
     """The numbers that a text gives other than in digits: spelt out, as months, or as Roman or raised numerals."""
     values = Counter(
@@ -188,6 +223,10 @@ def _lexicon(notation: Notation) -> _Lexicon:
         for width in ("wide", "abbreviated"):
             for month, name in context[width].items():
                 others.setdefault(stem(name.lower().rstrip(".").replace("ı", "i")), set()).add(Decimal(month))
+    if language == "fr":  # both spellings are in use
+        values |= {word.replace("-et-", " et "): value for word, value in values.items()}
+    if language == "ro":
+        values |= {word.replace("ș", "ş"): value for word, value in values.items()}
     values = {stem(word): value for word, value in values.items()} | values
     word = _prefix_tree(values) or "(?!)"
     phrase = rf"{WORD_START}{word}(?:[ -]?(?:(?:{_AND.get(language, '(?!)')}) ?)?{word}){{0,12}}"

@@ -13,19 +13,39 @@ from aan_plugin.text.pipeline.notation import (
     WORD_START,
     Notation,
     any_of,
+    can_read,
     can_spell,
     currency_names,
+    hours_named,
     notation_of,
     values_in_words,
 )
-from aan_plugin.text.pipeline.numerals import MINUS_WORD, NUMERAL, Number, Time, find_numbers, shifted
+from aan_plugin.text.pipeline.numerals import (
+    MINUS_WORD,
+    NUMERAL,
+    Number,
+    Time,
+    find_numbers,
+    find_spelt_numbers,
+    shifted,
+    twelve_hour_times,
+)
 
-__all__ = ["Mismatch", "Number", "compare_numbers", "corrected", "in_notation", "invented_currencies", "plain_numbers"]
+__all__ = [
+    "Mismatch",
+    "Number",
+    "bare_in_notation",
+    "compare_numbers",
+    "corrected",
+    "in_notation",
+    "invented_currencies",
+    "plain_numbers",
+]
 
 _OFTEN_SPELT_OUT = 20  # up to here, a number may be a word that we cannot read
 _SCALE_WORDS = {"k": "thousand", "m": "million", "mn": "million", "b": "billion", "bn": "billion", "tn": "trillion"}
 
-_AM_OR_PM = re.compile(r" ?[ap](?:m\b|\.m\b(?:\.(?!$))?)", re.IGNORECASE)
+_AM_OR_PM = re.compile(r"[ -]?[ap](?:\s?m\b|\.\s?m\b(?:\.(?!$))?)", re.IGNORECASE)
 _METRIC_FACTORS = {
     "inch": ("2.54", "25.4"),
     "f(?:oo|ee)?t": ("0.3048",),
@@ -38,6 +58,20 @@ _METRIC_FACTORS = {
 _METRIC_UNIT = re.compile(r"[ -]?(?:[kcm]?m\b|k?g\b|l\b|kilo|[cz]enti|milli[lm]|m[eè]t|gram|lit|км|кг|метр|кило)", re.I)
 _CONVERSION_TOLERANCE = Decimal("0.15")
 _MAX_CONVERSIONS = 8
+_SMALLEST_RIVAL = 3  # the words for smaller numbers are also articles and pronouns
+
+_BEFORE_DECADE = re.compile(r"(?:\b(?:the|my|your|his|her|our|their|early|late|mid)[ -]|['’])['’]?$", re.IGNORECASE)
+# What shows that a number is a decade, of a century or of a life.
+_DECADE_FORMS = {
+    "de": r"\d['’ -]?(?:i?g)?er|[zß]iger|jahrzehnt|dekade|(?:anfang|mitte|ende|über|um die) \d0\b",
+    "es": r"\b(?:los|años) ['’]?\d|d[eé]cada|decenio|tantos|\d0['’]?s",
+    "fr": r"années|décennie|aine\b",
+    "it": r"anni ['’]?\d|decennio|ina\b",
+    "pt": r"(?:anos|dos|nos|seus) ['’]?\d|década|poucos",
+    "ro": r"\banii|anilor|deceni|ceva|vreo|peste \d|jur de",
+}
+_GERMAN_YEARS = re.compile(r"(?<=\b[Dd](?:en|er|ie) )(Jahren?) $")
+_SIGN_OF_AMOUNT = re.compile("[$€£¥₠-₿%‰°]")
 
 
 class Mismatch(NamedTuple):
@@ -49,12 +83,22 @@ class Mismatch(NamedTuple):
 
 def compare_numbers(source: str, translation: str, langs: tuple[str, str]) -> Mismatch:
     """Any correct form of a number counts: another notation, a scale word, words, the 24-hour clock."""
-    if not NUMERAL.search(source) and not NUMERAL.search(translation):
-        return Mismatch([], [])
+    has_digits = NUMERAL.search(source) or NUMERAL.search(translation)
+    missing, invented = _compare_digits(source, translation, langs) if has_digits else Mismatch([], [])
+    if base_language(langs[0]) == "en":
+        missing = missing + _changed_words(source, translation, langs, invented)
+        if has_digits and not missing and not invented:
+            invented = _bare_decades(source, translation, langs)
+    return Mismatch(missing, invented)
+
+
+def _compare_digits(source: str, translation: str, langs: tuple[str, str]) -> Mismatch:
     source_notation, target_notation = map(notation_of, langs)
     given = find_numbers(source, source_notation, original=True)
     given = _with_versions_fixed(given, source, translation)
     written = find_numbers(translation, target_notation, original=False)
+    if target_notation and (times := twelve_hour_times(given, source, source_notation)):
+        given, written = _on_one_clock(given, times, written, translation, target_notation)
     missing, invented = _unpaired(given, written, lambda number: [number.value], lambda number: [number.value])
     missing, invented = _unpaired(missing, invented, lambda number: number.means, lambda number: number.could_be)
     missing, invented = _unpaired(missing, invented, lambda number: number.could_be, lambda number: number.means)
@@ -69,6 +113,73 @@ def compare_numbers(source: str, translation: str, langs: tuple[str, str]) -> Mi
         in_source = {number.value for number in given} - {None}
         invented = [number for number in invented if number.value not in in_source]
     return Mismatch(missing, invented)
+
+
+def _changed_words(source: str, translation: str, langs: tuple[str, str], invented: list[Number]) -> list[Number]:
+    """The source's numbers in words for which the translation has another. With none, it may have an idiom."""
+    spelt = find_spelt_numbers(source)
+    if not spelt:
+        return []
+    source_notation, target_notation = map(notation_of, langs)
+    in_words = values_in_words(translation, target_notation)
+    written = find_numbers(translation, target_notation, original=False)
+    present = {*in_words, *(reading for number in written for reading in number.could_be)}
+    absent = [number for number in spelt if number.value not in present]
+    if not absent:
+        return []
+    given = find_numbers(source, source_notation, original=True)
+    explained = {*values_in_words(source, source_notation), *(each for number in given for each in number.could_be)}
+    scales = {shifted(Decimal(1), number.power) for number in written}
+    rivals = [value for value in in_words if value >= _SMALLEST_RIVAL and value not in explained | scales]
+    if not rivals and not invented:
+        return []
+    readable = {value for value in {number.value for number in absent} if can_read(int(value or 0), target_notation)}
+    return [
+        number
+        for number in absent
+        if (invented or number.value in readable) and not (rivals and not invented and _factors(number, source))
+    ]
+
+
+def _bare_decades(source: str, translation: str, langs: tuple[str, str]) -> list[Number]:
+    """The translation's single years or ages that stand for a decade, as in "2010" for "the 2010s"."""
+    form = _DECADE_FORMS.get(base_language(langs[1]))
+    if not form or not re.search(r"0['’]?s\b", source) or re.search(form, translation.lower()):
+        return []
+    source_notation, target_notation = map(notation_of, langs)
+    decades = {
+        reading
+        for number in find_numbers(source, source_notation, original=True)
+        if number.kind == "decade" and _BEFORE_DECADE.search(source[max(number.start - 8, 0) : number.start])
+        for reading in number.could_be
+    }
+    return [number for number in find_numbers(translation, target_notation, original=False) if number.value in decades]
+
+
+def _on_one_clock(
+    given: list[Number], times: dict[Number, Time], written: list[Number], translation: str, notation: Notation
+) -> tuple[list[Number], list[Number]]:
+    """Both sides' numbers, read so that 8 pm is no "8" unless the translation names that part of the day."""
+    named = hours_named(translation, notation)
+    strict = {time for time in times.values() if time.hour not in named and not 1 <= time.hour <= 12}
+    marked = twelve_hour_times(written, translation, notation)
+
+    def exact(number: Number, time: Time) -> Number:
+        hour, minute = map(Decimal, time)
+        whole_hours = [] if minute else [hour or Decimal(24), hour]
+        means, could_be = frozenset([time]), frozenset([time, *whole_hours])
+        parts = (hour, minute) if minute else ()
+        return number._replace(kind="time", value=None, means=means, could_be=could_be, parts=parts)
+
+    def as_written(number: Number) -> Number:
+        if number in marked:
+            return exact(number, marked[number]) if marked[number] in strict else number
+        hour = re.match(r"\d{0,2}", number.digits)
+        guesses = {time for time in strict if hour and hour[0] and time.hour != int(hour[0]) % 24}
+        return number._replace(means=number.means - guesses, could_be=number.could_be - guesses)
+
+    given = [exact(number, times[number]) if times.get(number) in strict else number for number in given]
+    return given, list(map(as_written, written))
 
 
 def _with_versions_fixed(numbers: list[Number], source: str, translation: str) -> list[Number]:
@@ -133,9 +244,13 @@ def _metric_values(number: Number, other: Number, source: str, translation: str)
     """What ``other`` should be, if it has a metric unit and ``number`` an imperial one."""
     if number.value is None or not _METRIC_UNIT.match(translation, other.outer[1]):
         return []
+    return [number.value * factor for factor in _factors(number, source)]
+
+
+def _factors(number: Number, source: str) -> list[Decimal]:
+    """What makes it metric, if it has an imperial unit."""
     unit = source[number.outer[1] : number.outer[1] + 8].lstrip(" -").lower()
-    factors = (factor for name, factors in _METRIC_FACTORS.items() if re.match(name, unit) for factor in factors)
-    return [number.value * Decimal(factor) for factor in factors]
+    return [Decimal(factor) for name, factors in _METRIC_FACTORS.items() if re.match(name, unit) for factor in factors]
 
 
 def _unexplained(numbers: list[Number], others: list[Number], text: str, notation: Notation | None) -> list[Number]:
@@ -162,18 +277,46 @@ def _unexplained(numbers: list[Number], others: list[Number], text: str, notatio
 
 
 def in_notation(text: str, langs: tuple[str, str]) -> str:
-    """With each amount in the target's notation. Years, versions, addresses, dates and times stay as they are."""
+    """With each amount in the target's notation. Years, versions, addresses, dates and times stay as they are.
+
+    A text that is only a number in English words comes back in digits.
+    """
+    spelt = find_spelt_numbers(text) if base_language(langs[0]) == "en" else []
+    if spelt and spelt[0].outer == (0, len(text)):
+        return _in_digits(spelt[0], notation_of(langs[1]))
+    return _in_notation(text, langs, lambda *_: True)
+
+
+def bare_in_notation(text: str, langs: tuple[str, str]) -> str:
+    """As `in_notation`, for a text with no words to tell an amount from a version: 3.10 stays as it is."""
+
+    def needs_rewriting(number: Number, source: Notation) -> bool:
+        around = text[max(number.start - 2, 0) : number.end + 2]
+        may_be_version = source.decimal == "." and re.fullmatch(r"\d+\.(?:\d\d?|\d{4,})", number.digits)
+        return not may_be_version or number.outer[0] < number.start or bool(_SIGN_OF_AMOUNT.search(around))
+
+    return _in_notation(text, langs, needs_rewriting)
+
+
+def _in_digits(spelt: Number, notation: Notation | None) -> str:
+    """Four digits are not grouped, as they may be a year."""
+    return notation.write(spelt.digits) if notation and len(spelt.digits) > 4 else spelt.digits
+
+
+def _in_notation(text: str, langs: tuple[str, str], is_wanted: Callable[[Number, Notation], bool]) -> str:
     if not NUMERAL.search(text):
         return text
     source, target = map(notation_of, langs)
     if source is None or target is None:
         return text
-    numbers = find_numbers(text, source, original=True)
+    numbers = [number for number in find_numbers(text, source, original=True) if is_wanted(number, source)]
     return _replaced(text, [(number.start, number.end, _rewritten(number, text, source, target)) for number in numbers])
 
 
 def _rewritten(number: Number, text: str, source: Notation, target: Notation) -> str:
     written = text[number.start : number.end]
+    if written[0].isalpha():
+        return _in_digits(number, target)
     if number.kind != "amount" or number.value is None or not re.fullmatch(r"[\d.,'’\s]+", written):
         return written
     whole, _, fraction = written.partition(source.decimal)
@@ -194,12 +337,20 @@ def _replaced(text: str, edits: Iterable[tuple[int, int, str]]) -> str:
 
 def corrected(source: str, translation: str, langs: tuple[str, str]) -> str | None:
     """With each wrong number replaced by the right one, or None unless it is clear which stands for which."""
-    pairs = _pairs(*compare_numbers(source, translation, langs))
-    edits = [_correction(right, wrong, source, translation, langs) for right, wrong in pairs]
+    missing, invented = compare_numbers(source, translation, langs)
+    edits = [_correction(right, wrong, source, translation, langs) for right, wrong in _pairs(missing, invented)]
+    if not missing and tuple(map(base_language, langs)) == ("en", "de"):
+        edits = [_as_german_decade(number, translation) for number in _bare_decades(source, translation, langs)]
     if not edits or None in edits:
         return None
     result = _replaced(translation, filter(None, edits))
     return None if any(compare_numbers(source, result, langs)) else result
+
+
+def _as_german_decade(year: Number, translation: str) -> tuple[int, int, str] | None:
+    """The edit that makes "den 2010er Jahren" of "den Jahren 2010"."""
+    years = _GERMAN_YEARS.search(translation, max(year.start - 8, 0), year.start)
+    return (years.start(), year.end, f"{year.digits}er {years[1]}") if years else None
 
 
 def _pairs(missing: list[Number], invented: list[Number]) -> list[tuple[Number, Number]]:
@@ -249,9 +400,12 @@ def _correction(
     if right.kind != "amount" or right.value is None:
         return wrong.start, wrong.end, source[right.start : right.end]
     if source_notation is None or target is None:
-        return None if right.power or wrong.power else (wrong.start, wrong.end, source[right.start : right.end])
+        is_in_words = right.power or wrong.power or source[right.start].isalpha()
+        return None if is_in_words else (wrong.start, wrong.end, source[right.start : right.end])
 
     sign = "-" * right.value.is_signed() + translation[start : wrong.start].strip("-−–")
+    if source[right.start] == "." and re.fullmatch(r"\w\.", translation[max(start - 2, 0) : start]):
+        start, sign = start - 1, " " + sign  # the dot of ".5", which a model joins to the word before it
     size = right.value.copy_abs()
     count = shifted(size, -wrong.power)
     if wrong.power and 1 < count < 1000 and wrong.digits != "1" and shifted(count, 3) % 1 == 0:
@@ -271,13 +425,14 @@ def _figure(value: Decimal, notation: Notation) -> str:
 
 
 def plain_numbers(text: str, lang: str) -> str:
-    """The same text in forms that models get right more often: 1990s for 1990's, $5 million for $5m."""
-    if not NUMERAL.search(text) or base_language(lang) != "en":
+    """The same text in forms that models get right more often: 1990s for 1990's, 47 for forty-seven."""
+    if base_language(lang) != "en":
         return text
-    edits = []
-    is_in_range_of_times = False
-    for number in find_numbers(text, notation_of(lang), original=True):
-        times = [reading for reading in number.means if isinstance(reading, Time)]
+    notation = notation_of(lang)
+    edits = [(number.start, number.end, _plain(number, text, notation)) for number in find_spelt_numbers(text)]
+    numbers = find_numbers(text, notation, original=True)
+    times = twelve_hour_times(numbers, text, notation)
+    for number in numbers:
         half_of_day = _AM_OR_PM.match(text, number.end)
         after = text[number.end : number.end + 8]
         scale = text[number.end : number.outer[1]].strip().lower()
@@ -285,10 +440,20 @@ def plain_numbers(text: str, lang: str) -> str:
             edits.append((number.end, number.end + 1, ""))
         elif scale in _SCALE_WORDS:
             edits.append((number.end, number.outer[1], " " + _SCALE_WORDS[scale]))
-        elif number.kind == "time" and half_of_day and not is_in_range_of_times:
-            edits.append((number.start, half_of_day.end(), f"{times[0].hour}:{times[0].minute:02}"))
-        is_in_range_of_times = bool(times) and not half_of_day  # "2 to 5 pm" needs its "pm"
+        elif time := times.get(number):
+            end = half_of_day.end() if half_of_day else number.end
+            edits.append((number.start, end, f"{time.hour}:{time.minute:02}"))
+        elif number.digits.startswith("."):
+            edits.append((number.start, number.start, "0"))
     return _replaced(text, edits)
+
+
+def _plain(spelt: Number, text: str, notation: Notation | None) -> str:
+    """In digits, but for a last word such as "million"."""
+    scale = re.search(r"(?:m|b|tr)illion$", text[spelt.start : spelt.end].lower())
+    if scale and notation:
+        return f"{notation.write(spelt.digits[: -notation.scales[scale[0]]])} {scale[0]}"
+    return _in_digits(spelt, notation)
 
 
 def invented_currencies(source: str, translation: str, langs: tuple[str, str]) -> list[tuple[int, int]]:

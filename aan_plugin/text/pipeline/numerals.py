@@ -1,4 +1,4 @@
-"""Find the numbers that a text writes in digits, and what each may stand for."""
+"""Find the numbers that a text writes in digits or in English words, and what each may stand for."""
 
 import re
 import unicodedata
@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import cache
 from typing import Literal, NamedTuple
 
-from aan_plugin.text.pipeline.notation import WORD_END, Notation
+from aan_plugin.text.pipeline.notation import WORD_END, Notation, notation_of, values_in_words
 
 MAX_LENGTH = 64
 """A longer number is compared as text."""
@@ -35,10 +35,10 @@ _MONEY = re.compile(rf"(?:{_CURRENCY_SIGN}|\b(?:usd|eur|gbp|chf|rs\.?)) ?$")
 _SCALE_LETTERS = {"k": 3, "m": 6, "mn": 6, "b": 9, "bn": 9, "t": 12, "tn": 12, "trn": 12}
 _SCALE_LETTER = re.compile(rf" ?({'|'.join(_SCALE_LETTERS)}){WORD_END}")
 _TIME = re.compile(r"([01]?\d|2[0-4])(?:(?:[:.]|h)([0-5]\d))?")
-_CLOCK_WORD = re.compile(rf"[ -]?(?:([ap])\.? ?m|uhr|o ?['’]clock|h|heures?|hod|hours|gmt|[時时点]){WORD_END}")
+_CLOCK_WORD = re.compile(rf"[ -]?(?:([ap])\.?\s?m|uhr|o ?['’]clock|h|heures?|hod|hours|gmt|[時时点]){WORD_END}")
 _DATE = re.compile(r"[0-3]?\d\.[0-3]?\d(?:\.\d\d|\.\d{4})?|\d{4}\.[01]?\d\.[0-3]?\d")
 _DECADE_ENDING = re.compile(r" ?['’]s\b|s\b|-?er|-?[^\W\d]{1,2}\b(?<=[хеx])|-luv|-luk|['’]l|年代|\. (?:let|gad)")
-_RANGE = re.compile(rf" ?(?:[-–/]|[^\W\d]{{1,4}}) ?{_CURRENCY_SIGN}?")
+_RANGE = re.compile(rf" ?(?:[-–/]|until|[^\W\d]{{1,4}}) ?{_CURRENCY_SIGN}?")
 _LAST_WORD = re.compile(r"([^\W\d]+|§)\.? ?$")
 _NEXT_WORD = re.compile(rf"[ -]?([^\W\d]+|[%°]|{_CURRENCY_SIGN})")
 _LABEL_WORD = re.compile(
@@ -51,6 +51,28 @@ _QUANTIFIER = re.compile(
     r"|under|with) $"
 )
 _MORE_UNITS = re.compile(rf"of|out|per|percentage|times|euros?|dollars?|{_CURRENCY_SIGN}")
+_RANGE_OF_TIMES = re.compile(r" ?(?:[-–]|to|and|or|till|until) ?")
+
+_UNITS = "one|two|three|four|five|six|seven|eight|nine"
+_TEENS = "ten|eleven|twelve|(?:thir|four|fif|six|seven|eigh|nine)teen"
+_TENS = "(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
+_SCALES = "thousand|million|billion|trillion"
+_NUMBER_WORD = rf"(?:{_TENS}|{_TEENS}|{_UNITS}|hundred|{_SCALES})\b"
+_SPELT_RUN = re.compile(rf"\b(?:a (?=hundred|{_SCALES}))?{_NUMBER_WORD}(?:(?:[ -]| and ){_NUMBER_WORD})*", re.I)
+_BELOW_100 = f"(?:{_TENS}(?: (?:{_UNITS}))?|{_TEENS}|{_UNITS})"
+_BELOW_1000 = f"(?:(?:a|{_BELOW_100})(?: hundred(?: (?:and )?{_BELOW_100})?)?)"
+_CARDINAL = re.compile(
+    "".join(f"(?:{_BELOW_1000} {scale} (?:and )?)?" for scale in reversed(_SCALES.split("|"))) + f"(?:{_BELOW_1000} )?"
+)
+_ABOVE_TWENTY = re.compile(f"{_TENS}|hundred|{_SCALES}")
+# With these beside it, a cardinal is only a part of a fraction, an ordinal or a range with one scale word.
+_PART_BEFORE = re.compile(r"\b(?:half|point|(?:quarter|third)s? of)[ -]$")
+_PART_AFTER = re.compile(
+    rf"[ -](?:and a (?:half|quarter)|point {_NUMBER_WORD}"
+    r"|(?:and )?(?:first|second|third|(?:four|fif|six|seven|eigh|nin)th)\b"
+    rf"|(?:to|or) (?:{_NUMBER_WORD}[ -]){{1,2}}(?:hundred|{_SCALES}))"
+)
+_RANGE_BEFORE = re.compile(rf"(?:\d|{_NUMBER_WORD}) (?:to|or) $")
 
 
 class Time(NamedTuple):
@@ -59,7 +81,7 @@ class Time(NamedTuple):
 
 
 class Number(NamedTuple):
-    """A number in digits.
+    """A number in a text.
 
     A reading is a value, a `Time`, or the number as it is written. Two numbers agree if one of them means what the
     other could be.
@@ -98,6 +120,52 @@ def find_numbers(text: str, notation: Notation | None, *, original: bool) -> lis
         else:
             numbers.append(number)
     return numbers
+
+
+def find_spelt_numbers(text: str) -> list[Number]:
+    """The English cardinals above twenty. Years ("nineteen ninety"), ordinals and fractions are left out."""
+    lowered = text.lower()
+    has_ending = "ty" in lowered or "llion" in lowered or "hundred" in lowered or "thousand" in lowered
+    if not has_ending or not _ABOVE_TWENTY.search(lowered):
+        return []
+    numbers = []
+    for found in _SPELT_RUN.finditer(text):
+        (start, end), words = found.span(), found[0].lower().replace("-", " ")
+        if words == "twenty" or not _ABOVE_TWENTY.search(words) or not _CARDINAL.fullmatch(words + " "):
+            continue
+        before, after = text[max(start - _CONTEXT, 0) : start].lower(), text[end : end + 2 * _CONTEXT].lower()
+        shares_scale = re.search(f"hundred|{_SCALES}", words) and _RANGE_BEFORE.search(before)
+        if shares_scale or _PART_BEFORE.search(before) or _PART_AFTER.match(after):
+            continue
+        value = max(values_in_words(words, notation_of("en")))
+        readings = frozenset([value])
+        numbers.append(Number(start, end, (start, end), f"{value:f}", "amount", value, 0, readings, readings))
+    return numbers
+
+
+def twelve_hour_times(numbers: list[Number], text: str, notation: Notation | None) -> dict[Number, Time]:
+    """The numbers that "am" or "pm" makes one time of day, as it does both in "2 to 5 pm"."""
+    times: dict[Number, Time] = {}
+    for index, number in enumerate(numbers):
+        figure = _TIME.fullmatch(number.digits) if number.kind == "time" else None
+        half = _half_of_day(text[number.end : number.end + _CONTEXT].lower(), notation) if figure else ""
+        if not figure or not half or int(figure[1]) > 12:
+            continue
+        hour = int(figure[1]) % 12 + 12 * (half == "p")
+        first = numbers[max(index - 1, 0)]
+        opening = _TIME.fullmatch(first.digits)
+        if index and opening and int(opening[1]) <= 12 and _RANGE_OF_TIMES.fullmatch(text, first.end, number.start):
+            hours_earlier = (hour - int(opening[1])) % 12
+            times[first] = Time((hour - hours_earlier) % 24, int(opening[2] or 0))
+        times[number] = Time(hour, int(figure[2] or 0))
+    return times
+
+
+def _half_of_day(after: str, notation: Notation | None) -> str:
+    """The first letter of the "am" or "pm" that follows a number. In German, "am" is a preposition."""
+    word = _CLOCK_WORD.match(after)
+    is_preposition = word and word[0] == " am" and notation and notation.locale.language == "de"
+    return word[1] or "" if word and not is_preposition else ""
 
 
 def _read(found: re.Match[str], notation: Notation | None, original: bool) -> Number:

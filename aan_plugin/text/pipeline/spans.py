@@ -10,7 +10,7 @@ from functools import cache
 from itertools import groupby
 
 from aan_plugin.text.pipeline.masks import BREAK, CLOSER, OPENER, WORD, Masked, Span
-from aan_plugin.text.pipeline.tags import find_tags, spell_entities
+from aan_plugin.text.pipeline.tags import MEASURE, find_tags, spell_entities
 from aan_plugin.text.reserved import RESERVED
 
 NOT_TEXT = f"{RESERVED[0]}-{RESERVED[-1]}\ufffd"
@@ -125,6 +125,17 @@ _IDENTIFIER = (
     rf"(?:{_ARGUMENTS}|\[\w{{0,20}}\]|=-?[\w/]{{1,80}}|(?<![a-z_]{{20}})<[A-Z]\w{{0,40}}>)?{_TOKEN_END}"
 )
 _BACKTICKED = rf"(?<![A-Za-z0-9`])(?P<ticks>`{{1,3}})(?! )[^`{_MASKS}]{{1,300}}(?<! )(?P=ticks)(?![A-Za-z0-9`])"
+_DOTTED = (  # .NET, !important
+    r"""(?<![^\s("'“‘])(?:\.(?:[A-Z]{2,20}|Net|[a-z]{2,40}(?:[.-][a-z]{2,40}){0,4})|![a-z]{2,40})"""
+    rf"{_TOKEN_END}"
+)
+_FIELD = r"(?:YYYY|yyyy|YY|yy|MM|mm|DD|dd|HH|hh|SS|ss|TZ|u{3,6}|f{3,6}|S{3,6})"
+_OPTIONAL_FIELDS = rf"(?:\[[-:. ]?{_FIELD}(?:[-:.]{_FIELD}){{0,3}}){{1,4}}\]{{1,4}}"
+_DATE_FORMAT = (
+    rf"{_TOKEN_START}{_FIELD}(?:[-/:.T]{_FIELD}| (?=HH|hh){_FIELD}|{_OPTIONAL_FIELDS}){{1,12}}{_TOKEN_END}"
+    rf"|(?=\[[:.]){_OPTIONAL_FIELDS}"
+)
+_ACCELERATOR = r"""(?<![^\s("'“‘])&(?!(?:amp|nbsp|lt|gt|quot)\b)(?=[^\W\d_]{2,40}(?![\w;=]))"""  # &Open
 
 # Commands
 _VALUE = rf"""(?:"[^"{_MASKS}]{{0,200}}"|<[\w -]{{1,40}}>|[^\s<>()\[\]"'“”„‘’{_MASKS}{_CJK}]{{1,200}}(?<![.,;:!?]))"""
@@ -162,6 +173,11 @@ _ELEMENT = _any_of(
     "select small span strike strong style sub sup table tbody td textarea th thead title tr tt u ul video wbr"
 )
 _REFERENCE = r"\[\^?\d{1,4}(?:(?:, ?|[-–])\d{1,4}){0,20}\]"
+_LINK_END = (  # of a Markdown link
+    rf"\]\((?=[\w-]{{0,80}}[:/#.]){_IN_URL}{{1,500}}(?:\({_IN_URL}{{0,200}}\){_IN_URL}{{0,200}})?"
+    rf"""(?: "[^"{_MASKS}]{{0,200}}")?\)"""
+)
+_LINK_START = rf"(?:(?<!\w)!)?\[(?=[^\[\]]{{1,200}}{_LINK_END})"
 _BRACKETED = (
     r"\[\[[\w.:-]{1,60}\]\]|\[(?:[A-Z][A-Z0-9_|=. -]{0,60}|(?=[\w.-]{0,40}[\d_|=])[A-Za-z0-9_.|=-]{2,60}"
     rf"|(?:--?[A-Za-z]|<\w)[^\[\]{_MASKS}]{{0,80}}|[Yy]/[Nn]|options?|args?|flags|files?|path|\w{{1,20}} ?\.\.\.)\]"
@@ -199,6 +215,9 @@ _EMOJI = rf"(?:[\U0001f1e6-\U0001f1ff]{{2}}|{_PICTURE}){_MODIFIERS}(?:\u200d[^\w
 
 _KINDS = {  # of those that start at one place, the first is taken
     "backticked": _BACKTICKED,
+    "link_start": _LINK_START,
+    "link_end": _LINK_END,
+    "date_format": _DATE_FORMAT,
     "url": _URL,
     "mail": _MAIL,
     "command": _COMMAND,
@@ -210,6 +229,8 @@ _KINDS = {  # of those that start at one place, the first is taken
     "relative_path": _RELATIVE_PATH,
     "file_name": _FILE_NAME,
     "identifier": _IDENTIFIER,
+    "dotted": _DOTTED,
+    "accelerator": _ACCELERATOR,
     "angled": _ANGLED,
     "reference": _REFERENCE,
     "bracketed": _BRACKETED,
@@ -235,7 +256,7 @@ _GLUED_AFTER = (
 )
 _MAY_HAVE_SPAN = re.compile(
     rf"[{NOT_TEXT}{_SMALL}<{{\[%&@/\\`_#$=\u20e3\u231a-\u2b55\ufe0f\U0001f000-\U0001faff]|[.:][^\s\"]|-(?<!\w-)\S"
-    r"|[A-Z](?<=[a-z].)|\((?<=\w.)"
+    r"|[A-Z](?<=[a-z].)|\((?<=\w.)|![a-z]|-(?:MM|mm)"
 )
 _NAMES_A_TOOL = re.compile(rf" (?={_SUBCOMMAND}\b)")
 
@@ -300,6 +321,10 @@ def _span(match: re.Match[str], kind: str, earliest: int) -> tuple[int, Span]:
             return start, Span(match[0], OPENER, tag=True, lone=True)
         case "escape":
             return start, Span(match[0], BREAK, tag=True)
+        case "link_start" | "link_end":
+            return start, Span(match[0], OPENER if kind == "link_start" else CLOSER, tag=True)
+        case "accelerator":
+            return start, Span(match[0], OPENER)
         case "emoji":
             return start, Span(match[0], CLOSER)
         case "percent" | "footnote":
@@ -322,7 +347,7 @@ def _scripted_span(match: re.Match[str]) -> tuple[int, Span]:
         return match.start() + word.end(1), Span(token[word.end(1) :], CLOSER)
     if year := re.fullmatch(rf"((?:1[5-9]|20)\d\d)[{_RAISED}]+", token):
         return match.start(), Span(token, WORD, reads_as=year[1])
-    return match.start(), Span(token, WORD, reads_as=QUANTITY if token[0].isdecimal() else "")
+    return match.start(), Span(token, WORD, reads_as=MEASURE if token[0].isdecimal() else "")
 
 
 def _with_what_is_glued(match: re.Match[str], earliest: int) -> tuple[int, int]:

@@ -42,6 +42,9 @@ _STARTS = {
         r"|Aber|Und|Auch|I[mn]|A[mn]|Als|Auf|Bei|Mit|Nach|Von|Für|Wenn|Wie|Was|Wer|So|Man|Nicht) "
     ),
 }
+_AFTER_TIME = re.compile(
+    r"(?:[A-Z]{1,3}T|UTC|MSK|Eastern|Central|Mountain|Pacific|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day)\b"
+)
 _NEVER_LAST = {"vs", "v", "cf", "viz", "bzw", "vgl", "ca"}
 # Captions and headlines often lack their stop: "... onto a truck A man sleeps". But "vitamin A helps" goes on.
 _ENGLISH_START = re.compile(
@@ -103,6 +106,8 @@ def _ends_sentence(before: str, stop: str, closed: bool, after: str, lang: str, 
         if goes_on or (full_stop and lang != "en" and len(word) <= _LONGEST_ABBREVIATION):
             return False
     if full_stop:
+        if word.lower().lstrip("0123456789.") in ("a.m", "p.m") and _AFTER_TIME.match(after):
+            return False
         starts = lang in _STARTS and bool(_STARTS[lang].match(after))
         if lang in _ORDINALS_WITH_STOP and _ORDINAL.search(before):
             return starts if lang == "de" else first.isupper()  # any German noun has a capital

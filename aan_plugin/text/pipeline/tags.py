@@ -64,7 +64,9 @@ _CHARGE = re.compile(r"\d?[-+−]|[-−]\d")
 _NOTE_MARK = re.compile(r"\[.*|[*†‡§®™©]+|TM|SM")
 _REST_OF_FORMULA = re.compile(r"(?:[A-Z][a-z]?\d*){1,12}(?![^\W_])")
 _TWO_WORDS = re.compile(r"[^\W\d]{2}\s+[^\W\d]{2}")
-_ANY_QUANTITY = "47"
+
+MEASURE = "347"
+"""What a power or a measure reads as: a number that is too large to be an age."""
 
 
 def asks_translation(tag: Token) -> bool | None:
@@ -98,7 +100,7 @@ def attachment(name: str, content: str, before: str, after: str) -> Attachment |
         is_isotope = rest and not before[-1:].strip()
         return Attachment(0, rest_length, WORD) if is_isotope else Attachment(0, 0, CLOSER)
     if base["number"]:
-        return Attachment(len(base[0]), rest_length, WORD, _ANY_QUANTITY)
+        return Attachment(len(base[0]), rest_length, WORD, MEASURE)
     word = unescape(base[0])
     is_ordinary = len(word) > 3 and word.isalpha() and word[1:].islower()
     is_formula = (name == "sub" or _CHARGE.fullmatch(content)) and word[0].isalnum() and not is_ordinary

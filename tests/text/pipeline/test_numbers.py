@@ -7,6 +7,7 @@ import pytest
 from babel.numbers import format_decimal
 
 from aan_plugin.text.pipeline.numbers import (
+    bare_in_notation,
     compare_numbers,
     corrected,
     in_notation,
@@ -49,7 +50,19 @@ def mismatch(source, translation, langs=EN_DE):
         ("in the 1960s and 1970s", "in den 60er und 70er Jahren"),
         ("at 2 pm", "um 14 Uhr"),
         ("at 2 pm", "um 2 Uhr nachmittags"),
-        ("at 2 pm", "um zwei Uhr"),
+        ("at 2 pm", "um zwei Uhr am Nachmittag"),
+        ("at 8 pm", "um 8 Uhr abends"),
+        ("at 8 am", "um 8 Uhr"),
+        ("at 12:30 a.m.", "um 12.30 Uhr nachts"),
+        ("at 12 am", "um Mitternacht"),
+        ("at 12 am", "um 24 Uhr"),
+        ("Forty-seven died.", "Siebenundvierzig starben."),
+        ("seventy-eight million", "78 Millionen"),
+        ("twenty-four hours a day", "rund um die Uhr"),
+        ("fifty miles", "achtzig Kilometer"),
+        ("two or three hundred", "zwei- oder dreihundert"),
+        ("in her 40s", "Mitte 40"),
+        ("a 30s delay", "30 Sekunden Verzug"),
         ("at 2:30 p.m.", "um 14.30 Uhr"),
         ("at 10.30", "um 10:30 Uhr"),
         ("at 9:00", "um 9 Uhr"),
@@ -138,6 +151,11 @@ def test_a_correct_form_passes_in_other_languages(source, translation, langs):
         ("at 3:15am", "um 15:15 Uhr", "um 3:15 Uhr"),
         ("58,420,000 euros", "58.420 000 Euro", "58.420.000 Euro"),
         ("70,500,000 euros", "70 500.000 Euro", "70.500.000 Euro"),
+        ("at 12:30 a.m.", "um 12.30 Uhr", "um 0:30 Uhr"),
+        ("at 12 am", "um 12 Uhr", "um 0 Uhr"),
+        ("at 8 pm", "um 8 Uhr", "um 20 Uhr"),
+        ("forty-seven books", "27 Bücher", "47 Bücher"),
+        ("the .5 mark", "die.5-Marke", "die 0,5-Marke"),
         ("at 2 a.m.", "um 14 Uhr", "um 2 Uhr"),
         ("5 cats and 7 dogs", "5 Katzen und 5 Hunde", "5 Katzen und 7 Hunde"),
         ("In 1980, 45 came.", "1990 kamen 54.", "1980 kamen 45."),
@@ -155,6 +173,9 @@ def test_a_wrong_number_is_found_and_replaced(source, translation, right):
     [
         ("He left at 26.", "Er ging.", ["26"], []),
         ("20 men and 20 women", "20 Männer und Frauen", ["20"], []),
+        ("Forty-seven died.", "Siebzig starben.", ["Forty-seven"], []),
+        ("eighty-three", "achtunddreißig", ["eighty-three"], []),
+        ("seventy-eight million", "siebzig Millionen", ["seventy-eight million"], []),
         ("twelve men", "13 Männer", [], ["13"]),
         ("6 men", "sechzig Männer", ["6"], []),
         ("1,000 feet", "700 Meter", ["1,000"], ["700"]),
@@ -175,6 +196,7 @@ def test_no_correction_is_guessed(source, translation, missing, invented):
         ("83,700,000,000", EN_DE, "83.700.000.000"),
         ("¥30,000 or -3.50", EN_DE, "¥30.000 or -3,50"),
         ("3.5", EN_DE, "3,5"),
+        ("thirty thousand", EN_DE, "30.000"),
         ("12,345,678,901,234,567,890,123,456,789.01", EN_DE, "12.345.678.901.234.567.890.123.456.789,01"),
         ("2.500.000,5", ("de", "hi"), "25,00,000.5"),
         ("2 500,5", ("fr", "en"), "2,500.5"),
@@ -245,7 +267,12 @@ def test_very_long_numbers_and_very_many_are_compared():
         ("from 9am to 11:30 p.m. on Monday", "en", "from 9:00 to 23:30 on Monday"),
         ("It ends at 11:30 p.m.", "en", "It ends at 23:30."),
         ("a 5m wall in 2013's storm", "en", "a 5m wall in 2013's storm"),
-        ("from 2 to 5 pm", "en", "from 2 to 5 pm"),
+        ("from 2 to 5 pm", "en", "from 14:00 to 17:00"),
+        ("Forty-seven of seventy-eight million", "en", "47 of 78 million"),
+        ("twelve in nineteen eighty-four", "en", "twelve in nineteen eighty-four"),
+        ("twenty to thirty thousand", "en", "twenty to thirty thousand"),
+        ("the twenty-first of half a million", "en", "the twenty-first of half a million"),
+        ("the .5 mark", "en", "the 0.5 mark"),
         ("$5m", "de", "$5m"),
     ],
 )
@@ -279,3 +306,38 @@ def test_invented_currencies(source, translation, expected):
 )
 def test_a_currency_in_the_sources_own_words_is_not_invented(source, lang):
     assert invented_currencies(source, "It is £50.", (lang, "en")) == []
+
+
+@pytest.mark.parametrize(
+    ("source", "lang", "right", "wrong"),
+    [
+        ("seventy-one", "fr", "soixante et onze", "soixante-dix"),
+        ("forty-seven", "ro", "patruzeci şi şapte", "patruzeci"),
+        ("forty-seven", "es", "cuarenta y siete", "setenta y cuatro"),
+        ("at 8 pm", "fr", "à 8 heures du soir", "à 8 heures du matin"),
+        ("in the 2010s", "fr", "dans les années 2010", "en 2010"),
+        ("in her 40s", "ro", "la 40 și ceva de ani", "la 40 de ani"),
+    ],
+)
+def test_words_times_and_decades_in_other_languages(source, lang, right, wrong):
+    assert mismatch(source, right, ("en", lang)) == ([], [])
+    assert any(mismatch(source, wrong, ("en", lang)))
+
+
+def test_a_german_year_becomes_its_decade():
+    assert corrected("In the 2010s", "In den Jahren 2010", EN_DE) == "In den 2010er Jahren"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("3.10", "3.10"),
+        ("1,250", "1.250"),
+        ("1.250", "1,250"),
+        ("$3.10", "$3,10"),
+        ("3.5 %", "3,5 %"),
+        ("-3.5", "-3,5"),
+    ],
+)
+def test_a_bare_number_is_rewritten_unless_it_may_be_a_version(text, expected):
+    assert bare_in_notation(text, EN_DE) == expected

@@ -31,6 +31,9 @@ MARKED = [
     "Use |--output=FILE|, |-rf| or |-v|, or run |pip install --upgrade| and |rm -rf /tmp/x|.",
     "Use |git commit| first, or git with |--force|.",
     "Give |<file>|, |<your name>|, |[OPTIONS]|, |[FILE...]| or |[-h]|, as in |[1]| and there|[2, 3]|.",
+    "Use |.NET|, |.env| or |!important|, then |&|Open it...and wait!now",
+    "Read |[|the manual|](https://x.org/a)| or |![|a map|](img/a.png)|.",
+    "Write |HH:MM[:ss[.uuuuuu]]|, |YYYY-MM-DD| or |[.uuuuuu]|.",
     "Ask |@anna_b| about |#Köln| |:+1:|",
     'Call |print("hi")| or |main(argc, argv)| with the |-name| flag, |:attribute| and |{amount}€| |[y/N]| |#2024|',
     "5% says it is 100%sure, or 20%-ish.",
@@ -98,9 +101,10 @@ def test_a_span_is_a_word_only_if_it_plays_a_part_in_the_sentence(line, masks):
     ("texts", "number"),
     [
         (
-            ["%d", "%1$d", "%.2f", "%(count)s", "{count}", "{fileCount}", "{size}px", "{n, number}", "10⁶", "75 m²"],
+            ["%d", "%1$d", "%.2f", "%(count)s", "{count}", "{fileCount}", "{size}px", "{n, number}"],
             "47",
         ),
+        (["10⁶", "75 m²"], "347"),
         (["1850²"], "1850"),
         (["%s", "{name}", "{country}", "{account}", "H₂O"], ""),
     ],

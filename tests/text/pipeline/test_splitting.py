@@ -24,6 +24,7 @@ def sentences(line, lang):
         ("en", 'He said "one is here. |Two are there. |(Three left. |Four came.)'),
         ("en", "how are you? |i am fine. |and you"),
         ("en", "It does not affect me. |I take vitamin C. |The end."),
+        ("en", "It starts at 7:05 p.m. ET. |We left at 5 p.m. Monday. |Good."),
         ("en", "1. Open the door. |2. Go in."),
         ("en", "A dog runs.|A man sleeps; he calls Console.WriteLine in main.py."),
         ("en", "Men load a truck |A man sleeps"),

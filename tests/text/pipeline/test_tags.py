@@ -48,7 +48,7 @@ def test_each_span_has_its_kind(line, kinds):
 
 
 def test_signs_and_quantities_have_a_reading():
-    assert [span.reads_as for span in spans_of("&amp; &euro;5&nbsp;10<sup>6</sup>")] == ["&", "€", "", "47"]
+    assert [span.reads_as for span in spans_of("&amp; &euro;5&nbsp;10<sup>6</sup>")] == ["&", "€", "", "347"]
 
 
 def test_an_entity_in_a_word_is_read_as_its_character():
