@@ -10,7 +10,7 @@ from aan_plugin.text.pipeline.capitals import lower_capitals
 from aan_plugin.text.pipeline.clauses import CONJUNCTION, MAIN_CLAUSE, SEMICOLON, halved
 from aan_plugin.text.pipeline.lengths import length
 from aan_plugin.text.pipeline.masks import BREAK, CLOSER, Masked
-from aan_plugin.text.pipeline.numbers import in_notation
+from aan_plugin.text.pipeline.numbers import bare_in_notation
 from aan_plugin.text.pipeline.parts import Part
 from aan_plugin.text.pipeline.placeholders import Supply
 from aan_plugin.text.pipeline.spans import mask_spans
@@ -65,7 +65,7 @@ class Splitter:
         if not self._protects:
             return sentence
         if not sentence.has_letters:
-            return Masked(in_notation(sentence.text, self._sides.langs), sentence.spans)
+            return Masked(bare_in_notation(sentence.text, self._sides.langs), sentence.spans)
         return mask_unknown(mask_signs(lower_capitals(sentence, self._sides.source), self._sides), self._sides)
 
     def _sentence(self, whole: Part) -> Sentence:

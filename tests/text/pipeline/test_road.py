@@ -180,7 +180,7 @@ def test_the_items_of_a_prohibition_are_never_read_without_it():
     assert model.read == [line]
     model = Scripted({line: "Nein."})
     model.translate(line)
-    assert len(model.read) == 3 and all(text.startswith("You may not ") for text in model.read)
+    assert len(model.read) == 4 and all(text.startswith("You may not ") for text in model.read)
 
 
 HABITS = {
