@@ -8,19 +8,21 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from aan_plugin.caching import cached_property
-from aan_plugin.text.pipeline.alphabet import UNKNOWN_MARK, Alphabet
+from aan_plugin.text.pipeline.alphabet import UNKNOWN_MARK, Sides
 from aan_plugin.text.pipeline.parts import Draft, Searcher
 
-_UNKNOWN_INITIAL = re.compile(rf"(?<![\w{UNKNOWN_MARK}]){UNKNOWN_MARK}(\w*)(?![\w{UNKNOWN_MARK}])")
+_UNKNOWN_INITIAL = re.compile(rf"(?<![\w{UNKNOWN_MARK}]){UNKNOWN_MARK}(\w{{0,40}})(?![\w{UNKNOWN_MARK}])")
 _MOST_MISSING = 0.8  # of the letters; a model that lacks more capitals writes in lower case
 _RARE_LETTER = 0.0005  # of a language's letters; rarer ones stand only in foreign names
 _SURE_START, _LONGEST_START = 4, 8  # letters
 _KNOWN_LETTER = 1.5  # nats for each letter of a word's start that some piece spells likewise
-_CONTEXTS = ("", "A-")  # a word is scored as it stands and after a hyphen, since each alone misleads now and then
+_CLEAR_LEAD = 4.0  # nats
+
+_Trials = list[tuple[str, str]]  # sources, each with a text to score
 
 
 class _Gap(NamedTuple):
@@ -35,8 +37,9 @@ class _Gap(NamedTuple):
 class Speller:
     """``letters`` are those that the model can write only in lower case."""
 
-    def __init__(self, target: Alphabet) -> None:
-        self._target = target
+    def __init__(self, sides: Sides) -> None:
+        self._source, self._target = sides.source, sides.target
+        target = sides.target
         small = [letter for letter in target.in_pieces if len(letter.upper()) == 1 and letter.upper() != letter]
         missing = sorted(letter for letter in small if letter.upper() not in target.in_pieces)
         self.letters = missing if len(missing) <= _MOST_MISSING * len(small) else []
@@ -66,7 +69,8 @@ class Speller:
             for match in _UNKNOWN_INITIAL.finditer(output.text)
             if (letters := self._candidates(match, draft.part.source.text))
         ]
-        self._score([gap for gap in gaps if len(gap.letters) > 1], searcher)
+        self._score([gap for gap in gaps if len(gap.letters) > 1], _out_of_context, searcher)
+        self._score([gap for gap in gaps if _is_close(gap)], _in_context, searcher)
         for draft, rank, match, letters in gaps:
             capital, text = max(letters, key=letters.__getitem__).upper(), draft.outputs[rank].text
             spelt = text[: match.start()] + capital + text[match.start() + 1 :]
@@ -83,9 +87,10 @@ class Speller:
         known = {letter: self._known_start(letter + rest) for letter in self.letters if _script(letter) == script}
         native = self._native_letters if rest[:1].isalpha() else []
         letters = [letter for letter in known if letter in native or known[letter] > min(len(rest), _SURE_START)]
+        in_one_piece = [letter for letter in letters if len(self._target.encode(letter + rest)) == 2]
         return {
             letter: _KNOWN_LETTER * known[letter] + math.log1p(self._pieces.count(letter + rest[:2]))
-            for letter in letters
+            for letter in in_one_piece or letters
         }
 
     def _known_start(self, word: str) -> int:
@@ -93,17 +98,32 @@ class Speller:
         lengths = range(min(len(word), _LONGEST_START), 0, -1)
         return next((length for length in lengths if word[:length] in self._pieces), 0)
 
-    def _score(self, gaps: Sequence[_Gap], searcher: Searcher) -> None:
-        """Add the model's log-probability of each lower-case word."""
-        trials = [(gap, letter, context) for gap in gaps for letter in gap.letters for context in _CONTEXTS]
-        if not trials:
+    def _score(self, gaps: Sequence[_Gap], trials_of: Callable[[_Gap, str], _Trials], searcher: Searcher) -> None:
+        """Add the model's log-probability of each trial to its letter's merit."""
+        trials = [(gap, letter, trial) for gap in gaps for letter in gap.letters for trial in trials_of(gap, letter)]
+        pairs = list(dict.fromkeys(trial for _, _, trial in trials))
+        if not pairs:
             return
-        texts = (
-            gap.match.string[: gap.match.start()] + context + letter + gap.match[1] for gap, letter, context in trials
-        )
-        scores = searcher.score([gap.draft.ids for gap, _, _ in trials], list(map(self._target.encode, texts)))
-        for (gap, letter, _), found in zip(trials, scores, strict=True):
-            gap.letters[letter] += float(found[:-1].sum())
+        sources = [self._source.encode(source) for source, _ in pairs]
+        found = searcher.score(sources, [self._target.encode(target) for _, target in pairs])
+        scores = {pair: float(each[:-1].sum()) for pair, each in zip(pairs, found, strict=True)}
+        for gap, letter, trial in trials:
+            gap.letters[letter] += scores[trial]
+
+
+def _out_of_context(gap: _Gap, letter: str) -> _Trials:
+    """The word with no source, and as a copy of a like word. These are cheap, and seldom mislead."""
+    rest = gap.match[1]
+    return [("", letter + rest), ("a" + rest, letter + rest)]
+
+
+def _in_context(gap: _Gap, letter: str) -> _Trials:
+    return [(gap.draft.part.shown, gap.match.string[: gap.match.start()] + letter + gap.match[1])]
+
+
+def _is_close(gap: _Gap) -> bool:
+    best, *others = sorted(gap.letters.values(), reverse=True)
+    return bool(others) and best - others[0] < _CLEAR_LEAD
 
 
 def _script(text: str) -> str:

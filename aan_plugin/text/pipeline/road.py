@@ -78,7 +78,7 @@ class Pipeline:
     """One model's road in one direction. Threads may share it."""
 
     def __init__(self, sides: Sides) -> None:
-        self.sides, self.supply, self.speller = sides, Supply(sides), Speller(sides.target)
+        self.sides, self.supply, self.speller = sides, Supply(sides), Speller(sides)
 
     def translate(
         self, segments: Sequence[Masked], keys: Sequence[tuple[int, ...]], searcher: Searcher, options: Options
