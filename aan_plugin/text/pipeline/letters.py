@@ -122,8 +122,9 @@ def _in_context(gap: _Gap, letter: str) -> _Trials:
 
 
 def _is_close(gap: _Gap) -> bool:
+    """Among more than two letters, the word alone settles too little."""
     best, *others = sorted(gap.letters.values(), reverse=True)
-    return bool(others) and best - others[0] < _CLEAR_LEAD
+    return len(others) > 1 or any(best - other < _CLEAR_LEAD for other in others)
 
 
 def _script(text: str) -> str:

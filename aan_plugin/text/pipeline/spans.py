@@ -97,7 +97,7 @@ _WINDOWS_PATH = (
 )
 _UNIX_NAME = rf"(?:{_NAME}|\\ )"
 _UNIX_PATH = (
-    rf"{_TOKEN_START}(?<![<)\]}}%*{_MASKS}])(?:~\w{{0,32}}|\.\.?|[A-Z]:)?/(?=[A-Za-z_.])"
+    rf"{_TOKEN_START}(?<![<)\]}}%*{WORD}{CLOSER}])(?:~\w{{0,32}}|\.\.?|[A-Z]:)?/(?=[A-Za-z_.])"
     rf"(?:{_UNIX_NAME}{{1,200}}/|Application Support/){{0,40}}(?:{_UNIX_NAME}{{1,200}}{_PATH_END}|(?<=\w/))"
 )
 _KNOWN_FOLDER = r"(?:\.\w{2,40}|src|usr|etc|bin|lib|docs|tests|dist|node_modules|refs|origin)"

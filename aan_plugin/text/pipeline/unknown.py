@@ -23,6 +23,7 @@ _LONGEST_UNSPACED_WORD = 6  # characters
 
 _MAY_BE_SIGN = re.compile(r"[^\w\s!-#%-*,-/:;?@\[-\]{}\x01-\x04]|%")
 _COMMON_SIGNS = frozenset("$€£+=<>|")
+_COUNTRY_OF_DOLLAR = re.compile(r"\b(?!US)[A-Z]{1,3}\$$")  # a model makes US dollars of C$ and HK$
 _UNITS = frozenset("%‰°")
 _OPERAND = r"(?:\d+(?:[.,]\d+)*|(?<![^\W\d_])[A-Za-zα-ω](?![^\W\d_]))"
 _OPERAND_BEFORE = re.compile(rf"(?<![\w.,])-?{_OPERAND} ?$")
@@ -35,9 +36,11 @@ def mask_signs(sentence: Masked, sides: Sides) -> Masked:
     text = sentence.text
     found: list[tuple[int, int]] = []
     for match in _MAY_BE_SIGN.finditer(text):
-        if not _is_risky_sign(match[0], sides):
+        country = _COUNTRY_OF_DOLLAR.search(text, max(0, match.start() - 3), match.end())
+        if not country and not _is_risky_sign(match[0], sides):
             continue
         start, end = _with_operands(text, match.start())
+        start = min(start, country.start()) if country else start
         if found and start < found[-1][1]:
             start = found.pop()[0]
         if end - start > 1:

@@ -183,6 +183,16 @@ def test_the_items_of_a_prohibition_are_never_read_without_it():
     assert len(model.read) == 4 and all(text.startswith("You may not ") for text in model.read)
 
 
+def test_another_countrys_dollars_stay_so():
+    model = Scripted({"It costs 47.": "Es kostet 47 US-Dollar."})
+    assert model.translate("It costs C$4.83.") == ["Es kostet C$4,83."]
+
+
+@pytest.mark.parametrize("span", ["/etc/passwd", "--all", "@anna", "#summer", r"C:\temp", ".NET", "10⁶", ":smile:"])
+def test_a_span_that_fills_an_element_stays_in_it(span):
+    assert Scripted().translate(f"We use <tt>{span}</tt> here.", html=True) == [f"Wr hfr <tt>{span}</tt> urer."]
+
+
 HABITS = {
     "is faithful": lambda words, _: words,
     "reverses": lambda words, _: words[::-1],
