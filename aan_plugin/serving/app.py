@@ -14,22 +14,18 @@ import aan_plugin
 from aan_plugin.serving import schemas
 from aan_plugin.serving.bodies import BODY_SECONDS, MEDIA_TYPES, read_fields
 from aan_plugin.serving.directions import Directions
-from aan_plugin.serving.languages import language_name
 from aan_plugin.serving.metrics import Counting, Metrics
-from aan_plugin.serving.offers import AUTO
 from aan_plugin.serving.queueing import RequestQueue
 from aan_plugin.serving.refusals import add_refusals
+from aan_plugin.serving.routes import Routes
 
 
 def make_app(directions: Directions, max_body: int, max_queue: int, api_key: str | None = None) -> FastAPI:
     """``max_body`` is in bytes, and ``max_queue`` in requests that are accepted and not yet answered."""
     queue = RequestQueue(max_queue)
     metrics = Metrics(directions, queue)
-    languages = {
-        code: schemas.Language(code=code, name=language_name(code), targets=targets)
-        for code, targets in directions.targets.items()
-    }
-    all_languages = JSONResponse([language.model_dump() for language in languages.values()]).body  # it may be large
+    routes = Routes(directions, api_key is not None, metrics.count_characters)
+    all_languages, settings = JSONResponse(routes.languages()).body, JSONResponse(routes.settings()).body
     refusals = {
         400: "Bad input",
         403: "A missing or wrong API key",
@@ -55,24 +51,13 @@ def make_app(directions: Directions, max_body: int, max_queue: int, api_key: str
     async def translate(request: Request) -> Response:
         """Translate a text or a list of texts. Line breaks, and the white space around each line, are kept."""
         asked = await read(request, schemas.TranslateRequest)
-        served, direction = directions.find(asked.source, asked.target)
-        texts = asked.q if isinstance(asked.q, list) else [asked.q]
-        work = partial(served.translate, texts, direction.own, asked.format == "html", asked.alternatives)
-        found = await queue.run(request, work)
-        metrics.characters.labels(direction.source, direction.target).inc(sum(map(len, texts)))
-        answer: dict[str, list[Any]] = {"translatedText": [best.text for best, *_ in found]}
-        answer["warnings"] = [best.warnings for best, *_ in found]
-        if asked.alternatives:
-            answer["alternatives"] = [[other.text for other in others] for _, *others in found]
-        if asked.source.lower() == AUTO:
-            answer["detectedLanguage"] = [{"language": direction.source, "confidence": 0.0}] * len(texts)
-        return JSONResponse(answer if isinstance(asked.q, list) else {name: one for name, (one,) in answer.items()})
+        return JSONResponse(await queue.run(request, partial(routes.translate, asked)))
 
-    @app.post("/detect", **_documented(schemas.TextRequest, refusals))
-    async def detect(request: Request) -> list[schemas.DetectedLanguage]:
-        """Name the server's source language, with confidence 0. If it has several, the answer is 400."""
-        await read(request, schemas.TextRequest)
-        return [schemas.DetectedLanguage(language=directions.only_source(), confidence=0)]
+    @app.post("/detect", response_model=list[schemas.DetectedLanguage], **_documented(schemas.TextRequest, refusals))
+    async def detect(request: Request) -> Response:
+        """Name the language of a text."""
+        asked = await read(request, schemas.TextRequest)
+        return JSONResponse(await queue.run(request, partial(routes.detect, asked)))
 
     @app.post("/languages", include_in_schema=False)
     @app.get("/languages", response_model=list[schemas.Language])
@@ -80,16 +65,9 @@ def make_app(directions: Directions, max_body: int, max_queue: int, api_key: str
         """Each language, with those that it can be translated to."""
         return Response(all_languages, media_type=JSONResponse.media_type)
 
-    @app.get("/frontend/settings")
-    async def frontend_settings() -> schemas.FrontendSettings:
-        first, has_key = directions.offers[0].usual, api_key is not None
-        any_language = schemas.Language(code=AUTO, name="Any language", targets=[first.target])
-        source = any_language if first.source == AUTO else languages[first.source]
-        return schemas.FrontendSettings(
-            apiKeys=has_key,
-            keyRequired=has_key,
-            language={"source": source, "target": languages[first.target]},
-        )
+    @app.get("/frontend/settings", response_model=schemas.FrontendSettings)
+    async def frontend_settings() -> Response:
+        return Response(settings, media_type=JSONResponse.media_type)
 
     @app.head("/health", include_in_schema=False)
     @app.get("/health")

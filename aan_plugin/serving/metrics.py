@@ -28,6 +28,9 @@ class Metrics:
         registry.register(_EngineLoad(directions))
         ProcessCollector(registry=registry)
 
+    def count_characters(self, source: str, target: str, characters: int) -> None:
+        self.characters.labels(source, target).inc(characters)
+
 
 class _EngineLoad(Collector):
     def __init__(self, directions: Directions) -> None:
