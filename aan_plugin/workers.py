@@ -31,12 +31,22 @@ def available_cores() -> int:
     return math.ceil(min(_visible_cores(), cpu_quota()))
 
 
-def default_threads() -> int:
-    """One for each available physical core, or fewer if OpenMP, or a torch that is loaded, was asked for fewer."""
-    limits = [available_cores(), _physical_cores()]
+def default_workers() -> int:
+    """One for each available core, or fewer if OMP_NUM_THREADS asks for fewer."""
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()  # a list has one for each nested level
     if asked.isdecimal() and int(asked):
-        limits.append(int(asked))
+        return min(available_cores(), int(asked))
+    return available_cores()
+
+
+def threads_per_worker(workers: int) -> int:
+    """An equal share of the cores, but no more than a single process would take."""
+    return max(1, min(available_cores() // workers, default_threads()))
+
+
+def default_threads() -> int:
+    """One for each available physical core, or fewer if OpenMP, or a torch that is loaded, was asked for fewer."""
+    limits = [default_workers(), _physical_cores()]
     if torch_threads := getattr(sys.modules.get("torch"), "get_num_threads", None):
         limits.append(torch_threads())
     return min(limits)

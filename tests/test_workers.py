@@ -1,3 +1,4 @@
+import argparse
 import importlib.util
 import os
 import sys
@@ -6,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from aan_plugin import cgroups, workers
+from aan_plugin.cli import prepare
 from tests.helpers import spawn
 
 V2 = "0::/pod/box\n", "/", "cgroup2"
@@ -68,6 +70,16 @@ def test_default_threads_follow_openmp_and_a_loaded_torch(machine, monkeypatch, 
     os.environ["OMP_NUM_THREADS"] = openmp
     monkeypatch.setitem(sys.modules, "torch", torch and SimpleNamespace(get_num_threads=lambda: torch))
     assert workers.default_threads() == threads
+
+
+@pytest.mark.parametrize(("openmp", "processes", "threads"), [("", 16, 8), ("1", 1, 1), ("3", 3, 3), ("64", 16, 8)])
+def test_workers_follow_openmp(machine, openmp, processes, threads):
+    os.environ["OMP_NUM_THREADS"] = openmp
+    parser = argparse.ArgumentParser()
+    prepare.add_arguments(parser)
+    assert parser.get_default("workers") == processes
+    assert workers.threads_per_worker(2) == threads
+    assert workers.usable_workers(2) == 2
 
 
 def test_hyperthreads_get_no_threads_of_their_own(machine, tmp_path):

@@ -9,7 +9,7 @@ import argparse
 
 from aan_plugin.cli import options
 from aan_plugin.errors import InputError
-from aan_plugin.workers import available_cores
+from aan_plugin.workers import default_workers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--separate-vocabularies", action="store_true", help="a dictionary for each language, not a joint one")
     add("--like", metavar="DIR", help="reuse the subword model and dictionaries of this data folder")
-    add("--train-tokenized", action="store_true", help="with BPE: the training text is Moses-tokenised already")
+    add("--train-tokenized", action="store_true", help="the training text is Moses-tokenised; implies --subwords bpe")
     add("--no-stand-ins", action="store_true", help="do not teach the model to copy URLs and placeholders")
     add(
         "--max-length",
@@ -43,13 +43,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="drop pairs with more pieces (default: 250)",
     )
-    add("--max-ratio", type=float, default=3, metavar="R", help="drop pairs whose lengths differ more (default: 3)")
+    add(
+        "--max-ratio",
+        type=float,
+        default=3,
+        metavar="R",
+        help="drop pairs whose lengths differ more; inf turns this off (default: 3)",
+    )
     add(
         "--workers",
         type=options.positive,
-        default=available_cores(),
+        default=default_workers(),
         metavar="N",
-        help="processes (default, and at most: all cores)",
+        help="processes, at most one for each core (default: all cores, or OMP_NUM_THREADS if that is less)",
     )
     options.add_encoding(parser)
 
@@ -68,17 +74,17 @@ def run(args: argparse.Namespace) -> None:
     if args.source_lang == args.target_lang:
         raise InputError("-s and -t must differ, since they name the files")
     if not args.max_ratio >= 1:
-        raise InputError(f"--max-ratio must be at least 1, not {args.max_ratio}")
+        raise InputError(f"--max-ratio must be at least 1, or inf for no limit, not {args.max_ratio}")
     if args.like and (args.subwords or args.vocab_size or args.separate_vocabularies):
         raise InputError("--like excludes --subwords, --vocab-size and --separate-vocabularies")
-    if args.train_tokenized and args.subwords != "bpe" and not args.like:
-        raise InputError("--train-tokenized needs --subwords bpe: sentencepiece takes raw text")
+    if args.train_tokenized and args.subwords == "sentencepiece":
+        raise InputError("--train-tokenized excludes --subwords sentencepiece, which takes raw text")
     job = Preparation(
         langs=(args.source_lang, args.target_lang),
         train=args.train,
         held_out={split: prefixes for split in ("valid", "test") if (prefixes := getattr(args, split))},
         limits=Limits(args.max_length, args.max_ratio),
-        subwords=args.subwords or "sentencepiece",
+        subwords=args.subwords or ("bpe" if args.train_tokenized else "sentencepiece"),
         vocab_size=args.vocab_size,
         separate_vocabularies=args.separate_vocabularies,
         train_tokenized=args.train_tokenized,

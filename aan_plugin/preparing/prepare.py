@@ -4,6 +4,7 @@ import itertools
 import logging
 import random
 import shutil
+from array import array
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -22,17 +23,19 @@ from aan_plugin.preparing.segmenting import Chunk, Limits, Pairs, Segmenter, Sid
 from aan_plugin.storage import datasets
 from aan_plugin.text import reserved
 from aan_plugin.text.subwords import BPE_FILE, SPM_FILE, SentencePiece, find_subword_model
-from aan_plugin.text.vocabulary import EOS, Vocabulary
+from aan_plugin.text.vocabulary import EOS, UNK, Vocabulary
 from aan_plugin.workers import available_cores, ordered_map
 
 logger = logging.getLogger(__name__)
 
 REASONS = {"empty": "with an empty side", "too_long": "over --max-length", "ratio": "over --max-ratio"}
+_CURES = {"too_long": "raise --max-length", "ratio": "raise --max-ratio, or turn it off with --max-ratio inf"}
 
 _CHUNK_PAIRS = 5000
 _SAMPLE_CHARACTERS = 100_000_000  # what sentencepiece learns from; this bounds its memory
 _LONGEST_PIECE = 32  # characters, generously: a line that is longer than max_length of these cannot pass
 _USUAL_POSITIONS = 1024
+_MOST_UNKNOWN = 0.01  # of a side's pieces, without a warning
 _USUAL_PAIRS = 20_000  # short pairs, whose words tell a long sentence from junk
 
 
@@ -72,7 +75,7 @@ class _Builder:
         self.spool = self.scratch / "pairs"  # tab-separated, which is safe: cleaned text has no tab
         self.dropped: Counter[str] = Counter(dict.fromkeys(REASONS, 0))
         self.overlap: Counter[str] = Counter()
-        self.pairs = self.characters = self.stand_ins = 0
+        self.pairs = self.characters = self.stand_ins = self.copies = self.duplicates = 0
 
     def build(self) -> dict[str, Any]:
         job = self.job
@@ -101,6 +104,7 @@ class _Builder:
                 if split != "train" and lengths.max() > _USUAL_POSITIONS:
                     message = "%s.%s, line %d: %d pieces, which fairseq refuses unless you raise --max-*-positions"
                     logger.warning(message, split, lang, lengths.argmax() + 1, lengths.max())
+        unknown = {split: self._report_unknown(split, sides, vocabularies) for split, sides in splits.items()}
         shutil.rmtree(self.scratch)
         return {
             "subwords": model.name,
@@ -108,6 +112,9 @@ class _Builder:
             "vocabulary": [len(vocabulary) for vocabulary in vocabularies],
             "pairs": {"train": kept, **{split: len(pairs) for split, pairs in held_out.items()}},
             "dropped": dict(self.dropped),
+            "copies": self.copies,
+            "duplicates": self.duplicates,
+            "unknown": unknown,
             "stand_ins": self.stand_ins,
             "overlap": {split: self.overlap[split] for split in held_out},
         }
@@ -126,6 +133,7 @@ class _Builder:
         watched = {source for sources in unseen.values() for source in sources}
         longest = _LONGEST_PIECE * self.job.limits.max_length
         pairs = (pair for prefix in self.job.train for pair in self._read(prefix))
+        hashes = array("q")  # 8 bytes a pair, where a set would take ten times that
         with open(self.spool, "w", encoding="utf-8", newline="\n") as spool:
             for source, target in _progress(pairs, "reading"):
                 if not source or not target or len(source) > longest or len(target) > longest:
@@ -136,6 +144,14 @@ class _Builder:
                 spool.write(f"{source}\t{target}\n")
                 self.pairs += 1
                 self.characters += len(source) + len(target)
+                self.copies += source == target
+                hashes.append(hash((source, target)))
+        self.duplicates = _count_repeats(hashes)
+        if self.copies or self.duplicates:
+            message = (
+                "of the %d training pairs, %d have a target that copies the source, and %d duplicate an earlier pair"
+            )
+            logger.warning(f"{message}; neither is a reason to drop one", self.pairs, self.copies, self.duplicates)
         for split, count in (+self.overlap).items():
             logger.warning(
                 "%d of the %d %s sentences are also in the training text", count, len(held_out[split]), split
@@ -223,11 +239,39 @@ class _Builder:
 
     def _report(self, kept: int) -> None:
         reasons = ", ".join(f"{count} {REASONS[reason]}" for reason, count in self.dropped.items())
+        corpora = ", ".join(self.job.train)
+        by_flags = Counter({reason: self.dropped[reason] for reason in _CURES})
+        if by_flags.total() > kept:
+            amount = "most training pairs would be dropped from" if kept else "no training pair is left in"
+            cure = _CURES[by_flags.most_common(1)[0][0]]
+            raise InputError(
+                f"{amount} {corpora}: {reasons}, and {kept} kept. If the two sides do match line for line, {cure}"
+            )
         if not kept:
-            raise InputError(f"no training pair is left in {', '.join(self.job.train)}; dropped {reasons}")
+            raise InputError(f"no training pair is left in {corpora}; dropped {reasons}")
         logger.info("kept %d training pairs; dropped %s", kept, reasons)
         if self.stand_ins:
             logger.info("%d of them teach the model to copy reserved symbols", self.stand_ins)
+
+    def _report_unknown(self, split: str, sides: list["_SideWriter"], vocabularies: list[Vocabulary]) -> list[float]:
+        """Return the share of unknown pieces in the source and in the target."""
+        shares = [side.unknown_share(vocabulary) for side, vocabulary in zip(sides, vocabularies, strict=True)]
+        shown = ", ".join(f"{share:.2%} of {lang}" for lang, share in zip(self.job.langs, shares, strict=True))
+        if max(shares) <= _MOST_UNKNOWN:
+            logger.info("unknown pieces in %s: %s", split, shown)
+        else:
+            logger.warning("many unknown pieces in %s: %s; %s", split, shown, self._cause_of_unknown())
+        return [round(share, 6) for share in shares]
+
+    def _cause_of_unknown(self) -> str:
+        if self.job.like:
+            return f"the dictionaries of --like {self.job.like} do not suit this text"
+        if self.job.train_tokenized:
+            return (
+                "with --train-tokenized, the training text must have Moses' tokens and escapes, "
+                "and the other splits must be raw text in the same letter case"
+            )
+        return "it has characters that the training text lacks"
 
 
 class _SideWriter:
@@ -247,6 +291,11 @@ class _SideWriter:
         self._lengths.append(side.lengths + 1)
         self.sentences += len(side.lengths)
 
+    def unknown_share(self, vocabulary: Vocabulary) -> float:
+        ids = vocabulary.encode(self.counts)[:-1]
+        unknown = sum(count for count, number in zip(self.counts.values(), ids, strict=True) if number == UNK)
+        return unknown / max(1, self.counts.total())
+
     def finish(self, prefix: str, vocabulary: Vocabulary) -> np.ndarray:
         final = np.array(vocabulary.encode(self._numbers), datasets.id_dtype(len(vocabulary)))
         assert final[-1] == EOS
@@ -256,6 +305,12 @@ class _SideWriter:
         lengths = np.concatenate(self._lengths)
         datasets.write_index(prefix, lengths, final.dtype)
         return lengths
+
+
+def _count_repeats(hashes: "array[int]") -> int:
+    ordered = np.frombuffer(hashes, np.int64)
+    ordered.sort()
+    return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
 
 
 def _progress(items: Iterable[Any], label: str, total: int | None = None) -> Iterable[Any]:

@@ -121,3 +121,42 @@ def test_wmts_own_sgml_reads_as_the_plain_test_set(shared):
     )
     assert len(found) == 3003
     assert found == plain
+
+
+@pytest.mark.parametrize(
+    ("pair", "limit", "cure"),
+    [
+        (("dog", "Hund " * 30), [], ["--max-ratio", "inf"]),
+        (("dog " * 99, "Hund " * 99), ["--max-length", 60], ["--max-length", 999]),
+    ],
+)
+def test_a_limit_that_would_drop_most_pairs_is_named_and_nothing_is_written(tmp_path, capsys, pair, limit, cure):
+    train = write_pairs(tmp_path / "x", PAIRS[:20] + [pair] * 21)
+    assert prepare(train, tmp_path / "out", *limit) == 2
+    assert f"raise {cure[0]}" in capsys.readouterr().err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["x.de", "x.en"]
+    assert prepare(train, tmp_path / "out", *cure) == 0
+    assert record(tmp_path / "out")["pairs"]["train"] == 41
+    assert prepare(write_pairs(train, PAIRS[:20] + [pair] * 20), tmp_path / "half", *limit) == 0
+
+
+def test_copies_and_duplicates_are_counted_and_kept(tmp_path, capsys):
+    assert prepare(CASES / "corpus" / "copied_pairs.tsv", tmp_path) == 0
+    assert "3 have a target that copies the source, and 1 duplicate" in capsys.readouterr().err
+    found = record(tmp_path)
+    assert (found["copies"], found["duplicates"], found["pairs"]["train"]) == (3, 1, 5)
+
+
+def test_each_splits_share_of_unknown_pieces_is_reported(tmp_path, capsys):
+    train = write_pairs(tmp_path / "train", [(en.lower(), de) for en, de in PAIRS])
+    valid = write_pairs(tmp_path / "valid", PAIRS[:9])
+    assert prepare(train, tmp_path / "out", "--train-tokenized", valid=valid) == 0
+    words, shares = Dictionary.load(str(tmp_path / "out" / "dict.en.txt")), []
+    for lang in ("en", "de"):
+        dataset = data_utils.load_indexed_dataset(str(tmp_path / "out" / f"valid.en-de.{lang}"), words)
+        ids = [number for i in range(len(dataset)) for number in dataset[i][:-1].tolist()]
+        shares.append(ids.count(words.unk()) / len(ids))
+    assert record(tmp_path / "out")["unknown"] == {"train": [0, 0], "valid": pytest.approx(shares, abs=1e-6)}
+    log = capsys.readouterr().err
+    assert f"many unknown pieces in valid: {shares[0]:.2%} of en, {shares[1]:.2%} of de; with --train-tokenized" in log
+    assert "unknown pieces in train: 0.00% of en" in log and log.count("many unknown") == 1
