@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from aan_plugin.errors import InputError
 from aan_plugin.files import atomic_file
@@ -38,6 +38,16 @@ class Output:
         self.lines += len(sources)
 
 
+class _Progress(NamedTuple):
+    """The record NAME.partial.json. ``input`` and ``output`` are digests of the lines and bytes that are done."""
+
+    job: dict[str, Any]
+    lines: int
+    bytes: int
+    input: str
+    output: str
+
+
 class _Resumable(Output):
     """Writes NAME.partial. After each block is on disk, NAME.partial.json records how much of it counts."""
 
@@ -45,39 +55,48 @@ class _Resumable(Output):
         super().__init__(file)
         self.record, self.job = record, json.loads(json.dumps(job))
         self.read, self.written = hashlib.sha256(), hashlib.sha256()
+        self.safe_lines = 0
 
     def write(self, sources: Sequence[str], text: str) -> None:
         super().write(sources, text)
-        os.fsync(self.file.fileno())
         self.read.update("".join(line + "\n" for line in sources).encode())
         self.written.update(text.encode())
-        with atomic_file(self.record, "w") as file:
-            digests = {"input": self.read.hexdigest(), "output": self.written.hexdigest()}
-            json.dump({"job": self.job, "lines": self.lines, "bytes": self.file.tell(), **digests}, file)
+        self._save()
 
-    def resume(self, reader: LineReader) -> None:
-        """Skip the input that is done, if it, the settings and the output so far are all as recorded."""
-        again = "to start again, leave out --resume"
-        try:
-            record = json.loads(self.record.read_text())
-            changed = [key for key, value in self.job.items() if record["job"].get(key) != value]
-            lines, size, digests = int(record["lines"]), int(record["bytes"]), (record["input"], record["output"])
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise InputError(f"{self.record} is damaged; {again}") from None
-        if changed:
-            raise InputError(f"cannot resume: the job was started with another {', '.join(changed)}; {again}")
-        for line in islice(reader, lines):
-            self.read.update(line.encode() + b"\n")
-        if self.read.hexdigest() != digests[0]:
-            raise InputError(f"cannot resume: the first {lines} lines of {reader.name} have changed; {again}")
+    def start(self) -> None:
+        """The record is there from the start, since it is how a later run knows the file for ours."""
         self.file.seek(0)
-        while block := self.file.read(min(1 << 20, size - self.file.tell())):
+        self.file.truncate()
+        self.written = hashlib.sha256()
+        self._save()
+
+    def recognises(self, progress: _Progress) -> bool:
+        """Whether the file begins with the recorded output. A kill may have left a part of a block after that."""
+        if not progress.bytes:
+            return not self.file.read(1)
+        while block := self.file.read(min(1 << 20, progress.bytes - self.file.tell())):
             self.written.update(block)
-        if self.written.hexdigest() != digests[1]:
-            raise InputError(f"cannot resume: {self.file.name} is damaged; {again}")
-        self.file.truncate(size)
-        self.lines = lines
-        logger.info("resuming after line %d", lines)
+        return self.written.hexdigest() == progress.output
+
+    def resume(self, progress: _Progress, reader: LineReader) -> None:
+        """After `recognises`: skip the input that is done, if it and the settings are as recorded."""
+        again = "to start again, leave out --resume"
+        if changed := [key for key, value in self.job.items() if progress.job.get(key) != value]:
+            raise InputError(f"cannot resume: the job was started with another {', '.join(changed)}; {again}")
+        for line in islice(reader, progress.lines):
+            self.read.update(line.encode() + b"\n")
+        if self.read.hexdigest() != progress.input:
+            raise InputError(f"cannot resume: the first {progress.lines} lines of {reader.name} have changed; {again}")
+        self.file.truncate(progress.bytes)
+        self.lines = self.safe_lines = progress.lines
+        logger.info("resuming after line %d", progress.lines)
+
+    def _save(self) -> None:
+        os.fsync(self.file.fileno())
+        progress = _Progress(self.job, self.lines, self.file.tell(), self.read.hexdigest(), self.written.hexdigest())
+        with atomic_file(self.record, "w") as file:
+            json.dump(progress._asdict(), file)
+        self.safe_lines = self.lines
 
 
 @contextmanager
@@ -106,25 +125,31 @@ def open_output(
     for file in filter(Path.exists, (final, partial, record)):
         refuse_in_use(file.stat(), str(file), reader, model)
     final.parent.mkdir(parents=True, exist_ok=True)
-    with open(partial, "a+b", buffering=0) as stream:
+    for file in (partial, record):
+        if file.is_symlink() or (file.exists() and not file.is_file()):
+            raise _in_the_way(file, path)
+    progress, is_new = _read_progress(record, path), not partial.exists()
+    with open(partial, "x+b" if is_new else "r+b", buffering=0) as stream:
         _lock(stream, path)
         output = _Resumable(stream, record, job)
+        if not is_new:
+            if progress is None or not output.recognises(progress):
+                raise _in_the_way(partial, path)
+            if progress.lines and resume:
+                output.resume(progress, reader)
+            elif progress.lines:
+                logger.warning("starting again; --resume would have gone on from %s", partial)
         try:
-            if resume and record.exists() and partial.stat().st_size:
-                output.resume(reader)
-            else:
-                if record.exists():
-                    logger.warning("starting again; --resume would have gone on from %s", partial)
-                record.unlink(missing_ok=True)
-                stream.truncate(0)
+            if not output.lines:
+                output.start()
             yield output
         except BaseException as error:
             # A fault near the top of the input leaves too little to be worth resuming.
-            if not record.exists() or (isinstance(error, InputError) and 0 < output.lines < _WORTH_KEEPING):
-                record.unlink(missing_ok=True)
+            if not output.safe_lines or (isinstance(error, InputError) and output.lines < _WORTH_KEEPING):
                 partial.unlink(missing_ok=True)
-            elif output.lines:
-                logger.warning("%d lines are safe in %s; add --resume to go on", output.lines, partial)
+                record.unlink(missing_ok=True)
+            else:
+                logger.warning("%d lines are safe in %s; add --resume to go on", output.safe_lines, partial)
             if isinstance(error, OSError) and error.errno and error.filename is None:
                 raise OSError(error.errno, error.strerror, path) from error
             raise
@@ -132,6 +157,25 @@ def open_output(
             shutil.copymode(final, partial)
         partial.replace(final)
         record.unlink(missing_ok=True)
+
+
+def _read_progress(record: Path, path: str) -> _Progress | None:
+    if not record.exists():
+        return None
+    try:
+        progress = _Progress(**json.loads(record.read_bytes()))
+    except (ValueError, TypeError):
+        raise _in_the_way(record, path) from None
+    if list(map(type, progress)) != [dict, int, int, str, str] or min(progress.lines, progress.bytes) < 0:
+        raise _in_the_way(record, path)
+    return progress
+
+
+def _in_the_way(file: Path, path: str) -> InputError:
+    return InputError(
+        f"-o {path} needs the name {file}, but aan translate did not write what is there, or it was changed or "
+        "damaged since; move it away, or write to another file"
+    )
 
 
 def _lock(stream: IO[bytes], path: str) -> None:

@@ -7,6 +7,9 @@ import subprocess
 import pytest
 
 from aan_plugin import Translator
+from aan_plugin.storage.folder import ModelFolder
+from aan_plugin.text.lines import LineReader
+from aan_plugin.translating.output import open_output
 from tests.helpers import AAN, aan
 
 LINE = "A dog sees a cat."
@@ -81,3 +84,35 @@ def test_a_file_that_the_model_links_to_is_refused(job, model, tmp_path):
 def test_a_translation_may_be_kept_beside_the_models_files(job, expected, tmp_path):
     assert aan(*job, "-o", tmp_path / "model" / "test.de") == 0
     assert (tmp_path / "model" / "test.de").read_text() == expected
+
+
+@pytest.mark.parametrize("flags", [[], ["--resume"]])
+@pytest.mark.parametrize("text", ["", "my notes\n", '{"lines": 3}'])
+@pytest.mark.parametrize("name", ["p.partial", "p.partial.json"])
+def test_a_users_file_with_the_name_of_unfinished_output_is_kept(job, tmp_path, capsys, name, text, flags):
+    (tmp_path / name).write_text(text)
+    assert aan(*job, "-o", tmp_path / "p", *flags) == 2
+    assert f"{name}, but aan translate did not write" in capsys.readouterr().err
+    assert {file.name: file.read_text() for file in tmp_path.glob("p*")} == {name: text}
+
+
+def test_a_link_with_the_name_of_unfinished_output_is_not_followed(job, tmp_path):
+    (tmp_path / "p.partial").symlink_to(tmp_path / "elsewhere")
+    assert aan(*job, "-o", tmp_path / "p") == 2
+    assert (tmp_path / "p.partial").is_symlink() and not (tmp_path / "elsewhere").exists()
+
+
+def test_unfinished_output_is_replaced_only_while_it_is_as_we_left_it(job, tmp_path, model, expected):
+    with (
+        pytest.raises(KeyboardInterrupt),
+        LineReader(tmp_path / "in") as reader,
+        open_output(str(tmp_path / "p"), reader, ModelFolder.open(model), {}, resume=False) as output,
+    ):
+        output.write([LINE], "ours\n")
+        raise KeyboardInterrupt
+    (tmp_path / "p.partial").write_text("corrected by the user\n")
+    assert aan(*job, "-o", tmp_path / "p") == 2
+    assert (tmp_path / "p.partial").read_text() == "corrected by the user\n"
+    (tmp_path / "p.partial").write_text("ours\nand half a li")
+    assert aan(*job, "-o", tmp_path / "p") == 0
+    assert {file.name: file.read_text() for file in tmp_path.glob("p*")} == {"p": expected}
