@@ -1,10 +1,11 @@
 """The routes of the API."""
 
-import hmac
+import threading
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -12,52 +13,82 @@ from pydantic import BaseModel
 
 import aan_plugin
 from aan_plugin.serving import schemas
-from aan_plugin.serving.bodies import BODY_SECONDS, MEDIA_TYPES, read_fields
+from aan_plugin.serving.admission import Admission, Ticket
+from aan_plugin.serving.bodies import BODY_SECONDS, MEDIA_TYPES, parse_fields, read_body
 from aan_plugin.serving.directions import Directions
+from aan_plugin.serving.keys import check_key, key_in_head
+from aan_plugin.serving.limits import Limits
 from aan_plugin.serving.metrics import Counting, Metrics
-from aan_plugin.serving.queueing import RequestQueue
+from aan_plugin.serving.queueing import HeldAnswer, Workers
 from aan_plugin.serving.refusals import add_refusals
 from aan_plugin.serving.routes import Routes
+from aan_plugin.serving.sites import ANY, KnownSitesOnly
+
+Route = Callable[[Any, threading.Event], object]
 
 
-def make_app(directions: Directions, max_body: int, max_queue: int, api_key: str | None = None) -> FastAPI:
-    """``max_body`` is in bytes, and ``max_queue`` in requests that are accepted and not yet answered."""
-    queue = RequestQueue(max_queue)
-    metrics = Metrics(directions, queue)
+def make_app(directions: Directions, limits: Limits, api_key: str | None, hosts: Collection[str]) -> FastAPI:
+    """``hosts`` are the names that `Host` and `Origin` may have beside this machine's, and may hold `ANY`."""
+    admission, workers = Admission(limits), Workers(limits.queue)
+    metrics = Metrics(directions, admission)
     routes = Routes(directions, api_key is not None, metrics.count_characters)
     all_languages, settings = JSONResponse(routes.languages()).body, JSONResponse(routes.settings()).body
     refusals = {
         400: "Bad input",
-        403: "A missing or wrong API key",
+        403: "A missing or wrong API key, or a Host or Origin that is not allowed",
         408: f"The body took over {BODY_SECONDS} seconds",
-        413: f"The body is over {max_body:,} bytes",
+        413: f"The request is over {limits.body:,} bytes or {limits.sentences:,} sentences",
+        429: "The queue is full",
+        503: "The server is stopping",
     }
     app = FastAPI(title="aan serve", summary="LibreTranslate's API", version=aan_plugin.__version__, redoc_url=None)
+    app.state.workers = workers
     add_refusals(app)
-    app.add_middleware(Counting, metrics)
     app.add_middleware(CORSMiddleware, allow_origins=["*"], allow_methods=["GET", "POST"], allow_headers=["*"])
+    if ANY not in hosts:
+        app.add_middleware(KnownSitesOnly, hosts)
+    app.add_middleware(Counting, metrics)
 
-    async def read(request: Request, schema: type[schemas.Body]) -> schemas.Body:
-        fields = await read_fields(request, max_body)
-        if api_key is not None:
-            _check_key(api_key, fields.get("api_key"), request.headers.get("authorization", ""))
-        return schemas.validated(schema, fields)
+    async def answer(request: Request, schema: type[schemas.TextRequest], route: Route) -> Response:
+        """The event loop only admits the request and moves its bytes."""
+        request.state.is_uploading = True
+        shown_key = key_in_head(request)
+        if api_key is not None and shown_key is not None:
+            check_key(api_key, shown_key)
+        ticket = admission.enter(is_trusted=api_key is None or shown_key is not None)
+        try:
+            body = await read_body(request, partial(admission.hold_bytes, ticket))
+            request.state.is_uploading = False
+            query, content_type = request.scope["query_string"], request.headers.get("content-type", "")
+            ticket.bytes += len(query)
+            read = partial(parse_fields, query, body, content_type)
+            found = await workers.run(request, ticket, partial(work, ticket, read, schema, route))
+            return HeldAnswer(found, admission, ticket)
+        except BaseException:
+            admission.leave(ticket)
+            raise
 
-    @app.post(
-        "/translate",
-        response_model=schemas.TranslateResponse,
-        **_documented(schemas.TranslateRequest, refusals | {429: f"{max_queue} requests are in the queue"}),
-    )
+    def work(
+        ticket: Ticket, read: Callable[[], dict[str, Any]], schema: type[schemas.TextRequest], route: Route
+    ) -> bytes:
+        fields = read()
+        if api_key is not None and not ticket.is_trusted:
+            check_key(api_key, fields.get("api_key"))
+            ticket.is_trusted = True
+        asked = schemas.validated(schema, fields)
+        del fields  # those that nothing reads may be large
+        ticket.admit_texts(asked.q if isinstance(asked.q, list) else [asked.q])
+        return bytes(JSONResponse(route(asked, ticket.cancel)).body)
+
+    @app.post("/translate", response_model=schemas.TranslateResponse, **_documented(schemas.TranslateRequest, refusals))
     async def translate(request: Request) -> Response:
         """Translate a text or a list of texts. Line breaks, and the white space around each line, are kept."""
-        asked = await read(request, schemas.TranslateRequest)
-        return JSONResponse(await queue.run(request, partial(routes.translate, asked)))
+        return await answer(request, schemas.TranslateRequest, routes.translate)
 
     @app.post("/detect", response_model=list[schemas.DetectedLanguage], **_documented(schemas.TextRequest, refusals))
     async def detect(request: Request) -> Response:
         """Name the language of a text."""
-        asked = await read(request, schemas.TextRequest)
-        return JSONResponse(await queue.run(request, partial(routes.detect, asked)))
+        return await answer(request, schemas.TextRequest, routes.detect)
 
     @app.post("/languages", include_in_schema=False)
     @app.get("/languages", response_model=list[schemas.Language])
@@ -84,15 +115,6 @@ def make_app(directions: Directions, max_body: int, max_queue: int, api_key: str
         return RedirectResponse("docs")
 
     return app
-
-
-def _check_key(key: str, in_fields: object, authorization: str) -> None:
-    scheme, _, token = authorization.partition(" ")
-    given = in_fields or (token if scheme.lower() == "bearer" else None)
-    if not given:
-        raise HTTPException(403, "This server needs an API key: send it as api_key")
-    if not isinstance(given, str) or not hmac.compare_digest(given.encode(errors="surrogatepass"), key.encode()):
-        raise HTTPException(403, "Invalid API key")
 
 
 def _documented(body: type[BaseModel], refusals: dict[int, str]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -21,28 +21,32 @@ JSON, URLENCODED, MULTIPART = MEDIA_TYPES = (
 BODY_SECONDS = 30  # so that a stalled upload cannot hold memory, or a shutdown, for ever
 
 
-async def read_fields(request: Request, max_bytes: int) -> dict[str, Any]:
-    """The fields of the query string and the body. In a form, a repeated field is a list."""
+async def read_body(request: Request, hold: Callable[[int], None]) -> bytes:
+    """``hold`` is told the body's size as soon as it is known, and whenever it grows. It raises if there is no room."""
+    hold(int(request.headers.get("content-length", 0)))
     try:
-        body = await asyncio.wait_for(_read_body(request, max_bytes), BODY_SECONDS)
+        return await asyncio.wait_for(_read_chunks(request, hold), BODY_SECONDS)
     except asyncio.TimeoutError:
         raise HTTPException(408, f"the body did not arrive within {BODY_SECONDS} seconds") from None
+
+
+async def _read_chunks(request: Request, hold: Callable[[int], None]) -> bytes:
+    body = bytearray()
     try:
-        return _urlencoded(request.scope["query_string"]) | _parse(body, request.headers.get("content-type", ""))
+        async for chunk in request.stream():
+            hold(len(body) + len(chunk))
+            body += chunk
+        return bytes(body)
+    finally:
+        body.clear()  # an error's traceback would keep it
+
+
+def parse_fields(query: bytes, body: bytes, content_type: str) -> dict[str, Any]:
+    """The fields of the query string and the body. In a form, a repeated field is a list."""
+    try:
+        return _urlencoded(query) | _parse(body, content_type)
     except UnicodeDecodeError as error:
         raise InputError(f"the request is not UTF-8: {error.reason}") from None
-
-
-async def _read_body(request: Request, max_bytes: int) -> bytes:
-    too_large = f"the body is over the limit of {max_bytes:,} bytes; send the text in parts"
-    if int(request.headers.get("content-length", 0)) > max_bytes:
-        raise HTTPException(413, too_large)
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > max_bytes:
-            raise HTTPException(413, too_large)
-    return bytes(body)
 
 
 def _parse(body: bytes, content_type: str) -> dict[str, Any]:

@@ -9,22 +9,26 @@ from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from aan_plugin.engine.scheduler import Load
+from aan_plugin.serving.admission import Admission
 from aan_plugin.serving.directions import Directions
-from aan_plugin.serving.queueing import RequestQueue
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
 
 class Metrics:
-    def __init__(self, directions: Directions, queue: RequestQueue) -> None:
+    def __init__(self, directions: Directions, queue: Admission) -> None:
         self.registry = registry = CollectorRegistry()
         self.requests = Counter("aan_requests", "Requests answered", ["path", "status"], registry=registry)
         self.seconds = Histogram(
             "aan_request_seconds", "Time to a successful answer", ["path"], buckets=_SECONDS, registry=registry
         )
         self.characters = Counter("aan_characters", "Characters translated", ["source", "target"], registry=registry)
-        Gauge("aan_queue_length", "Requests being translated", registry=registry).set_function(lambda: queue.length)
-        Gauge("aan_queue_limit", "The queue length at which requests get 429", registry=registry).set(queue.limit)
+        Gauge("aan_queue_length", "Requests that are held", registry=registry).set_function(lambda: queue.length)
+        Gauge("aan_queue_limit", "The queue length at which requests get 429", registry=registry).set(
+            queue.limits.queue
+        )
+        Gauge("aan_queue_bytes", "Their bodies' bytes", registry=registry).set_function(lambda: queue.bytes)
+        Gauge("aan_queue_sentences", "Their sentences", registry=registry).set_function(lambda: queue.sentences)
         registry.register(_EngineLoad(directions))
         ProcessCollector(registry=registry)
 

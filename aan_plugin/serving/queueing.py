@@ -1,33 +1,82 @@
 """Runs each accepted request in a thread of its own. The engine puts the threads' sentences into one batch."""
 
 import asyncio
-import threading
+import traceback
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 
-from fastapi import HTTPException, Request
+from fastapi import HTTPException, Request, Response
+from fastapi.responses import JSONResponse
+from starlette.types import Receive, Scope, Send
 
-Result = TypeVar("Result")
+from aan_plugin.serving.admission import Admission, Ticket
+from aan_plugin.serving.refusals import RETRY
 
 
-class RequestQueue:
-    """Only the event loop touches ``length``, so it needs no lock."""
+class Workers:
+    """Only the event loop calls `run` and `give_up`."""
 
-    def __init__(self, limit: int) -> None:
-        self.limit, self.length = limit, 0
-        self._threads = ThreadPoolExecutor(limit, "request")
+    def __init__(self, count: int) -> None:
+        self._threads = ThreadPoolExecutor(count, "request")
+        self._running: dict[Future[bytes], asyncio.Future[bytes]] = {}
+        self._has_given_up = False
 
-    async def run(self, request: Request, work: Callable[[threading.Event], Result]) -> Result:
-        """``work`` gets an event that is set if the client leaves. The request's body must have been read."""
-        if self.length >= self.limit:
-            raise HTTPException(429, f"the queue is full, at {self.limit} requests; try again", {"Retry-After": "1"})
-        client_left = threading.Event()
+    async def run(self, request: Request, ticket: Ticket, work: Callable[[], bytes]) -> bytes:
+        """The ticket is cancelled if the client leaves. The request's body must have been read."""
+        if self._has_given_up:
+            raise _stopping()
         disconnect = asyncio.ensure_future(request.receive())  # after the body, no other message can come
-        disconnect.add_done_callback(lambda _: client_left.set())
-        self.length += 1
+        disconnect.add_done_callback(lambda _: ticket.cancel.set())
+        job = self._threads.submit(_work, ticket, work)
+        self._running[job] = asyncio.wrap_future(job)
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, work, client_left)
+            return await self._running[job]
+        except asyncio.CancelledError:
+            if self._has_given_up:
+                raise _stopping() from None
+            raise
         finally:
-            self.length -= 1
+            if job.done():
+                del self._running[job]
             disconnect.cancel()
+
+    def give_up(self) -> None:
+        """Answer every unfinished request with 503 now, without waiting for its thread to notice."""
+        self._has_given_up = True
+        for answer in self._running.values():
+            answer.cancel()
+
+    def end_within(self, seconds: float) -> bool:
+        """Whether all threads have ended their work by then."""
+        return not wait([job for job in self._running if not job.cancelled()], seconds).not_done
+
+
+def _work(ticket: Ticket, work: Callable[[], bytes]) -> bytes:
+    with ticket.working():
+        try:
+            return work()
+        except Exception as error:
+            traceback.clear_frames(error.__traceback__)  # what was parsed is free before the next request's turn
+            raise
+
+
+def _stopping() -> HTTPException:
+    return HTTPException(503, "the server is stopping, and had no time to finish this request; send it again", RETRY)
+
+
+class HeldAnswer(Response):
+    """JSON whose request keeps its place in the queue until the client has taken it."""
+
+    media_type = JSONResponse.media_type
+
+    def __init__(self, body: bytes, admission: Admission, ticket: Ticket) -> None:
+        super().__init__(body)
+        self._admission, self._ticket = admission, ticket
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+            await send({"type": "http.response.body", "body": self.body, "more_body": True})
+            await send({"type": "http.response.body"})  # this waits while much of the body is unsent
+        finally:
+            self._admission.leave(self._ticket)

@@ -13,29 +13,36 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from aan_plugin.engine.cancelling import Cancelled
 from aan_plugin.errors import InputError
+from aan_plugin.serving.admission import Busy, TooLarge
 
 logger = logging.getLogger(__name__)
 
+RETRY = {"Retry-After": "1"}
 _CLIENT_LEFT = 499  # nginx's status; only the metrics see it
 _LINGER_SECONDS = 5
 
 
 def add_refusals(app: FastAPI) -> None:
-    for kind in (HTTPException, InputError, Cancelled, ClientDisconnect):
+    for kind in (HTTPException, InputError, TooLarge, Busy, Cancelled, ClientDisconnect):
         app.add_exception_handler(kind, _refuse)
     app.add_middleware(_ReportingFailures)
 
 
-async def _refuse(_: Request, error: Exception) -> Response:
-    if isinstance(error, InputError):
-        return JSONResponse({"error": f"Invalid request: {error}"}, 400)
-    if not isinstance(error, HTTPException):
-        return Response(status_code=_CLIENT_LEFT)
-    kind = _EarlyResponse if error.status_code in (408, 413) else JSONResponse
-    return kind({"error": error.detail}, error.status_code, error.headers)
+async def _refuse(request: Request, error: Exception) -> Response:
+    kind = EarlyResponse if getattr(request.state, "is_uploading", False) else JSONResponse
+    match error:
+        case InputError():
+            return kind({"error": f"Invalid request: {error}"}, 400)
+        case TooLarge():
+            return kind({"error": f"{error}; send the text in parts"}, 413)
+        case Busy():
+            return kind({"error": f"{error}; try again"}, 429, RETRY)
+        case HTTPException():
+            return kind({"error": error.detail}, error.status_code, error.headers)
+    return Response(status_code=_CLIENT_LEFT)
 
 
-class _EarlyResponse(JSONResponse):
+class EarlyResponse(JSONResponse):
     """An answer to a client that is still sending.
 
     Closing on unread data resets the connection, and the client would lose the answer. So the answer goes out at once,

@@ -2,11 +2,13 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 from aan_plugin.engine.cancelling import cancelled_by
 from aan_plugin.formats.html import HtmlDocument
 from aan_plugin.formats.lines import TextDocument
+from aan_plugin.serving.admission import current_ticket
 from aan_plugin.translating.documents import Documents
 from aan_plugin.translating.model import Model
 from aan_plugin.translating.results import Translation
@@ -39,8 +41,11 @@ class Served:
         settings = replace(settings, search=search, carry=html or settings.carry)
         with_layout = self._documents.protects(settings)
         documents = [HtmlDocument(text) if html else TextDocument(text, langs[0], with_layout) for text in texts]
+        if ticket := current_ticket.get():
+            ticket.admit_documents(documents, self._documents.encoding(settings).langs[0], search.nbest)
+        searching = ticket.searching if ticket else nullcontext
         with cancelled_by(cancel):
-            results = self._documents.translate(documents, settings, self._batch_size)
+            results = self._documents.translate(documents, settings, self._batch_size, around_model=searching)
         return [_distinct(result.translations) for result in results]
 
 

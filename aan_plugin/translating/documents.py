@@ -1,6 +1,7 @@
 """Documents in, translations out. ``Translator``, `aan translate` and the server all stand on it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from aan_plugin.formats.document import Document
 from aan_plugin.formats.lines import LineDocument, WholeLine
 from aan_plugin.text.pipeline.alphabet import Sides
 from aan_plugin.text.pipeline.joining import rows_of, warnings_of
+from aan_plugin.text.pipeline.parts import Found, Query, Searcher
 from aan_plugin.text.pipeline.road import Options, Pipeline, Translated
 from aan_plugin.text.pipeline.unknown import unknown_letters
 from aan_plugin.text.pipeline.verdicts import TRUNCATED
@@ -27,6 +29,21 @@ _WINDOW = 16_384  # segments that take the road together, which bounds the memor
 class _Direction(NamedTuple):
     encoding: Encoding
     pipeline: Pipeline
+
+
+class _Surrounded(NamedTuple):
+    """A `Searcher` that makes each call within a context."""
+
+    searcher: Searcher
+    context: Callable[[], AbstractContextManager[None]]
+
+    def search(self, queries: Sequence[Query]) -> list[list[Found]]:
+        with self.context() if queries else nullcontext():
+            return self.searcher.search(queries)
+
+    def score(self, sources: Sequence[list[int]], targets: Sequence[list[int]]) -> list[np.ndarray]:
+        with self.context() if sources else nullcontext():
+            return self.searcher.score(sources, targets)
 
 
 class Documents:
@@ -64,9 +81,14 @@ class Documents:
         return self.translate(documents, settings, batch_size, first)
 
     def translate(
-        self, documents: Sequence[Document], settings: Settings, batch_size: int | None, first: int = 1
+        self,
+        documents: Sequence[Document],
+        settings: Settings,
+        batch_size: int | None,
+        first: int = 1,
+        around_model: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> list[Result]:
-        """The result for each document. All their segments share batches."""
+        """The result for each document. All their segments share batches. The model runs within ``around_model()``."""
         encoding, pipeline = self._direction(settings.source, settings.target)
         keeps_whole = (settings.split or self.model.folder.split) == "none"
         options = Options(self.protects(settings), keeps_whole, settings.search.nbest, settings.search.sampling)
@@ -76,7 +98,7 @@ class Documents:
             for number, document in enumerate(documents, first)
             for place in range(len(document.segments))
         ]
-        searcher = EngineSearcher(self.model, encoding.frame, settings, batch_size)
+        searcher = _Surrounded(EngineSearcher(self.model, encoding.frame, settings, batch_size), around_model)
         windows = (slice(start, start + _WINDOW) for start in range(0, len(segments), _WINDOW))
         translated = (each for at in windows for each in pipeline.translate(segments[at], keys[at], searcher, options))
         return [

@@ -6,26 +6,39 @@ import pytest
 
 from aan_plugin.serving.app import make_app
 from aan_plugin.serving.directions import Directions
+from aan_plugin.serving.limits import Limits
 from aan_plugin.serving.served import Served
-from aan_plugin.serving.server import listen, make_server
+from aan_plugin.serving.server import Server, listen
 from aan_plugin.translating.model import Model
 from aan_plugin.translating.settings import Settings
 
 
 @contextlib.contextmanager
-def running(paths, settings=None, max_body=2**20, max_queue=64, api_key=None, **languages):
+def running(
+    paths,
+    settings=None,
+    max_body=2**20,
+    max_queue=64,
+    api_key=None,
+    max_sentences=20_000,
+    hosts=(),
+    connections=512,
+    stop_seconds=30,
+    **languages,
+):
     """A client of a real server on a free loopback port, which runs in a thread of this process."""
     directions = Directions(
         paths, lambda path: Served(Model(path, "cpu", "auto", 1), settings or Settings()), **languages
     )
-    server = make_server(make_app(directions, max_body, max_queue, api_key))
+    app = make_app(directions, Limits(max_body, max_queue, max_sentences), api_key, hosts)
+    server = Server(app, connections, stop_seconds)
     with listen("127.0.0.1", 0) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:
             with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
-                client.directions = directions
+                client.directions, client.server, client.thread = directions, server, thread
                 yield client
         finally:
             server.should_exit = True

@@ -1,8 +1,11 @@
 """Requests that the server's tests share."""
 
+import contextlib
 import json
 import socket
+import threading
 import time
+from unittest import mock
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -28,10 +31,10 @@ def wait_until(condition):
         time.sleep(0.005)
 
 
-def begin(client, header, body=b""):
+def begin(client, header, body=b"", path="/translate"):
     """A socket on which a request has been sent, as far as ``body`` goes."""
     connection = socket.create_connection(("127.0.0.1", client.base_url.port), timeout=60)
-    head = f"POST /translate HTTP/1.1\r\nHost: test\r\nContent-Type: application/json\r\n{header}\r\n\r\n"
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n{header}\r\n\r\n"
     connection.sendall(head.encode() + body)
     return connection
 
@@ -39,3 +42,25 @@ def begin(client, header, body=b""):
 def send(client, q):
     body = json.dumps({"q": q, **EN_DE}).encode()
     return begin(client, f"Content-Length: {len(body)}", body)
+
+
+def status_of(connection):
+    with connection, connection.makefile("rb") as answer:
+        return int(answer.readline().split()[1])
+
+
+@contextlib.contextmanager
+def model_held(client):
+    """Within the block, searches wait before they start. Yields a list with an item for each that has come."""
+    engine, arrived, release = client.directions.all[0].engine, [], threading.Event()
+
+    def held(*arguments, search=engine.search):
+        arrived.append(1)
+        release.wait(60)
+        return search(*arguments)
+
+    with mock.patch.object(engine, "search", held):
+        try:
+            yield arrived
+        finally:
+            release.set()

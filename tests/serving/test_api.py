@@ -171,18 +171,13 @@ def test_metrics_count_requests_under_labels_that_no_client_chooses(start):
 
 def test_the_openapi_example_is_a_request_that_works(client):
     operation = client.get("/openapi.json").json()["paths"]["/translate"]["post"]
-    assert set(operation["responses"]) == {"200", "400", "403", "408", "413", "429"}
+    assert set(operation["responses"]) == {"200", "400", "403", "408", "413", "429", "503"}
     bodies = operation["requestBody"]["content"]
     assert set(bodies) == {JSON, FORM, "multipart/form-data"}
     schema = bodies[JSON]["schema"]
     example = {name: schema["properties"][name]["examples"][0] for name in schema["required"]}
     assert client.post("/translate", json=example).json()["translatedText"]
     assert "openapi.json" in client.get("/", follow_redirects=True).text
-
-
-def test_a_web_page_may_call_the_server(client):
-    headers = {"origin": "https://example.com", "access-control-request-method": "POST"}
-    assert client.options("/translate", headers=headers).headers["access-control-allow-origin"] == "*"
 
 
 def relabelled(model, folder, source, target):

@@ -1,16 +1,10 @@
 import json
-import threading
 import urllib.request
 from urllib.error import HTTPError
 
 import pytest
 
-from tests.serving.helpers import EN_DE, SCHAF, SHEEP, begin, metric, send, translate, wait_until
-
-
-def status_of(connection):
-    with connection, connection.makefile("rb") as answer:
-        return int(answer.readline().split()[1])
+from tests.serving.helpers import EN_DE, SCHAF, SHEEP, begin, metric, model_held, send, status_of, translate, wait_until
 
 
 def test_a_large_body_gets_413_before_it_has_all_come(start):
@@ -37,23 +31,13 @@ def test_a_stalled_body_gets_408_and_an_abandoned_one_is_no_failure(start, monke
     assert not caplog.records
 
 
-def test_a_full_queue_answers_429_while_its_requests_are_still_held(start, monkeypatch):
+def test_a_full_queue_answers_429_while_its_requests_are_still_held(start):
     client = start(max_queue=50)
-    direction, arrived, release = client.directions.all[0], [], threading.Event()
-
-    def held(*arguments, translate=direction.translate):
-        arrived.append(1)
-        release.wait(60)
-        return translate(*arguments)
-
-    monkeypatch.setattr(direction, "translate", held)
-    accepted = [send(client, SHEEP) for _ in range(50)]
-    try:
+    with model_held(client) as arrived:
+        accepted = [send(client, SHEEP) for _ in range(50)]
         wait_until(lambda: len(arrived) == 50)
         refused = translate(client, SHEEP)
         assert client.get("/health").status_code == 200 and metric(client, "aan_queue_length") == 50
-    finally:
-        release.set()
     assert (refused.status_code, refused.headers["retry-after"]) == (429, "1") and "50" in refused.json()["error"]
     assert set(map(status_of, accepted)) == {200}
     assert translate(client, SHEEP).json() == {"translatedText": SCHAF, "warnings": []}
