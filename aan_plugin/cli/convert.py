@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("checkpoint", metavar="MODEL", help="the Transformer: a fairseq checkpoint, or a model folder")
     add("-o", "--output", required=True, metavar="FILE", help="the checkpoint to write")
+    options.add_overwrite(parser)
     add("--aan-mixer", choices=AAN_MIXERS, default="average", help="default: average, the paper's")
     add("--aan-ffn", action="store_true", default=None, help="give the mixer the paper's feed-forward network")
     add("--no-aan-gate", action="store_false", default=None, dest="aan_gate", help="leave the gates out")
@@ -32,14 +33,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import torch
 
+    from aan_plugin.converting.replacing import JOB_KEY, check_same_job
     from aan_plugin.storage.checkpoints import save_checkpoint
+    from aan_plugin.storage.replacing import job_digest, relative_place
 
     mixer = {name: getattr(args, name) for name in ("aan_mixer", "aan_ffn", "aan_gate")}
-    convert = _convert_folder if os.path.isdir(args.checkpoint) else _convert_checkpoint
+    is_folder = os.path.isdir(args.checkpoint)
+    refuse_overwriting(args.output, list(Path(args.checkpoint).iterdir()) if is_folder else [args.checkpoint])
+    teacher = relative_place(args.checkpoint, args.output)
+    job = job_digest("convert", teacher, mixer, args.decoder_layers, args.source_lang, args.target_lang)
+    if not args.overwrite:
+        check_same_job(args.output, job)
+    convert = _convert_folder if is_folder else _convert_checkpoint
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(1)
         converted, flags = convert(args, mixer)
-    save_checkpoint(converted, args.output)
+    save_checkpoint({**converted, JOB_KEY: job}, args.output)
     print(shlex.join(flags))
 
 
@@ -48,7 +57,6 @@ def _convert_checkpoint(args: argparse.Namespace, mixer: dict[str, Any]) -> tupl
 
     if args.source_lang or args.target_lang:
         raise InputError("-s and -t are for a model folder; a checkpoint keeps its own languages")
-    refuse_overwriting(args.output, [args.checkpoint])
     verify_checkpoint(args.checkpoint)
     state = load_checkpoint(args.checkpoint, args.trust_pickle)
 
@@ -60,5 +68,4 @@ def _convert_checkpoint(args: argparse.Namespace, mixer: dict[str, Any]) -> tupl
 def _convert_folder(args: argparse.Namespace, mixer: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     from aan_plugin.converting.folders import convert
 
-    refuse_overwriting(args.output, list(Path(args.checkpoint).iterdir()))
     return convert(args.checkpoint, (args.source_lang, args.target_lang), mixer, args.decoder_layers, args.fit)

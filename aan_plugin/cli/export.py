@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="its run's data folder, for the dictionaries; for --task aan_folder, its model folder",
     )
     add("-o", "--output", required=True, metavar="MODEL", help="the model folder to write")
+    options.add_overwrite(parser)
     subwords = parser.add_mutually_exclusive_group()
     subwords.add_argument("--spm", metavar="FILE", help="the sentencepiece model (default: the data folder's)")
     subwords.add_argument("--bpe-codes", metavar="FILE", help="subword-nmt's or fastBPE's codes")
@@ -32,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         )
     options.add_weights(parser)
     options.add_calibrate(parser)
+    options.add_encoding(parser)
     add("--shortlist", action="store_true", help="learn a lexical shortlist from the folder's training data")
     add(
         "--split",
@@ -91,4 +93,6 @@ def run(args: argparse.Namespace) -> None:
         split=args.split,
         behaviour=Behaviour(args.translates, args.min_len, args.max_len_a, args.max_len_b),
         trust_pickle=args.trust_pickle,
+        encoding=args.encoding,
+        overwrite=args.overwrite,
     )

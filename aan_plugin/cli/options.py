@@ -38,6 +38,10 @@ def add_encoding(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--encoding", metavar="NAME", help="of text that is not UTF-8 or UTF-16, such as latin-1")
 
 
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace the output even if it is another model")
+
+
 def add_trust(parser: argparse.ArgumentParser) -> None:
     text = "let a checkpoint that holds Python objects run code as it loads; only for files that you trust"
     parser.add_argument("--trust-pickle", action="store_true", help=text)

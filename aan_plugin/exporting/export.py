@@ -11,12 +11,13 @@ from aan_plugin.errors import InputError
 from aan_plugin.exporting import inspecting, students, trees
 from aan_plugin.exporting.behaviour import Behaviour
 from aan_plugin.exporting.languages import Given, Languages, find_languages
+from aan_plugin.exporting.runs import export_job
 from aan_plugin.fairseq_compat.describe import describe
 from aan_plugin.fairseq_compat.loading import load_model
-from aan_plugin.files import atomic_folder
 from aan_plugin.preparing.data_folder import RECORD
 from aan_plugin.storage import datasets, folder, identity
 from aan_plugin.storage.checkpoints import Checkpoint, load_checkpoint, verify_checkpoint
+from aan_plugin.storage.replacing import new_model_folder
 from aan_plugin.storage.tensors import save_weights
 from aan_plugin.text.alignment import Dataset
 from aan_plugin.text.conventions import Conventions
@@ -58,6 +59,8 @@ def export(
     split: str | None = None,
     behaviour: Behaviour | None = None,
     trust_pickle: bool = False,
+    encoding: str | None = None,
+    overwrite: bool = False,
 ) -> None:
     """The arguments are the flags of `aan export`, except that ``langs`` is -s and -t, and ``lang_list`` --langs."""
     if data is None:
@@ -65,7 +68,7 @@ def export(
             raise InputError("name the training run's data folder, or the model folder that it began with, as --data")
         data = str(Path(fixed_dictionary).parent)
     behaviour = behaviour or Behaviour()
-    sample = None if calibrate is None else calibrating.read_sample(calibrate)
+    sample = None if calibrate is None else calibrating.read_sample(calibrate, encoding)
     verify_checkpoint(checkpoint)
     state = load_checkpoint(checkpoint, trust_pickle)
     if identity.folder_in(state):
@@ -75,8 +78,9 @@ def export(
                 f"{checkpoint} takes its languages, subwords and shortlist from its model folder, so only --data, "
                 "--weights, --calibrate, --split, --translates and the length limits apply"
             )
-        students.export_student(state, checkpoint, data, output, storage, sample, split, behaviour)
+        students.export_student(state, checkpoint, data, output, storage, sample, split, behaviour, overwrite)
         return
+    job = export_job(state, checkpoint, output)
     given = Given(langs, fixed_dictionary, lang_list, lang_dict, lang_pairs)
     languages, spec, weights = _read_checkpoint(state, checkpoint, data, given)
     vocabularies = languages.vocabularies
@@ -101,7 +105,7 @@ def export(
     if sample:
         calibrating.check_direction(Directions(framing, languages.default))
 
-    with atomic_folder(output, folder.FILES if Path(output, folder.DICTIONARIES[0]).exists() else ()) as draft:
+    with new_model_folder(output, job, overwrite) as draft:
         tied = save_weights(draft / folder.WEIGHTS, weights, storage)
         del state, weights  # the shortlist and the screen can use their memory
         for file, name in set(subwords):
@@ -121,6 +125,7 @@ def export(
             framing=languages.framing,
             defaults=defaults,
             translates=translates,
+            job=job,
         )
         if sample:
             calibrating.calibrate(draft, sample)

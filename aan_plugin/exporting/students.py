@@ -9,11 +9,12 @@ from typing import Any
 
 from aan_plugin.errors import InputError
 from aan_plugin.exporting.behaviour import Behaviour
-from aan_plugin.files import atomic_folder
+from aan_plugin.exporting.runs import export_job
 from aan_plugin.models import config
 from aan_plugin.models.folder import student_spec
 from aan_plugin.storage import folder, identity
 from aan_plugin.storage.checkpoints import Checkpoint, settings
+from aan_plugin.storage.replacing import new_model_folder
 from aan_plugin.storage.tensors import save_weights
 from aan_plugin.translating import calibrating
 
@@ -31,6 +32,7 @@ def export_student(
     sample: list[str] | None,
     split: str | None,
     behaviour: Behaviour,
+    overwrite: bool,
 ) -> None:
     """The student offers only the direction that it learnt, since its mixers have seen no other."""
     teacher, stored = folder.ModelFolder.open(path), state["task_state"][identity.FOLDER_KEY]
@@ -55,13 +57,14 @@ def export_student(
     usual_split = "sentences" if translates else "none"
     split = split or (teacher.split if translates == teacher.translates else usual_split)
 
-    with atomic_folder(output, folder.FILES if Path(output, folder.DICTIONARIES[0]).exists() else ()) as draft:
+    job = export_job(state, name, output)
+    with new_model_folder(output, job, overwrite) as draft:
         tied = save_weights(draft / folder.WEIGHTS, weights, storage)
         with teacher.reading():
             for file in teacher.files.keys() - {folder.WEIGHTS, folder.SCREEN}:
                 shutil.copyfile(teacher.path / file, draft / file)
         inherited: dict[str, Any] = {"framing": framing, "defaults": defaults, "origin": teacher.origin}
-        folder.seal(draft, default, spec, tied, split, teacher.text, translates=translates, **inherited)
+        folder.seal(draft, default, spec, tied, split, teacher.text, translates=translates, job=job, **inherited)
         if sample:
             calibrating.calibrate(draft, sample)
     logger.info("wrote %s (%s, %s weights)", output, folder.ModelFolder.open(output).directions, storage)

@@ -4,6 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+# Far above any released model's, and low enough that a config is checked against the weights quickly.
+MOST_LAYERS, MOST_POSITIONS, MOST_WIDTH, MOST_PIECES = 256, 2**15, 2**17, 2**20
+
 # By transformers' names.
 _ACTIVATIONS = {
     **dict.fromkeys(("gelu", "gelu_python"), "gelu"),
@@ -32,11 +35,11 @@ class Config:
     def refuse(self, key: str, reason: str) -> None:
         self.problems.append(f"config.json: {key} is {self.values.get(key)!r}, {reason}")
 
-    def size(self, key: str, default: int, least: int = 1) -> int:
+    def size(self, key: str, default: int, least: int = 1, most: int = MOST_WIDTH) -> int:
         value = self.get(key, default)
-        if type(value) is int and value >= least:
+        if type(value) is int and least <= value <= most:
             return value
-        self.refuse(key, f"not a whole number of at least {least}")
+        self.refuse(key, f"not a whole number from {least} to {most:,}")
         return default
 
     def number(self, key: str, default: float) -> float:

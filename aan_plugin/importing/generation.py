@@ -44,14 +44,19 @@ def _task_settings(config: Mapping[str, Any], langs: tuple[str, str]) -> dict[st
     return {key: value for key, value in first.items() if all(other.get(key) == value for other in others)}
 
 
-def read_defaults(settings: Mapping[str, Any], given: int, pad_row: int, positions: int) -> tuple[Defaults, list[str]]:
+def read_defaults(
+    settings: Mapping[str, Any], given: int, pad_row: int, positions: int, has_padding: bool = True
+) -> tuple[Defaults, list[str]]:
     """Returns the settings that are not followed too. ``given`` counts the decoder's start and its forced pieces.
 
-    ``positions`` are the decoder's.
+    ``positions`` are the decoder's. ``has_padding`` is whether the padding piece is in the softmax.
     """
     ignored = [key for key, off in _LACKED.items() if settings.get(key, off) != off]
     if settings.get("bad_words_ids") == [[pad_row]]:  # no search here says PAD
         ignored.remove("bad_words_ids")
+    bans_more = any(settings.get(key) for key in ("no_repeat_ngram_size", "min_length", "min_new_tokens"))
+    if "renormalize_logits" in ignored and not (has_padding or bans_more):  # then nothing is left to renormalise
+        ignored.remove("renormalize_logits")
 
     options = {}
     for key in _OPTIONS.keys() & settings.keys():

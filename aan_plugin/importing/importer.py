@@ -1,23 +1,24 @@
 """Turns a Hugging Face model into a model folder."""
 
 import logging
+import os
 import re
 from dataclasses import replace
-from pathlib import Path
 
 from aan_plugin.engine.spec import PAD, Unsupported
 from aan_plugin.errors import InputError, OptionError, with_flags
 from aan_plugin.exporting.behaviour import Behaviour
-from aan_plugin.files import atomic_folder
 from aan_plugin.importing.config import Config
 from aan_plugin.importing.families import FAMILIES
 from aan_plugin.importing.generation import merge_settings, read_defaults
 from aan_plugin.importing.pieces import TOKENISER_FILES, ImportedText, read_text
+from aan_plugin.importing.pieces.tables import JSON
 from aan_plugin.importing.plan import Plan
 from aan_plugin.importing.shards import Shards
 from aan_plugin.importing.source import CONFIG, GENERATION, Source
 from aan_plugin.importing.weights import ConvertedWeights
 from aan_plugin.storage import folder
+from aan_plugin.storage.replacing import job_digest, new_model_folder, relative_place
 from aan_plugin.storage.tensors import write_weights
 from aan_plugin.text.cleaning import clean
 from aan_plugin.text.directions import Directions
@@ -39,18 +40,23 @@ def import_model(
     prompt: str | None = None,
     calibrate: str | None = None,
     behaviour: Behaviour | None = None,
+    *,
+    revision: str | None = None,
+    encoding: str | None = None,
+    overwrite: bool = False,
 ) -> None:
     """The arguments are those of `aan import`."""
     behaviour = behaviour or Behaviour()
-    sample = None if calibrate is None else calibrating.read_sample(calibrate)
-    with atomic_folder(output, folder.FILES if Path(output, folder.DICTIONARIES[0]).exists() else ()) as draft:
-        source = Source(name)
+    sample = None if calibrate is None else calibrating.read_sample(calibrate, encoding)
+    job = job_digest("import", {"folder": relative_place(name, output)} if os.path.exists(name) else {"hub": name})
+    with new_model_folder(output, job, overwrite) as draft:
+        source = Source(name, revision)
         config, generation = Config(source.read_json(CONFIG)), source.read_json(GENERATION)
         text, pair, plan, shards = _inspect(source, config, langs, prompt, bool(sample))
 
         settings = merge_settings(config.values, generation, pair)
         given, positions = len(text.framing.target), plan.spec.decoder.max_positions
-        defaults, ignored = read_defaults(settings, given, text.target.rows[PAD], positions)
+        defaults, ignored = read_defaults(settings, given, text.target.rows[PAD], positions, plan.has_padding)
         if ignored:
             logger.warning("these generation settings of the model are not followed: %s", ", ".join(ignored))
         defaults = behaviour.apply_lengths(defaults, positions - given)
@@ -72,6 +78,7 @@ def import_model(
             defaults=defaults,
             origin=origin,
             translates=translates,
+            job=job,
         )
         if sample:
             calibrating.calibrate(draft, sample)
@@ -89,7 +96,8 @@ def _inspect(
         raise _refusal(source, config.problems)
 
     spec, problems = family(config, ()).spec, config.problems
-    source.fetch(*TOKENISER_FILES)
+    source.fetch(JSON, "tokenizer_config.json")
+    source.fetch(*TOKENISER_FILES, optional=(source.folder / JSON).exists())
     try:
         text = read_text(source.folder, (spec.encoder.vocabulary, spec.decoder.vocabulary))
         text = _prompted(text, config, langs, prompt)

@@ -39,11 +39,13 @@ class Plan:
     Attributes:
         recipes: one for each of ``spec.shapes()``.
         spare: stored weights that transformers does not use either, or that repeat others.
+        has_padding: False if the padding piece came with the conversion to transformers, and was in no softmax.
     """
 
     spec: ModelSpec
     recipes: dict[str, Recipe]
     spare: Collection[str]
+    has_padding: bool = True
 
     def mismatches(self, stored: Shapes) -> Iterator[str]:
         needed = {name: shape for recipe in self.recipes.values() for name, shape in recipe.inputs.items()}

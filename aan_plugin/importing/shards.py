@@ -15,6 +15,7 @@ from aan_plugin.storage.checkpoints import PickledCodeError, read_torch_file, ve
 
 _FORMATS = ("model.safetensors", "pytorch_model.bin")
 _INDEX = ".index.json"
+_MOST_ZERO_ROWS = 1024  # one after another
 _FLOATS = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
 
 _Entry = tuple[str, tuple[int, ...], Callable[[], Tensor]]  # a weight's name, its shape, and how to read it
@@ -42,13 +43,27 @@ class Shards:
             raise InputError(f"{path} is damaged, or changed while it was read ({error})") from None
         if weight.dtype not in _FLOATS:
             raise InputError(f"{path} holds {name} as {weight.dtype}; import the model that it was quantised from")
+        if _is_zeroed(name, weight):
+            raise InputError(f"{path} is damaged: all or much of {name} is zeros; download or copy it again")
         return weight.detach().float()
+
+
+def _is_zeroed(name: str, weight: Tensor) -> bool:
+    """An unfinished copy leaves a stretch of zeros. A bias may be zero, and so may a matrix's row here and there."""
+    if name.endswith("bias"):
+        return False
+    if weight.dim() < 2:
+        return not weight.any()
+    is_filled, lengths = weight.any(1).unique_consecutive(return_counts=True)
+    return bool((lengths[~is_filled] > min(len(weight) // 2, _MOST_ZERO_ROWS)).any())
 
 
 def _fetch_files(source: Source) -> list[Path]:
     """In transformers' order of preference."""
     for name in _FORMATS:
-        source.fetch(name, name + _INDEX, show_progress=True)
+        others = [other + suffix for other in _FORMATS if other != name for suffix in ("", _INDEX)]
+        has_other = any((source.folder / other).exists() for other in others)
+        source.fetch(name, name + _INDEX, show_progress=True, optional=has_other)
         if (source.folder / name).exists():
             return [source.folder / name]
         if (source.folder / (name + _INDEX)).exists():

@@ -2,12 +2,13 @@
 
 import logging
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-from huggingface_hub.errors import HFValidationError
+from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 from huggingface_hub.repocard import metadata_load
 from huggingface_hub.utils import tqdm
 
@@ -18,23 +19,39 @@ from aan_plugin.storage.folder import Provenance
 logger = logging.getLogger(__name__)
 
 CONFIG, GENERATION, CARD = "config.json", "generation_config.json", "README.md"
+_IN_CACHE = re.compile(r".*/models--([^/]+)/snapshots/([0-9a-f]{40})")
+
+
+class NotCachedError(InputError):
+    """The Hub cannot be reached, and the cache lacks a file."""
 
 
 class Source:
     """``folder`` holds the config and the model card from the start, and any other file once it has been fetched."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, revision: str | None = None) -> None:
         self.name, self.is_remote = name, not os.path.exists(name)
-        self.folder = self._download([GENERATION, CARD], None, _NoBar) if self.is_remote else Path(name)
+        if revision is not None and not self.is_remote:
+            raise InputError(f"--revision is for a name on the Hugging Face Hub, but {name} is on this machine")
+        self.folder = self._download([GENERATION], revision, _NoBar) if self.is_remote else Path(name)
         if not self.folder.is_dir():
             raise InputError(f"{name} is a file; name the folder that holds the model's {CONFIG}")
         if not (self.folder / CONFIG).is_file():
             raise InputError(f"{name} is not a Hugging Face model: it has no {CONFIG}")
+        self.fetch(CARD, optional=True)
 
-    def fetch(self, *names: str, show_progress: bool = False) -> None:
-        """Those that the model has, from the same commit as its config."""
-        if self.is_remote:
+    def fetch(self, *names: str, show_progress: bool = False, optional: bool = False) -> None:
+        """Those that the model has, from the same commit as its config.
+
+        Offline, the cache may lack ``optional`` ones: transformers downloads only what it needs itself.
+        """
+        if not self.is_remote:
+            return
+        try:
             self._download(names, self.folder.name, None if show_progress else _NoBar)
+        except NotCachedError:
+            if not optional:
+                raise
 
     def read_json(self, name: str) -> dict[str, Any]:
         """Empty if there is no such file."""
@@ -42,10 +59,17 @@ class Source:
         return parse_object(path.read_bytes(), path) if path.exists() else {}
 
     def provenance(self) -> Provenance:
-        return Provenance(self.name if self.is_remote else self.folder.resolve().name, self._licence())
+        if self.is_remote:
+            return Provenance(self.name, self._licence(), self.folder.name)
+        path = self.folder.resolve()
+        if cached := _IN_CACHE.fullmatch(path.as_posix()):
+            return Provenance(cached[1].replace("--", "/"), self._licence(), cached[2])
+        return Provenance(path.name, self._licence())
 
     def _licence(self) -> str | None:
         path = self.folder / CARD
+        if self.is_remote and not path.exists():
+            logger.warning("%s has no model card, or the cache lacks it; look its licence up on the Hub", self.name)
         try:
             card = (metadata_load(path) if path.exists() else None) or {}
         except Exception:  # the card is free text, and its YAML may be at fault in many ways
@@ -66,7 +90,8 @@ class Source:
             raise InputError(f"{self.name} is neither a folder nor a name such as google-t5/t5-small") from None
         except Exception as error:  # its releases use several HTTP libraries, whose errors share no base
             reason = " ".join(str(error).split()) or type(error).__name__
-            raise InputError(f"{self.name} is not a folder, and its download failed: {reason}") from None
+            kind = NotCachedError if isinstance(error, LocalEntryNotFoundError) else InputError
+            raise kind(f"{self.name} is not a folder, and its download failed: {reason}") from None
 
 
 class _NoBar(tqdm):

@@ -6,11 +6,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from aan_plugin.engine.spec import PAD
 from aan_plugin.importing.pieces import MISSING
 from aan_plugin.importing.plan import OUTPUT_BIAS, OUTPUT_TABLE, SOURCE_TABLE, TABLES, TARGET_TABLE, Plan
 from aan_plugin.importing.shards import Shards
-
-_NEVER = -1e4  # the output bias of an id that the model lacks: nothing in a softmax, and finite in fp16
+from aan_plugin.storage.folder import NEVER
 
 
 class ConvertedWeights:
@@ -31,7 +31,9 @@ class ConvertedWeights:
                 self.tied[name] = twin
         spec = plan.spec
         bias = self._make(OUTPUT_BIAS) if spec.output_bias else torch.zeros(spec.decoder.vocabulary)
-        self._bias = _renumbered(bias, target, _NEVER)
+        self._bias = _renumbered(bias, target, NEVER)
+        if not plan.has_padding:
+            self._bias[PAD] = NEVER
         self.spec = replace(
             spec,
             encoder=replace(spec.encoder, vocabulary=len(source)),

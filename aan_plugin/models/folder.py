@@ -15,8 +15,7 @@ from aan_plugin.errors import InputError
 from aan_plugin.mixers import STOCK, mixer_kind
 from aan_plugin.models import config
 from aan_plugin.models.folder_layers import Decoder, Encoder, new_mixer, sinusoids
-from aan_plugin.storage.folder import WEIGHTS, ModelFolder
-from aan_plugin.storage.tensors import StoredWeights
+from aan_plugin.storage.folder import ModelFolder
 
 ARCH = "transformer_aan_folder"
 
@@ -70,7 +69,7 @@ def _architecture(args: argparse.Namespace) -> None:
 def load_folder(folder: ModelFolder) -> FolderModel:
     """The folder's own model, in fp32 and in evaluation mode."""
     with folder.reading():
-        stored = StoredWeights(folder.path / WEIGHTS, folder.tied)
+        stored = folder.load_weights()
         own = {name: torch.from_numpy(stored[name]).float() for name in stored if name not in folder.tied}
     return FolderModel(folder.spec, own | {name: own[twin] for name, twin in folder.tied.items()}).eval()
 

@@ -4,21 +4,23 @@ import hashlib
 import json
 import os
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import safetensors.numpy
 
 from aan_plugin.engine.screen import Screen
-from aan_plugin.engine.spec import ModelSpec
+from aan_plugin.engine.spec import PAD, ModelSpec
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath, sha256
+from aan_plugin.storage.tensors import StoredWeights
 from aan_plugin.text.conventions import LANGUAGE_TAG, Conventions
 from aan_plugin.text.directions import Directions
 from aan_plugin.text.framing import Framing
@@ -43,7 +45,10 @@ DICTIONARIES = ("dict.source.txt", "dict.target.txt")
 SUBWORD_MODELS = (SPM_FILE, BPE_FILE, TARGET_SPM_FILE, TARGET_BPE_FILE, *IMPORTED_FILES)
 FILES = (CONFIG, WEIGHTS, SHORTLIST, SCREEN, *DICTIONARIES, *SUBWORD_MODELS)
 
+NEVER = -1e4  # the output bias of a piece that a model lacks: nothing in a softmax, and finite in fp16
+
 _SIDES = ("source", "target")
+_OUTPUT_BIAS = "decoder.output_projection.bias"
 
 
 class Text(NamedTuple):
@@ -70,10 +75,11 @@ class Defaults(NamedTuple):
 
 
 class Provenance(NamedTuple):
-    """The name and licence of the model that was imported."""
+    """The model that was imported. ``revision`` is its commit on the Hugging Face Hub."""
 
     name: str
     licence: str | None = None
+    revision: str | None = None
 
 
 class Screening(NamedTuple):
@@ -98,6 +104,7 @@ class ModelFolder:
         tied: the name of each weight that is not stored, and that of its stored twin.
         split: the default of `aan translate --split`.
         translates: False for a model that does another job, such as a summariser or a parser.
+        job: the digest of the job that wrote it; see `storage.replacing`.
     """
 
     path: Path
@@ -113,6 +120,7 @@ class ModelFolder:
     origin: Provenance | None
     screen: Screening | None = None
     translates: bool = True
+    job: str | None = None
 
     @classmethod
     def open(cls, path: StrPath) -> "ModelFolder":
@@ -139,15 +147,14 @@ class ModelFolder:
             spec, split = ModelSpec.from_dict(config["model"]), config.get("split", "sentences")
             framing = Framing.from_dict(config["framing"]) if "framing" in config else Framing()
             defaults = Defaults(**config.get("defaults", {}))
-            origin = Provenance(**config["origin"]) if "origin" in config else None
+            origin = Provenance(**config["origin"], revision=config.get("revision")) if "origin" in config else None
             screen = Screening(**config["screen"]) if SCREEN in files else None
             tied, translates = config["tied"], config.get("translates")
             if translates is None:
                 translates = not evidence_against_translating(langs, framing)
                 split = split if translates else "none"
-            return cls(
-                path, langs, spec, tied, files, checksum, split, text, framing, defaults, origin, screen, translates
-            )
+            optional = origin, screen, translates, config.get("job")
+            return cls(path, langs, spec, tied, files, checksum, split, text, framing, defaults, *optional)
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -156,6 +163,20 @@ class ModelFolder:
     @property
     def directions(self) -> Directions:
         return Directions(self.framing, self.langs)
+
+    def load_weights(self) -> Mapping[str, np.ndarray]:
+        """Each is read when it is asked for. Marian's padding piece gets no probability, whatever bias is stored."""
+        stored = StoredWeights(self.path / WEIGHTS, self.tied)
+        if not (self._is_marian and _OUTPUT_BIAS in stored):
+            return stored
+        bias = stored[_OUTPUT_BIAS]
+        bias[PAD] = NEVER
+        return ChainMap({_OUTPUT_BIAS: bias}, cast(dict[str, np.ndarray], stored))
+
+    @property
+    def _is_marian(self) -> bool:
+        """Of the imported families, only Marian and T5 start from the padding piece, and only T5 has RMS norms."""
+        return self.origin is not None and self.framing.target[0] == "<pad>" and not self.spec.rms_norm
 
     def load_vocabularies(self) -> tuple[Vocabulary, Vocabulary]:
         source = self._load_vocabulary(DICTIONARIES[0])
@@ -245,6 +266,7 @@ def seal(
     defaults: Defaults | None = None,
     origin: Provenance | None = None,
     translates: bool = True,
+    job: str | None = None,
 ) -> None:
     """Write the config of a folder that holds all its other files."""
     files = {file.name: sha256(file) for file in sorted(folder.iterdir()) if file.name != CONFIG}
@@ -267,7 +289,11 @@ def seal(
     if defaults and defaults != Defaults():
         config["defaults"] = {name: value for name, value in defaults._asdict().items() if value is not None}
     if origin:
-        config["origin"] = origin._asdict()
+        config["origin"] = {"name": origin.name, "licence": origin.licence}
+    if origin and origin.revision:  # a reader of format 2 skips an unknown key here, but not inside "origin"
+        config["revision"] = origin.revision
+    if job:
+        config["job"] = job
     _write_config(folder, config)
 
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.errors import InputError, OptionError
-from aan_plugin.storage.folder import WEIGHTS, ModelFolder, add_screen
-from aan_plugin.storage.tensors import StoredWeights
+from aan_plugin.storage.folder import ModelFolder, add_screen
 from aan_plugin.text.directions import Directions
 from aan_plugin.text.pipeline.splitting import split_sentences
 from aan_plugin.text.segments import open_segments
@@ -28,11 +27,11 @@ _FEWEST_PIECES = 500  # different ones, in the translations. Held-out lines of a
 _LEAST_AGREEMENT = 0.975
 
 
-def read_sample(path: str) -> list[str]:
+def read_sample(path: str, encoding: str | None = None) -> list[str]:
     """Distinct lines, evenly spaced through the text, which is read once and may be of any size."""
     kept: dict[str, int] = {}  # each with its number
     stride = 1
-    with open_segments(path, None) as reader:
+    with open_segments(path, encoding) as reader:
         for number, line in enumerate(filter(None, reader)):
             if number % stride == 0:
                 kept.setdefault(line[:_LONGEST_LINE], number)
@@ -153,7 +152,7 @@ class _Greedy:
 
 
 def _output_layer(folder: ModelFolder) -> tuple[np.ndarray, np.ndarray]:
-    weights = StoredWeights(folder.path / WEIGHTS, folder.tied)
+    weights = folder.load_weights()
     matrix = weights["decoder.output_projection.weight"].astype(np.float32, copy=False)
     bias = weights["decoder.output_projection.bias"] if folder.spec.output_bias else np.zeros(len(matrix), np.float32)
     return matrix, bias

@@ -9,7 +9,6 @@ from aan_plugin.engine.kernels import choose_kernels
 from aan_plugin.errors import InputError, OptionError, explaining_missing_packages
 from aan_plugin.files import StrPath
 from aan_plugin.storage.folder import SHORTLIST, WEIGHTS, ModelFolder
-from aan_plugin.storage.tensors import StoredWeights
 from aan_plugin.text.conventions import LANGUAGE_TAG
 from aan_plugin.text.shortlist import Shortlist
 from aan_plugin.translating.direction import Encoding
@@ -81,7 +80,7 @@ class Model:
 
 def _load_engine(folder: ModelFolder, device: str, precision: str, threads: int | None, with_screen: bool) -> Engine:
     kernels = choose_kernels(device, precision, threads, folder.spec.fits_fp16)
-    weights = StoredWeights(folder.path / WEIGHTS, folder.tied)
+    weights = folder.load_weights()
     screen = folder.load_screen() if with_screen else None
     try:
         return Engine(folder.spec, weights, kernels=kernels, screen=screen)

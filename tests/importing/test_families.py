@@ -59,6 +59,8 @@ def imported(tmp_path_factory):
         model, folder = seeded.build(name), tmp_path_factory.mktemp(name)
         saved = seeded.save(model, name, folder / "saved")
         assert aan("import", saved, "-s", "en", "-t", "de", "-o", folder / "model") == 0
+        if CASES[name].model_type == "marian":  # Marian itself has no padding piece
+            model.final_logits_bias[0, (CASES[name].target_pieces or CASES[name].pieces).index("<pad>")] = -1e9
         return model, folder / "model", [search(model, name, TEXTS, beam, 11) for beam in (1, 3)]
 
     return make

@@ -1,6 +1,7 @@
 """The command: what it reads, what it keeps, and what it refuses."""
 
 import json
+import os
 import resource
 import shutil
 
@@ -84,7 +85,7 @@ def test_every_file_format_gives_the_same_folder(tmp_path, output, dtype):
     assert len(list(folders[-1].glob("*.safetensors"))) > 2
     expected = imported(seeded.save(model.float(), "marian", tmp_path / "fp32"), output)
     for source in folders:
-        found = imported(source, output)
+        found = imported(source, output, "--overwrite")
         assert (found.files, found.tied, found.spec) == (expected.files, expected.tied, expected.spec), source.name
 
 
@@ -296,7 +297,7 @@ def test_only_the_needed_files_are_downloaded_and_weights_last(bart, output, ref
     assert "mish" in refusal("owner/model")
     assert {file.name for file in snapshot.iterdir()} == small
     edit_json(bart / "config.json", activation_function="gelu")
-    assert imported("owner/model", output).origin == Provenance("owner/model", None)
+    assert imported("owner/model", output).origin == Provenance("owner/model", None, "commit")
     assert {file.name for file in snapshot.iterdir()} == small | {SAFETENSORS}
 
 
@@ -310,7 +311,8 @@ def test_t5_small_translates_as_in_transformers(output):
         saved = huggingface_hub.snapshot_download(name, allow_patterns=["*.json", "spiece.model", SAFETENSORS])
     except Exception as error:
         pytest.skip(f"{name} cannot be downloaded ({type(error).__name__})")
-    assert imported(name, output, "-s", "en", "-t", "de").origin == Provenance(name, "apache-2.0")
+    origin = imported(name, output, "-s", "en", "-t", "de").origin
+    assert origin == Provenance(name, "apache-2.0", os.path.basename(saved))
     lines = ["The house is wonderful.", "Prices rose by 5% last year, although few people had expected it."]
     tokenizer = transformers.AutoTokenizer.from_pretrained(saved)
     inputs = tokenizer([f"translate English to German: {line}" for line in lines], padding=True, return_tensors="pt")

@@ -58,6 +58,8 @@ class Imported:
         self.vocabularies = [Vocabulary.load(out / name) for name in DICTIONARIES]
         sides = zip(text.text, langs, self.vocabularies, strict=True)
         self.codecs = [load_codec(out / side.subwords, lang, known, side.conventions) for side, lang, known in sides]
+        if len(text.framing.target_tags) == 1:
+            langs = langs[0], *text.framing.target_tags
         self.frame = text.framing.frame(langs, self.vocabularies, self.codecs[0].encode)
 
     def ids(self, line, side=0):

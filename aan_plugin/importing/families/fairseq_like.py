@@ -5,16 +5,17 @@ from dataclasses import replace
 from typing import Any
 
 from aan_plugin.engine.spec import UNK, ModelSpec, StackSpec
-from aan_plugin.importing.config import Config
+from aan_plugin.importing.config import MOST_LAYERS, MOST_PIECES, MOST_POSITIONS, Config
 from aan_plugin.importing.plan import OUTPUT_BIAS, OUTPUT_TABLE, SOURCE_TABLE, TARGET_TABLE, Plan, Recipe, first_stored
 
 SIDES = ("encoder", "decoder")
 _SHARED, _HEAD, _BIAS = "shared.weight", "lm_head.weight", "final_logits_bias"
+_OUTPUTS = (_HEAD, OUTPUT_TABLE)
 _LEFT_BY_FAIRSEQ = ("version", "embed_positions._float_tensor", "embed_positions.weights")
 
 
 def vocabulary_size(config: Config, key: str, default: int) -> int:
-    return config.size(key, default, least=UNK + 1)
+    return config.size(key, default, least=UNK + 1, most=MOST_PIECES)
 
 
 def read_spec(config: Config, vocabularies: tuple[int, int], activation: str, scaled: bool, **layout: Any) -> ModelSpec:
@@ -23,11 +24,11 @@ def read_spec(config: Config, vocabularies: tuple[int, int], activation: str, sc
     encoder, decoder = (
         StackSpec(
             vocabulary=vocabulary,
-            layers=config.size(f"{side}_layers", 12),
+            layers=config.size(f"{side}_layers", 12, most=MOST_LAYERS),
             dim=dim,
             ffn_dim=config.size(f"{side}_ffn_dim", 4096),
             heads=config.heads(f"{side}_attention_heads", dim),
-            max_positions=config.size("max_position_embeddings", 1024),
+            max_positions=config.size("max_position_embeddings", 1024, most=MOST_POSITIONS),
             embed_scale=dim**0.5 if config.flag("scale_embedding", scaled) else 1.0,
             **layout,
         )
@@ -45,15 +46,20 @@ def plan_by_name(spec: ModelSpec, stored: Collection[str], joint: bool, tied: bo
     recipes |= table_recipes(spec, stored, joint, tied)
     if spec.output_bias:
         recipes[OUTPUT_BIAS] = Recipe({_BIAS: (1, *shapes[OUTPUT_BIAS])}, lambda bias: bias[0])
-    return Plan(spec, recipes, {_SHARED, *(f"{side}.{name}" for side in SIDES for name in _LEFT_BY_FAIRSEQ)})
+    left_over = (f"{side}.{name}" for side in SIDES for name in _LEFT_BY_FAIRSEQ)
+    return Plan(spec, recipes, {_SHARED, *left_over, *(_OUTPUTS if tied else ())})
+
+
+def stores_output_layer(stored: Collection[str]) -> bool:
+    return any(name in stored for name in _OUTPUTS)
 
 
 def table_recipes(spec: ModelSpec, stored: Collection[str], joint: bool, tied: bool) -> dict[str, Recipe]:
-    """As in transformers, a table that is stored under its own name is used, whatever the config ties it to."""
-    outputs = [_HEAD, OUTPUT_TABLE]
+    """A tied output layer is the target's embedding. Some released files hold a wrong copy under its own name."""
+    outputs = list(_OUTPUTS)
     targets = [TARGET_TABLE, _SHARED, SOURCE_TABLE] if joint else [TARGET_TABLE]
     if tied:
-        targets, outputs = targets + outputs, outputs + targets
+        targets = outputs = targets + outputs
     sources = [SOURCE_TABLE, _SHARED, *targets] if joint else [SOURCE_TABLE]
     shapes = spec.shapes()
     choices = {SOURCE_TABLE: sources, TARGET_TABLE: targets, OUTPUT_TABLE: outputs}

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from aan_plugin.engine.spec import PAD
 from aan_plugin.importing.config import Config
-from aan_plugin.importing.families.fairseq_like import plan_by_name, read_spec, vocabulary_size
+from aan_plugin.importing.families.fairseq_like import plan_by_name, read_spec, stores_output_layer, vocabulary_size
 from aan_plugin.importing.plan import Plan
 
 
@@ -15,5 +15,6 @@ def plan(config: Config, stored: Collection[str]) -> Plan:
     # The tables start as fairseq's, but fine-tuning in transformers changes them.
     positions = "learned" if "encoder.embed_positions.weight" in stored else "sinusoidal"
     spec = read_spec(config, sizes, activation="relu", scaled=True, positions=positions)
+    joint = config.flag("tie_word_embeddings", False)
     # A file without an output layer has it tied, whatever the config says.
-    return plan_by_name(spec, stored, joint=config.flag("tie_word_embeddings", False), tied=True)
+    return plan_by_name(spec, stored, joint, tied=joint or not stores_output_layer(stored))

@@ -1,6 +1,7 @@
 """Marian (OPUS-MT): a post-norm Transformer with an output bias and a position table of its own."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -22,7 +23,7 @@ def plan(config: Config, stored: Collection[str]) -> Plan:
     for name in (f"{side}.embed_positions.weight" for side in SIDES):
         computed = Recipe({}, partial(_sinusoids, *shape))
         found.recipes[name] = Recipe({name: shape}, _from_first_position) if name in stored else computed
-    return found
+    return replace(found, has_padding=False)
 
 
 def _sinusoids(positions: int, dim: int) -> Tensor:

@@ -8,21 +8,25 @@ import torch
 from torch import Tensor
 
 from aan_plugin.engine.spec import ModelSpec, Shapes, StackSpec
-from aan_plugin.importing.config import Config
-from aan_plugin.importing.families.fairseq_like import SIDES, table_recipes, vocabulary_size
+from aan_plugin.importing.config import MOST_LAYERS, MOST_POSITIONS, Config
+from aan_plugin.importing.families.fairseq_like import SIDES, stores_output_layer, table_recipes, vocabulary_size
 from aan_plugin.importing.plan import Plan, Recipe, zeros
 
 MAX_POSITIONS = 1024  # T5 has no limit of its own. It was trained on 512, and Flan-T5 on more.
-_SPARE = ("shared.weight", "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight")
+_SPARE = ("shared.weight", "lm_head.weight", "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight")
 _SELF, _CROSS = ("self_attn", "SelfAttention"), ("encoder_attn", "EncDecAttention")
 _PROJECTIONS = {"q_proj": "q", "k_proj": "k", "v_proj": "v", "out_proj": "o"}
 
 
 def plan(config: Config, stored: Collection[str]) -> Plan:
-    buckets = config.size("relative_attention_num_buckets", 32, least=4)
-    spec = _read_spec(config, config.size("relative_attention_max_distance", 128, least=buckets // 2 + 1))
+    buckets = config.size("relative_attention_num_buckets", 32, least=4, most=MOST_POSITIONS)
+    distance = config.size("relative_attention_max_distance", 128, least=buckets // 2 + 1, most=MOST_POSITIONS)
+    spec = _read_spec(config, distance)
     tied = config.flag("tie_word_embeddings", True)
-    output_scale = spec.decoder.dim**-0.5 if config.flag("scale_decoder_outputs", tied) else 1.0
+    is_scaled = config.flag("scale_decoder_outputs", tied)
+    output_scale = spec.decoder.dim**-0.5 if is_scaled else 1.0
+    # transformers 5 saves every T5 as tied. One with an output layer of its own is told by its unscaled outputs.
+    tied = tied and (is_scaled or not stores_output_layer(stored))
     shapes = spec.shapes()
     recipes = {name: zeros(shape) for name, shape in shapes.items() if name.endswith(".bias")}
     recipes |= table_recipes(spec, stored, joint=True, tied=tied)
@@ -57,7 +61,7 @@ def plan(config: Config, stored: Collection[str]) -> Plan:
 
 
 def _read_spec(config: Config, distance: int) -> ModelSpec:
-    heads, layers = config.size("num_heads", 8), config.size("num_layers", 6)
+    heads, layers = config.size("num_heads", 8), config.size("num_layers", 6, most=MOST_LAYERS)
     stack = partial(
         StackSpec,
         vocabulary=vocabulary_size(config, "vocab_size", 32128),
@@ -77,7 +81,7 @@ def _read_spec(config: Config, distance: int) -> ModelSpec:
     activation = config.get("dense_act_fn", "gelu_new" if ffn == "gated-gelu" else ffn.removeprefix("gated-"))
     return ModelSpec(
         encoder=stack(layers=layers),
-        decoder=stack(layers=config.size("num_decoder_layers", layers)),
+        decoder=stack(layers=config.size("num_decoder_layers", layers, most=MOST_LAYERS)),
         mixer="attention",
         gate=False,
         activation=config.activation(key, activation),

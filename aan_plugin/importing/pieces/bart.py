@@ -6,6 +6,7 @@ from aan_plugin.errors import InputError
 from aan_plugin.importing.pieces.files import ADDED_OPTIONS, TokeniserFiles
 from aan_plugin.importing.pieces.imported import ImportedText, Sides
 from aan_plugin.importing.pieces.tables import JSON, json_table
+from aan_plugin.importing.pieces.wholeness import lacks_merges
 from aan_plugin.text.framing import TEXT, Framing
 from aan_plugin.text.subwords import read_codes
 
@@ -24,6 +25,8 @@ def _from_tables(files: TokeniserFiles) -> dict[str, Any]:
     """What tokenizer.json would hold."""
     rows = {piece: row for row, piece in files.numbered("vocab.json").items()}
     _, merges = read_codes(files.folder / "merges.txt")
+    if lacks_merges(rows.keys() - files.specials - {added.piece for added in files.added.values()}, merges):
+        raise files.damaged("merges.txt", "it is cut short, or does not belong with vocab.json")
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
     return {
         "added_tokens": [

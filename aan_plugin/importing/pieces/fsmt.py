@@ -4,6 +4,7 @@ from aan_plugin.errors import InputError
 from aan_plugin.importing.pieces.files import TokeniserFiles
 from aan_plugin.importing.pieces.imported import ImportedText, Sides
 from aan_plugin.importing.pieces.tables import JSON, Table, json_table, with_added
+from aan_plugin.importing.pieces.wholeness import lacks_merges
 from aan_plugin.text.conventions import Conventions
 from aan_plugin.text.framing import Framing
 from aan_plugin.text.subwords import IMPORTED_BPE_FILE, read_codes
@@ -30,6 +31,8 @@ def read(files: TokeniserFiles) -> ImportedText:
 def _codes(files: TokeniserFiles) -> bytes:
     """Of a merge that is listed twice, transformers goes by the later place, and subword-nmt by the earlier."""
     _, merges = read_codes(files.folder / "merges.txt")
+    if lacks_merges(set(files.numbered("vocab-src.json").values()) - files.specials, merges, _END):
+        raise files.damaged("merges.txt", "it is cut short, or does not belong with vocab-src.json")
     once = reversed(dict.fromkeys(reversed(merges)))
     return "".join(["#version: 0.2\n", *(f"{left} {right}\n" for left, right in once)]).encode()
 

@@ -1,16 +1,17 @@
 """Gives a model's rows our ids."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from aan_plugin.errors import InputError
+from aan_plugin.errors import InputError, OptionError
 from aan_plugin.importing.pieces.files import TokeniserFiles
 from aan_plugin.importing.pieces.tables import Table
 from aan_plugin.storage.folder import DICTIONARIES, Text
 from aan_plugin.text.conventions import Conventions
+from aan_plugin.text.directions import Directions
 from aan_plugin.text.framing import Framing
 from aan_plugin.text.imported_codecs import ADDED_WORD, NOT_TEXT, ORDINARY
 from aan_plugin.text.vocabulary import BOS, EOS, SPECIALS, Vocabulary
@@ -109,6 +110,14 @@ class Sides:
 
 def the_only(langs: Collection[str]) -> str | None:
     return next(iter(langs)) if len(langs) == 1 else None
+
+
+def tagged_language(code: str | None, tags: Mapping[str, str]) -> str | None:
+    """The language of ``tags`` that a setting names. The two may be spelt differently, as `pt` and `>>por<<` are."""
+    try:
+        return Directions(Framing(target_tags=tags), ("", "")).own_target(code) if code else None
+    except OptionError:
+        return None
 
 
 def _side(files: TokeniserFiles, table: Table, size: int, conventions: Conventions) -> Side:

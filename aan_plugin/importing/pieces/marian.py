@@ -3,7 +3,7 @@
 import re
 
 from aan_plugin.importing.pieces.files import TokeniserFiles
-from aan_plugin.importing.pieces.imported import ImportedText, Sides, the_only
+from aan_plugin.importing.pieces.imported import ImportedText, Sides, tagged_language, the_only
 from aan_plugin.importing.pieces.tables import JSON, Table, json_table, sentencepiece_table, with_added
 from aan_plugin.text.framing import TARGET, TEXT, Framing
 from aan_plugin.text.subwords import IMPORTED_SPM_FILE, IMPORTED_TARGET_SPM_FILE
@@ -23,8 +23,8 @@ def read(files: TokeniserFiles) -> ImportedText:
     source_lang, target_lang = (files.setting(f"{side}_lang", str) for side in ("source", "target"))
     # A model of several languages gives their group's name, or a list.
     any_source = source_lang is not None and not _is_one_language(source_lang)
-    if tags and target_lang not in tags:
-        target_lang = the_only(tags)
+    if tags:
+        target_lang = tagged_language(target_lang, tags) or the_only(tags)
     source = (TARGET, TEXT, "</s>") if tags else (TEXT, "</s>")
     framing = Framing(source, sides.opening("<pad>"), target_tags=tags, any_source=any_source, free_prefix=True)
     is_target_known = target_lang is not None and (bool(tags) or _is_one_language(target_lang))

@@ -4,7 +4,7 @@ import re
 
 from aan_plugin.errors import InputError
 from aan_plugin.importing.pieces.files import TokeniserFiles
-from aan_plugin.importing.pieces.imported import ImportedText, Sides
+from aan_plugin.importing.pieces.imported import ImportedText, Sides, tagged_language
 from aan_plugin.text.framing import SOURCE, TARGET, TEXT, Framing
 
 TAG_FIRST = (SOURCE, TEXT, "</s>")
@@ -23,7 +23,9 @@ def tagged(
     tuned = [lang for piece in opening for lang, piece_of_lang in target_tags.items() if piece == piece_of_lang]
     starts_from_tag = starts_from_tag or opening[0] in target_tags.values()
     target = (TARGET,) if starts_from_tag else (opening[0], TARGET)
-    source_lang = files.setting("src_lang", str)
-    target_lang = tuned[-1] if tuned else files.setting("tgt_lang", str)
-    langs = (source_lang if source_lang in source_tags else None, target_lang if target_lang in target_tags else None)
+    if tuned:  # it writes that language whatever tag it is given
+        target_tags = {tuned[-1]: target_tags[tuned[-1]]}
+    source_lang = tagged_language(files.setting("src_lang", str), source_tags)
+    target_lang = tuned[-1] if tuned else tagged_language(files.setting("tgt_lang", str), target_tags)
+    langs = source_lang, target_lang
     return sides.framed(Framing(source, target, source_tags, target_tags, free_prefix=True), langs)

@@ -15,6 +15,8 @@ _EXTRA_IDS = 100
 def read(files: TokeniserFiles) -> ImportedText:
     def with_extra_ids(table: Table) -> Table:
         count = files.setting("extra_ids", int)
+        if count is not None and count > max(files.sizes[0], _EXTRA_IDS):
+            raise files.damaged("tokenizer_config.json", f"extra_ids is {count}, more than the model has pieces")
         numbers = range(_EXTRA_IDS if count is None else count)
         return extended(table, (f"<extra_id_{number}>" for number in reversed(numbers)))
 

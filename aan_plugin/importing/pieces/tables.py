@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from aan_plugin.errors import InputError
 from aan_plugin.importing.pieces.files import TokeniserFiles
+from aan_plugin.importing.pieces.wholeness import is_whole_sentencepiece
 from aan_plugin.text.conventions import Conventions
 from aan_plugin.text.imported_codecs import ImportedTokenizer
 from aan_plugin.text.subwords import IMPORTED_JSON_FILE, IMPORTED_SPM_FILE, load_processor
@@ -49,6 +50,8 @@ def with_added(files: TokeniserFiles, table: Table, tags: re.Pattern[str] = NO_T
 def sentencepiece_table(files: TokeniserFiles, name: str, subwords: str = IMPORTED_SPM_FILE) -> Table:
     """In sentencepiece's own order."""
     content, processor = files.read(name), load_processor(files.folder / name)
+    if not is_whole_sentencepiece(content):
+        raise files.damaged(name, "it is cut short")
     rows = list(range(len(processor)))
     try:
         pieces = dict(enumerate(processor.id_to_piece(rows)))
