@@ -19,6 +19,7 @@ class Lane(NamedTuple):
 
     Attributes:
         long_source: the room for each source if they are unusually long, so that other batches stay small; or 0.
+        long_output: likewise for the outputs, where room for them costs memory.
         most_slots: set for jobs that have run out of memory.
     """
 
@@ -26,6 +27,7 @@ class Lane(NamedTuple):
     options: SearchOptions
     shortlist: int
     long_source: int
+    long_output: int
     most_slots: int | None
 
 
@@ -58,10 +60,10 @@ class Job:
 
 
 class Batch:
-    """A workspace, and who has each of its slots."""
+    """A workspace, and who has each of its slots. It has fewer than were ``wanted`` if memory was short."""
 
-    def __init__(self, lane: Lane, workspace: Workspace) -> None:
-        self.lane, self.workspace = lane, workspace
+    def __init__(self, lane: Lane, workspace: Workspace, wanted: Shape) -> None:
+        self.lane, self.workspace, self.wanted = lane, workspace, wanted
         self.owners: dict[int, tuple[Job, int]] = {}  # by slot: the job, and the sentence's index in it
 
     def fill(self, jobs: Sequence[Job]) -> None:

@@ -3,9 +3,10 @@
 import logging
 import os
 import weakref
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from aan_plugin.engine.scheduler import BatchTooLarge, Load, Scheduler
 from aan_plugin.engine.screen import Screen
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions, require_count
 from aan_plugin.engine.search_state import Shape
+from aan_plugin.engine.sizing import has_cache, likely_positions, room
 from aan_plugin.engine.spec import EOS, ModelSpec
 from aan_plugin.engine.weights import Weights
 from aan_plugin.engine.workspace import ScoringWorkspace, SearchWorkspace, Sentence, StatesWorkspace, Workspace
@@ -25,8 +27,8 @@ from aan_plugin.errors import InputError, OptionError
 
 logger = logging.getLogger(__name__)
 
-_SMALLEST_ROOM = 64  # room grows by doubling from here, so that few workspaces serve all lengths
 _TYPICAL_SOURCE = 256  # longer sentences get fewer slots
+_TYPICAL_OUTPUT = 128  # and so do longer outputs, where room for them costs memory
 
 _engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()
 _inherited: list[Scheduler] = []  # never freed: that would call CUDA, which fails in a forked child
@@ -61,6 +63,7 @@ class Engine:
         with self.kernels.session():
             self._weights = Weights(spec, weights, self.kernels, screen)
         self._scheduler = Scheduler(self.kernels, self._weights)
+        self._rations_positions = has_cache(spec) and not self.kernels.has_lazy_buffers
         self._reported_batches: set[int] = set()
         _engines.add(self)
 
@@ -128,27 +131,58 @@ class Engine:
     def _run(
         self, workspace: type[Workspace], sentences: list[Sentence], options: SearchOptions, batch_size: int | None
     ) -> list[Any]:
-        """The longest sentences go first, so that the batch empties together."""
+        """The longest sentences go first, so that the batch empties together.
+
+        Where a cache costs memory, a search first gets the room that it is likely to need. One that outgrows that
+        starts again with room for its limit.
+        """
         if batch_size is None:
             batch_size = max(1, self.kernels.batch_rows // options.beam)
         require_count("batch_size", batch_size, 1)
         self._check(sentences, options)
         shortlist = 0 if not sentences or sentences[0].shortlist is None else len(sentences[0].shortlist)
-        longest_first = sorted(range(len(sentences)), key=lambda i: -len(sentences[i].source))
+        lane = Lane(workspace, options, shortlist, long_source=0, long_output=0, most_slots=None)
+        pending = dict(sorted(enumerate(sentences), key=lambda item: -len(item[1].source)))
         results: dict[int, Any] = {}
-        for long_source, group in groupby(longest_first, key=lambda i: _unusual_room(len(sentences[i].source))):
-            slots = max(1, batch_size * _TYPICAL_SOURCE // long_source) if long_source else batch_size
-            lane = Lane(workspace, options, shortlist, long_source, None)
-            results |= self._run_group(lane, {i: sentences[i] for i in group}, slots)
+        if self._rations_positions and workspace is SearchWorkspace:
+            likely = [
+                likely_positions(len(sentence.source), max(len(sentence.prefix), options.min_len), sentence.max_len)
+                for sentence in sentences
+            ]
+            results = self._run_by_length(lane, pending, likely, batch_size)
+            pending = {i: sentence for i, sentence in pending.items() if results[i] is None}
+        results |= self._run_by_length(lane, pending, [sentence.max_len + 1 for sentence in sentences], batch_size)
         return [results[i] for i in range(len(sentences))]
 
-    def _run_group(self, lane: Lane, pending: dict[int, Sentence], batch_size: int) -> dict[int, Any]:
+    def _run_by_length(
+        self, lane: Lane, pending: dict[int, Sentence], positions: Sequence[int], batch_size: int
+    ) -> dict[int, Any]:
+        """Unusually long sentences go apart, in fewer slots. ``positions`` is the room that each sentence gets."""
+        groups: defaultdict[tuple[int, int], dict[int, Sentence]] = defaultdict(dict)
+        for i, sentence in pending.items():
+            long_output = _unusual_room(positions[i], _TYPICAL_OUTPUT) if self._rations_positions else 0
+            groups[_unusual_room(len(sentence.source), _TYPICAL_SOURCE), long_output][i] = sentence
+        results: dict[int, Any] = {}
+        for (long_source, long_output), group in groups.items():
+            excess = max(1, long_source // _TYPICAL_SOURCE, long_output // _TYPICAL_OUTPUT)
+            own_lane = lane._replace(long_source=long_source, long_output=long_output)
+            results |= self._run_group(own_lane, group, positions, max(1, batch_size // excess))
+        return results
+
+    def _run_group(
+        self, lane: Lane, pending: dict[int, Sentence], positions: Sequence[int], batch_size: int
+    ) -> dict[int, Any]:
         """Halves the batch until memory suffices. That holds for this group alone: the next may need less."""
         results: dict[int, Any] = {}
         while pending:
             numbers, sentences = list(pending), list(pending.values())
-            source, positions = len(sentences[0].source), max(sentence.max_len for sentence in sentences) + 1
-            need = Shape(min(batch_size, len(sentences)), _room(source), _room(positions), lane.shortlist)
+            need = Shape(
+                slots=min(batch_size, len(sentences)),
+                source=room(len(sentences[0].source)),
+                positions=room(max(positions[i] for i in numbers)),
+                shortlist=lane.shortlist,
+                limit=room(max(sentence.max_len for sentence in sentences) + 1),
+            )
             job = Job(lane, sentences, need, batch_size)
             self._scheduler.run(job)
             for index, result in job.results.items():
@@ -201,12 +235,8 @@ def _sentence_of(request: Request, longest: int, nbest: int) -> Sentence:
     return Sentence(request.source, max_len, request.shortlist, prefix[: max_len + 1], nbest, start=request.start)
 
 
-def _room(length: int) -> int:
-    return max(_SMALLEST_ROOM, 1 << (length - 1).bit_length())
-
-
-def _unusual_room(length: int) -> int:
-    return _room(length) if length > _TYPICAL_SOURCE else 0
+def _unusual_room(length: int, typical: int) -> int:
+    return room(length) if length > typical else 0
 
 
 def _check_ids(side: str, sentences: Sequence[Sequence[int] | np.ndarray], vocabulary: int, positions: int) -> None:

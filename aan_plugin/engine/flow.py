@@ -6,6 +6,12 @@ from aan_plugin.engine.kernels.contract import Array, Holds, Kernels, Norm, Pack
 from aan_plugin.engine.spec import ModelSpec, StackSpec
 
 
+def inner_width(spec: ModelSpec, stack: StackSpec) -> int:
+    """That of the widest product inside a sublayer."""
+    attention = max(3 * stack.heads_dim, 2 * spec.decoder.heads_dim)
+    return max(spec.fc1_outputs(stack), spec.mixer_ffn_dim, 2 * stack.dim, attention)
+
+
 @dataclass(frozen=True)
 class Flow:
     """Buffers for some rows. All sublayers share the three scratch ones, which therefore stay in the cache.
@@ -29,10 +35,7 @@ class Flow:
     def allocate(
         cls, kernels: Kernels, spec: ModelSpec, stack: StackSpec, rows: int, is_coarse: bool = False
     ) -> "Flow":
-        dim = stack.dim
-        widest = max(
-            spec.fc1_outputs(stack), spec.mixer_ffn_dim, 2 * dim, 3 * stack.heads_dim, 2 * spec.decoder.heads_dim
-        )
+        dim, widest = stack.dim, inner_width(spec, stack)
         x, pair = kernels.zeros(Holds.FP32, rows, dim), kernels.zeros(Holds.ACTIVATIONS, rows, 2 * dim)
         inner, context, result = (
             kernels.zeros(Holds.ACTIVATIONS, rows * width) for width in (widest, stack.heads_dim, 2 * dim)

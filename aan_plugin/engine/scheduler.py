@@ -12,6 +12,7 @@ from aan_plugin.engine.batch import Batch, Job, Lane
 from aan_plugin.engine.cancelling import Cancelled
 from aan_plugin.engine.kernels.contract import Kernels
 from aan_plugin.engine.search_state import Shape
+from aan_plugin.engine.sizing import fitted
 from aan_plugin.engine.weights import Weights
 
 _IDLE_BATCHES = 2  # kept for the next calls: searching and scoring often alternate
@@ -102,9 +103,14 @@ class Scheduler:
 
     def _serve(self, lane: Lane, jobs: list[Job]) -> Exception | None:
         """Returns an error that all of the lane's jobs must share."""
-        shape = self._shape_for(lane, jobs)
+        shape = wanted = self._shape_for(lane, jobs)
         try:
-            self._open_batch(lane, shape).fill(jobs)
+            if (current := self._reused_batch(lane, wanted)) is None:
+                shape = self._make_room(lane, wanted)
+                current = Batch(lane, lane.workspace(self._kernels, self._weights, shape, lane.options), wanted)
+            shape = current.workspace.shape
+            self.batches.append(current)
+            current.fill(jobs)
             for batch in self.batches:
                 if batch.owners and batch.lane == lane:
                     batch.step()
@@ -131,21 +137,32 @@ class Scheduler:
         slots = min(1 << (demand - 1).bit_length(), lane.most_slots or most_slots)
         shapes = [job.need._replace(slots=slots) for job in jobs]
         if (newest := self._newest(lane)) is not None:
-            shapes.append(newest.workspace.shape)
+            shapes.append(newest.wanted)
         return Shape(*map(max, zip(*shapes, strict=True)))
 
-    def _open_batch(self, lane: Lane, shape: Shape) -> Batch:
-        """The one that takes the lane's new sentences. One that it outgrows finishes those that it has."""
+    def _reused_batch(self, lane: Lane, wanted: Shape) -> Batch | None:
+        """Takes the lane's newest off the list, unless a larger one is due. That leaves it to finish its sentences."""
         batch = self._newest(lane)
-        if batch is not None and batch.workspace.shape == shape:
-            self.batches.remove(batch)
-        else:
-            batch = None  # the memory of what is idle and outgrown is free before the new one asks for any
-            self.batches = [other for other in self.batches if other.owners or other.lane != lane]
-            self._kernels.release_memory()
-            batch = Batch(lane, lane.workspace(self._kernels, self._weights, shape, lane.options))
-        self.batches.append(batch)
+        if batch is None or batch.wanted != wanted:
+            return None
+        slots = batch.workspace.shape.slots
+        if slots < wanted.slots and slots < self._affordable(lane, wanted).slots:
+            return None
+        self.batches.remove(batch)
         return batch
+
+    def _make_room(self, lane: Lane, wanted: Shape) -> Shape:
+        """Frees the lane's idle batches, and all others that are idle if memory is short. Returns what then fits."""
+        self.batches = [batch for batch in self.batches if batch.owners or batch.lane != lane]
+        if self._affordable(lane, wanted) != wanted:
+            self.batches = [batch for batch in self.batches if batch.owners]
+        self._kernels.release_memory()
+        return self._affordable(lane, wanted)
+
+    def _affordable(self, lane: Lane, wanted: Shape) -> Shape:
+        kernels = self._kernels
+        itemsize = 2 if kernels.precision in ("fp16", "bf16") else 4
+        return fitted(self._weights.spec, wanted, lane.options, itemsize, kernels.encoder_tokens, kernels.free_memory())
 
     def _drop_idle_batches(self, lanes_in_use: set[Lane]) -> None:
         """Keep those that are at work, and the newest of the last few lanes."""

@@ -13,12 +13,16 @@ NO_PREFIX = -1
 
 
 class Shape(NamedTuple):
-    """Room for ``slots`` sentences of ``source`` tokens, and ``positions`` steps."""
+    """Room for ``slots`` sentences of ``source`` tokens, and ``positions`` steps.
+
+    Their length limits lie below ``limit``, where that is more than ``positions``.
+    """
 
     slots: int
     source: int
     positions: int
     shortlist: int = 0
+    limit: int = 0
 
 
 class RowIndex(NamedTuple):
@@ -71,5 +75,5 @@ class SearchState:
         self.kept_scores = kernels.zeros(Holds.FP32, slots, beam, 2)
         self.prefixes = kernels.upload(np.full((slots, shape.positions), NO_PREFIX, np.int32))
         self.uniforms: Array = kernels.zeros(Holds.FP32, slots, shape.positions) if options.sampling else None
-        self.penalties = kernels.upload(options.penalties(shape.positions).astype(np.float32))
+        self.penalties = kernels.upload(options.penalties(max(shape.positions, shape.limit)).astype(np.float32))
         self.active = kernels.upload(np.full(shape.slots, self.idle, np.int32))

@@ -24,13 +24,14 @@ from aan_plugin.engine.search_state import (
     SearchState,
     Shape,
 )
+from aan_plugin.engine.sizing import MOST_STEPS
 from aan_plugin.engine.spec import EOS
 from aan_plugin.engine.weights import Weights
 
 # An encoder pass up to this size costs little beside its launches, so it is recorded too.
 _RECORDED_TOKENS, _RECORDED_SENTENCES = 256, 4
 # Newcomers and Ctrl-C are seen only between calls to the kernels, so a wide batch takes fewer steps in one.
-_NARROW_BATCH, _NARROW_STEPS, _WIDE_STEPS = 8, 16, 4
+_NARROW_BATCH, _WIDE_STEPS = 8, 4
 
 
 class Sentence(NamedTuple):
@@ -153,13 +154,24 @@ class SearchWorkspace(Workspace):
                 row[: len(prefix)] = prefix
             self.search.prefixes[self.kernels.upload(slots)] = self.kernels.upload(columns)
 
-    def step(self, slots: np.ndarray) -> dict[int, list[Hypothesis]]:
-        """A result is empty if no hypothesis had a finite score."""
+    def step(self, slots: np.ndarray) -> dict[int, list[Hypothesis] | None]:
+        """A result is empty if no hypothesis had a finite score, and None if the sentence needs more positions.
+
+        The kernels see each sentence's own limit, so the room that it has changes nothing in its search.
+        """
         self._run_decoder(slots, self._expected_rows(slots))
         status = self.kernels.download(self.search.status)
         self._live[slots] = status[slots, LIVE]
         ended = slots[status[slots, DONE] > 0]
-        return self._collect(ended, status[ended]) if len(ended) else {}
+        results: dict[int, list[Hypothesis] | None] = {}
+        if self.shape.limit > self.shape.positions:
+            furthest = np.minimum(status[slots, STEP] + MOST_STEPS, status[slots, LIMIT])
+            for slot in slots[(furthest >= self.shape.positions) & (status[slots, DONE] == 0)].tolist():
+                del self.sentences[slot]
+                results[slot] = None
+        if len(ended):
+            results.update(self._collect(ended, status[ended]))
+        return results
 
     def _expected_rows(self, slots: np.ndarray) -> int | None:
         """With room to grow, since a step is replayed several times. None where room for every beam is as good."""
@@ -168,7 +180,7 @@ class SearchWorkspace(Workspace):
         return int(self._live[slots].sum()) * 9 // 8 + self.search.beam
 
     def _record_step(self, width: int, room: int) -> Callable[[], None]:
-        most_steps = _NARROW_STEPS if width <= _NARROW_BATCH else _WIDE_STEPS
+        most_steps = MOST_STEPS if width <= _NARROW_BATCH else _WIDE_STEPS
         return self.kernels.record(partial(self.decoder.extend, width, room), most_steps)
 
     def _collect(self, slots: np.ndarray, status: np.ndarray) -> dict[int, list[Hypothesis]]:

@@ -5,6 +5,7 @@ A kernel writes into its first arguments. Activations are rows x channels, and m
 
 import contextlib
 import enum
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
@@ -83,12 +84,14 @@ class Kernels(ABC, Generic[Matrix]):
         batch_rows: the default number of hypotheses in flight.
         encoder_tokens: the most tokens in one encoder pass.
         skips_spare_rows: whether the rows that pad a recorded pass cost nothing. See ``locate`` and ``use_rows_of``.
+        has_lazy_buffers: whether room for keys and values costs no memory until it is written.
     """
 
     precision: str
     batch_rows: int
     encoder_tokens: int
     skips_spare_rows = False
+    has_lazy_buffers = True
 
     @abstractmethod
     def describe(self) -> str:
@@ -120,6 +123,10 @@ class Kernels(ABC, Generic[Matrix]):
 
     def release_memory(self) -> None:
         """Give the system what dropped buffers and recordings held. It is called before each new workspace."""
+
+    def free_memory(self) -> float:
+        """The bytes that a new workspace could take. Lazy buffers have no such bound."""
+        return math.inf
 
     def is_out_of_memory(self, error: Exception) -> bool:
         return isinstance(error, MemoryError)

@@ -46,6 +46,7 @@ class TorchBuffers(Kernels[TorchMatrix]):
         self.device, self.precision, self.threads = device, precision, threads or torch.get_num_threads()
         self.dtype = DTYPES[precision]
         self.batch_rows, self.encoder_tokens = (256, 1024) if device.type == "cpu" else (2048, 16384)
+        self.has_lazy_buffers = device.type == "cpu"
 
     @contextlib.contextmanager
     def session(self) -> Iterator[None]:
@@ -67,6 +68,13 @@ class TorchBuffers(Kernels[TorchMatrix]):
 
     def run(self, work: Callable[[], None]) -> None:
         work()
+
+    def free_memory(self) -> float:
+        """What the driver has left, and what torch has taken from it but does not use."""
+        if self.device.type != "cuda":
+            return super().free_memory()
+        unclaimed, _ = torch.cuda.mem_get_info(self.device)
+        return unclaimed + torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
 
     def is_out_of_memory(self, error: Exception) -> bool:
         words = ("out of memory", "can't allocate memory", "ALLOC_FAILED")
