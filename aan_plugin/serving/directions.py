@@ -1,6 +1,7 @@
 """The models of a server, each found by the languages that it translates between."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
@@ -9,6 +10,15 @@ from aan_plugin.serving.served import Served
 from aan_plugin.storage.folder import ModelFolder
 from aan_plugin.text.directions import listed, nearest
 from aan_plugin.text.languages import matching, standard_code
+
+
+class _Match(NamedTuple):
+    """``source`` and ``target`` are the pair's standard codes."""
+
+    served: Served
+    pair: Pair
+    source: str
+    target: str
 
 
 class Directions:
@@ -43,22 +53,31 @@ class Directions:
             served.try_out(offer.usual.own)
 
     def find(self, source: str, target: str) -> tuple[Served, Pair]:
-        """``source`` may be "auto" if one direction alone gives the target. The language is not detected."""
+        """``source`` is "auto" only for a model that reads any language."""
         models = sorted(zip(self.offers, self.all, strict=True), key=lambda entry: entry[0].size)
-        found = [(served, pair) for offer, served in models for pair in offer.matches(source, target)]
-        found = [entry for entry in found if entry[1].target == standard_code(target)] or found
-        found = [entry for entry in found if entry[1].source == standard_code(source)] or found
-        found = [entry for entry in found if entry[1].source != AUTO] or found
+        found = [
+            _Match(served, pair, *offer.standard(pair))
+            for offer, served in models
+            for pair in offer.matches(source, target)
+        ]
         if not found:
             raise InputError(f"{source!r} to {target!r} is not supported; {self._instead(source, target)}")
-        if len(meant := {str(pair) for _, pair in found}) > 1:
+        found = [match for match in found if match.pair.target == standard_code(target)] or found
+        found = [match for match in found if match.pair.source == standard_code(source)] or found
+        targets = matching(target, {match.target for match in found})
+        found = [match for match in found if match.target in targets] or found
+        sources = matching(source, {match.source for match in found})
+        found = [match for match in found if match.source in sources] or found
+        if len(meant := {str(match.pair) for match in found}) > 1:
             raise InputError(f"{source!r} to {target!r} is ambiguous; name one of {listed(meant)}")
-        return found[0]
+        return found[0].served, found[0].pair
 
-    def only_source(self) -> str:
-        if len(self._sources) > 1:
-            raise InputError(f"this server does not detect languages, and reads several: {listed(self._sources)}")
-        return self._sources[0]
+    def sources_for(self, target: str) -> list[str]:
+        """The languages that are translated to ``target``. "auto" is among them if a model reads any."""
+        sources = sorted({source for offer in self.offers for source in offer.sources_for(target)})
+        if not sources:
+            raise InputError(f"{AUTO!r} to {target!r} is not supported; {self._instead(AUTO, target)}")
+        return sources
 
     def _instead(self, source: str, target: str) -> str:
         if all(offer.size == 1 for offer in self.offers):

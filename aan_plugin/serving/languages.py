@@ -1,25 +1,18 @@
-"""The names by which clients know languages."""
+"""The list of languages that clients get."""
 
-_NAMES = {
-    "af": "Afrikaans", "am": "Amharic", "ar": "Arabic", "az": "Azerbaijani", "be": "Belarusian", "bg": "Bulgarian",
-    "bn": "Bengali", "bs": "Bosnian", "ca": "Catalan", "cs": "Czech", "cy": "Welsh", "da": "Danish", "de": "German",
-    "el": "Greek", "en": "English", "eo": "Esperanto", "es": "Spanish", "et": "Estonian", "eu": "Basque",
-    "fa": "Persian", "fi": "Finnish", "fr": "French", "ga": "Irish", "gl": "Galician", "gu": "Gujarati", "ha": "Hausa",
-    "he": "Hebrew", "hi": "Hindi", "hr": "Croatian", "hu": "Hungarian", "hy": "Armenian", "id": "Indonesian",
-    "is": "Icelandic", "it": "Italian", "ja": "Japanese", "ka": "Georgian", "kk": "Kazakh", "km": "Khmer",
-    "ko": "Korean", "ky": "Kyrgyz", "lt": "Lithuanian", "lv": "Latvian", "mk": "Macedonian", "ml": "Malayalam",
-    "mn": "Mongolian", "mr": "Marathi", "ms": "Malay", "mt": "Maltese", "my": "Burmese", "nb": "Norwegian Bokmål",
-    "ne": "Nepali", "nl": "Dutch", "nn": "Norwegian Nynorsk", "no": "Norwegian", "pa": "Punjabi", "pl": "Polish",
-    "ps": "Pashto", "pt": "Portuguese", "ro": "Romanian", "ru": "Russian", "si": "Sinhala", "sk": "Slovak",
-    "sl": "Slovenian", "sq": "Albanian", "sr": "Serbian", "sv": "Swedish", "sw": "Swahili", "ta": "Tamil",
-    "te": "Telugu", "th": "Thai", "tl": "Tagalog", "tr": "Turkish", "uk": "Ukrainian", "ur": "Urdu", "uz": "Uzbek",
-    "vi": "Vietnamese", "xh": "Xhosa", "yue": "Cantonese", "zh": "Chinese", "zu": "Zulu",
-}  # fmt: skip
+from collections.abc import Mapping, Sequence
+
+from aan_plugin.serving.schemas import Language
+from aan_plugin.text.languages import language_name
+
+_MOST_PAIRS = 100_000  # about 650 kB. Mastodon reads at most 1 MB
 
 
-def language_name(code: str) -> str:
-    """The English name for a standard code, or failing that the code."""
-    language, _, variant = code.partition("-")
-    if language not in _NAMES:
-        return code
-    return f"{_NAMES[language]} ({variant})" if variant else _NAMES[language]
+def listed_languages(targets: Mapping[str, Sequence[str]]) -> dict[str, Language]:
+    """By code. Where the pairs are too many, those in which neither language has a two-letter code are left out."""
+    if sum(map(len, targets.values())) > _MOST_PAIRS:
+        common = {code for code in targets if len(code.partition("-")[0]) == 2}
+        targets = {
+            source: [target for target in targets[source] if source in common or target in common] for source in targets
+        }
+    return {code: Language(code=code, name=language_name(code), targets=list(targets[code])) for code in targets}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from aan_plugin.errors import InputError, OptionError
 from aan_plugin.storage.folder import ModelFolder
 from aan_plugin.text.directions import ANY
+from aan_plugin.text.identification import identifiable, identified_as
 from aan_plugin.text.languages import matching, standard_code
 
 AUTO = "auto"
@@ -27,7 +28,8 @@ class Pair(NamedTuple):
 class Offer:
     """All of a folder's directions, or only those from ``source`` and to ``target``.
 
-    A model that reads any language is offered from each language that it writes, and from "auto".
+    A model that reads any language is offered from each language that it writes or that can be identified,
+    and from "auto".
     """
 
     def __init__(self, folder: ModelFolder, source: str | None = None, target: str | None = None) -> None:
@@ -43,7 +45,8 @@ class Offer:
             raise OptionError(f"{folder.path}: {error}") from None
         table = directions.targets
         if ANY in table:
-            table = dict.fromkeys([only_source] if only_source else [ANY, *table[ANY]], table[ANY])
+            unwritten = sorted(identifiable() - set(map(identified_as, table[ANY])))
+            table = dict.fromkeys([only_source] if only_source else [ANY, *table[ANY], *unwritten], table[ANY])
         codes = {*table, *directions.all_targets()} - {ANY}
         self._standard = {code: standard_code(code) for code in codes}
         self._names = {ANY: AUTO} | (_plain_codes(self._standard) if len(directions) > 1 else self._standard)
@@ -65,23 +68,30 @@ class Offer:
     def pairs(self) -> Iterator[Pair]:
         return (self._pair(source, target) for source, targets in self._table.items() for target in targets)
 
+    def sources_for(self, target: str) -> set[str]:
+        """Those from which it translates to what a client may mean by ``target``."""
+        targets = self._meant(target, self._targets, to_write=True)
+        return {self._names[source] for source, own in self._table.items() if any(code in own for code in targets)}
+
     def matches(self, source: str, target: str) -> list[Pair]:
         """The directions that a client may mean."""
-        sources = [] if source.lower() == AUTO else self._meant(source, self._table.keys() - {ANY})
-        if ANY in self._table:
-            sources = sources if len(sources) == 1 else [ANY]
-        elif source.lower() == AUTO:
-            sources = list(self._table)
-        targets = self._meant(target, self._targets)
+        sources = self._meant(source, self._table.keys() - {ANY})
+        if ANY in self._table and len(sources) != 1:
+            sources = [ANY]
+        targets = self._meant(target, self._targets, to_write=True)
         return [self._pair(one, other) for one in sources for other in targets if other in self._table[one]]
+
+    def standard(self, pair: Pair) -> tuple[str, str]:
+        """Its codes in full, with the script or region that its names may leave out."""
+        return self._standard.get(pair.own[0], AUTO), self._standard[pair.own[1]]
 
     def _pair(self, source: str, target: str) -> Pair:
         return Pair(self._names[source], self._names[target], (source, target))
 
-    def _meant(self, asked: str, codes: Collection[str]) -> list[str]:
+    def _meant(self, asked: str, codes: Collection[str], to_write: bool = False) -> list[str]:
         if asked in codes:
             return [asked]
-        meant = matching(asked, {self._standard[code] for code in codes})
+        meant = matching(asked, {self._standard[code] for code in codes}, to_write)
         return sorted(code for code in codes if self._standard[code] in meant)
 
 

@@ -5,9 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from aan_plugin.serving import schemas
+from aan_plugin.serving.detecting import Detector, Part, language_warnings
 from aan_plugin.serving.directions import Directions
-from aan_plugin.serving.languages import language_name
+from aan_plugin.serving.languages import listed_languages
 from aan_plugin.serving.offers import AUTO
+from aan_plugin.text.identification import identifiable
+from aan_plugin.translating.results import Translation
 
 
 class Routes:
@@ -16,28 +19,55 @@ class Routes:
     def __init__(self, directions: Directions, has_key: bool, count: Callable[[str, str, int], None]) -> None:
         """``count`` is told the source, the target and the number of characters of what was translated."""
         self._directions, self._has_key, self._count = directions, has_key, count
-        self._languages = {
-            code: schemas.Language(code=code, name=language_name(code), targets=targets)
-            for code, targets in directions.targets.items()
-        }
+        self._languages = listed_languages(directions.targets)
+        identifiable()  # so that no request waits for the identifier to load
 
     def translate(self, asked: schemas.TranslateRequest, cancel: threading.Event) -> dict[str, Any]:
         """Translate a text or a list of texts. Line breaks, and the white space around each line, are kept."""
-        served, direction = self._directions.find(asked.source, asked.target)
-        texts = asked.q if isinstance(asked.q, list) else [asked.q]
-        found = served.translate(texts, direction.own, asked.format == "html", asked.alternatives, cancel)
-        self._count(direction.source, direction.target, sum(map(len, texts)))
-        answer: dict[str, list[Any]] = {"translatedText": [best.text for best, *_ in found]}
-        answer["warnings"] = [best.warnings for best, *_ in found]
+        texts, is_html = _texts(asked), asked.format == "html"
+        answer: dict[str, list[Any]] = {}
+        if asked.source.lower() == AUTO:
+            detector = Detector(self._directions, asked.target, cancel)
+            plans = [detector.plan(text, is_html) for text in texts]
+            translated = iter(self._translate_parts([part for plan in plans for part in plan.parts], asked, cancel))
+            found = [plan.joined([next(translated) for _ in plan.parts]) for plan in plans]
+            answer["detectedLanguage"] = [plan.detected.model_dump() for plan in plans]
+            warnings = [best.warnings for best, *_ in found]
+        else:
+            served, direction = self._directions.find(asked.source, asked.target)
+            found = served.translate(texts, direction.own, is_html, asked.alternatives, cancel)
+            self._count(direction.source, direction.target, sum(map(len, texts)))
+            warnings = [
+                [*best.warnings, *language_warnings(text, is_html, direction.source)]
+                for text, (best, *_) in zip(texts, found, strict=True)
+            ]
+        answer |= {"translatedText": [best.text for best, *_ in found], "warnings": warnings}
         if asked.alternatives:
             answer["alternatives"] = [[other.text for other in others] for _, *others in found]
-        if asked.source.lower() == AUTO:
-            answer["detectedLanguage"] = [{"language": direction.source, "confidence": 0.0}] * len(texts)
         return answer if isinstance(asked.q, list) else {name: one for name, (one,) in answer.items()}
 
+    def _translate_parts(
+        self, parts: list[Part], asked: schemas.TranslateRequest, cancel: threading.Event
+    ) -> list[list[Translation]]:
+        """The parts in one language share batches."""
+        found = [[Translation(part.text, 0.0, False, 0, part.warnings)] for part in parts]
+        by_source: dict[str, list[int]] = {}
+        for index, part in enumerate(parts):
+            if part.source is not None:
+                by_source.setdefault(part.source, []).append(index)
+        for source, indices in by_source.items():
+            served, direction = self._directions.find(source, asked.target)
+            texts = [parts[index].text for index in indices]
+            results = served.translate(texts, direction.own, asked.format == "html", asked.alternatives, cancel)
+            self._count(direction.source, direction.target, sum(map(len, texts)))
+            for index, translations in zip(indices, results, strict=True):
+                found[index] = translations
+        return found
+
     def detect(self, asked: schemas.TextRequest, cancel: threading.Event) -> list[dict[str, Any]]:
-        """Name the server's source language, with confidence 0. If it has several, the answer is 400."""
-        return [schemas.DetectedLanguage(language=self._directions.only_source(), confidence=0).model_dump()]
+        """Name each text's language."""
+        detector = Detector(self._directions, None, cancel)
+        return [detector.detect(text, asked.format == "html").model_dump() for text in _texts(asked)]
 
     def languages(self) -> list[dict[str, Any]]:
         """Each language, with those that it can be translated to."""
@@ -53,3 +83,7 @@ class Routes:
             keyRequired=self._has_key,
             language={"source": source, "target": self._languages[first.target]},
         ).model_dump()
+
+
+def _texts(asked: schemas.TextRequest) -> list[str]:
+    return asked.q if isinstance(asked.q, list) else [asked.q]

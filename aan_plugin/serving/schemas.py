@@ -2,15 +2,21 @@
 
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from aan_plugin.errors import InputError
+from aan_plugin.text.directions import listed
+
+_LONGEST_NAME = 40  # of an unknown field, in an error
 
 Code = Annotated[str, Field(min_length=1, max_length=35)]
 
 
 class TextRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
     q: str | list[str] = Field(description="A text, or a list of texts", examples=["A dog runs."])
+    format: Literal["text", "html"] = Field("text", description="`html` leaves markup, code and scripts as they are")
     api_key: str | None = Field(None, description="If the server has one. `Authorization: Bearer KEY` works too")
 
     @field_validator("q", mode="before")
@@ -28,17 +34,14 @@ class TextRequest(BaseModel):
 
 
 class TranslateRequest(TextRequest):
-    source: Code = Field(
-        description="A language code, or `auto` if one direction alone gives the target", examples=["en"]
-    )
+    source: Code = Field(description="A language code, or `auto` to identify each text's language", examples=["en"])
     target: Code = Field(description="A language code", examples=["de"])
-    format: Literal["text", "html"] = Field("text", description="`html` leaves markup, code and scripts as they are")
     alternatives: int = Field(0, ge=0, description="At most this many other translations, as the search allows")
 
 
 class DetectedLanguage(BaseModel):
-    language: str = Field(description="The only source language that the server could take")
-    confidence: float = Field(description="Always 0: the text is not examined")
+    language: str = Field(description="A language code")
+    confidence: float = Field(description="From 0 to 100")
 
 
 class TranslateResponse(BaseModel):
@@ -83,6 +86,10 @@ Body = TypeVar("Body", bound=BaseModel)
 def validated(schema: type[Body], fields: dict[str, Any]) -> Body:
     """Clients send null or "" for an option that they leave alone."""
     given = {name: value for name, value in fields.items() if value is not None and (value != "" or name == "q")}
+    unknown = [name[:_LONGEST_NAME] for name in given if name not in schema.model_fields]
+    if unknown:
+        names = listed([ascii(name) for name in unknown])
+        raise InputError(f"{names}: no such field; the fields are {', '.join(schema.model_fields)}")
     try:
         return schema.model_validate(given)
     except ValidationError as error:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from aan_plugin.errors import OptionError
 from aan_plugin.text.framing import Framing
-from aan_plugin.text.languages import base_language, matching, standard_code
+from aan_plugin.text.languages import base_language, is_language, matching, standard_code
 
 ANY = ""  # the source language of a model that reads any, unless the user names one
 
@@ -73,15 +73,15 @@ def _targets_by_source(framing: Framing, default: tuple[str, str]) -> Mapping[st
         return found
     if framing.prompts:
         return framing.prompts
-    sources = [ANY] if framing.any_source else list(framing.source_tags) or [default[0]]
-    return dict.fromkeys(sources, framing.target_tags or [default[1]])
+    sources = [ANY] if framing.any_source else list(filter(is_language, framing.source_tags)) or [default[0]]
+    return dict.fromkeys(sources, list(filter(is_language, framing.target_tags)) or [default[1]])
 
 
 def _own_code(side: str, asked: str, known: Collection[str]) -> str:
     if asked in known:
         return asked
     standard = {code: standard_code(code) for code in known}
-    meant = matching(asked, set(standard.values()))
+    meant = matching(asked, set(standard.values()), to_write=side == "target")
     found = sorted(code for code in known if standard[code] in meant)
     if len(found) > 1:
         raise OptionError(f"`{side}` {asked!r} is ambiguous; name one of {', '.join(found)}")

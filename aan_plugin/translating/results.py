@@ -5,11 +5,17 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from aan_plugin.text.identification import other_language
+from aan_plugin.text.languages import language_name, standard_code
+from aan_plugin.text.pipeline.masks import Masked
+
 logger = logging.getLogger(__name__)
 
 _MOST_WARNINGS = 20  # of each name
 _MUCH_UNKNOWN = 0.2  # of the characters
 _ENOUGH_CHARACTERS = 10_000  # to judge a long job by, without waiting for its end
+_LANGUAGE_SAMPLE = 2000  # characters
+_LEAST_PIPED_SAMPLE = 200  # a shorter input is answered without the wait for the identifier to load
 _MESSAGES = {
     "empty": "line %d: the model wrote nothing for a sentence, so it is copied",
     "loop": "line %d: the translation repeats itself",
@@ -108,4 +114,29 @@ class Warnings:
             logger.warning(
                 "%.0f%% of the input is letters that are unknown to the model; is it in the model's source language?",
                 100 * self._unknown / self._characters,
+            )
+
+
+class LanguageWarning:
+    """Warns once if the input starts in a language that is not ``source``. It sees only lines that are answered."""
+
+    def __init__(self, source: str, is_file: bool) -> None:
+        self._source, self._least = source, 1 if is_file else _LEAST_PIPED_SAMPLE
+        self._sample, self._is_done = "", not source
+
+    def check(self, lines: Sequence[str]) -> None:
+        if not self._is_done:
+            self._sample = " ".join([self._sample, *lines])[:_LANGUAGE_SAMPLE]
+            if len(self._sample) == _LANGUAGE_SAMPLE:
+                self.finish()
+
+    def finish(self) -> None:
+        if self._is_done or len(self._sample) < self._least:
+            return
+        self._is_done = True
+        if found := other_language([Masked.of([self._sample])], self._source):
+            logger.warning(
+                "the input seems to be in %s, but is translated as %s, so the output may be nonsense [language]",
+                language_name(found),
+                language_name(standard_code(self._source)),
             )

@@ -14,7 +14,7 @@ from aan_plugin.text.pipeline.verdicts import TOO_LONG
 from aan_plugin.translating.documents import Documents
 from aan_plugin.translating.model import Model
 from aan_plugin.translating.output import Output
-from aan_plugin.translating.results import Result, Warnings
+from aan_plugin.translating.results import LanguageWarning, Result, Warnings
 from aan_plugin.translating.settings import Settings
 from aan_plugin.workers import WAIT, ordered_map, starting_up
 
@@ -40,6 +40,7 @@ class Job:
 
 def translate_stream(job: Job, reader: LineReader, output: Output) -> None:
     warnings = Warnings("--jsonl")
+    language_warning = LanguageWarning(job.settings.source or "", is_file=bool(reader.size))
     sent: deque[list[str]] = deque()
     usual_batch = 64  # until a worker reports its device's
 
@@ -62,7 +63,9 @@ def translate_stream(job: Job, reader: LineReader, output: Output) -> None:
             output.write(sources, "".join(_render(number, result, job.style) for number, result in numbered))
             for source, (number, result) in zip(sources, numbered, strict=True):
                 warnings.check(number, source, result)
+            language_warning.check(sources)
             progress.show(output.lines)
+    language_warning.finish()
     warnings.finish()
 
 

@@ -39,13 +39,12 @@ def test_each_listed_direction_gives_what_the_translator_does(start, folder, mon
     assert usual["source"]["code"] != usual["target"]["code"]
 
 
-def test_a_direction_that_is_unknown_or_unclear_is_refused(start, folder):
+def test_a_direction_that_is_unknown_is_refused(start, folder):
     client = start([folder])
     for fields, cause in (
         ({"target": "fr"}, "the target may be de, en, ja"),
         ({"source": "fr"}, "the source may be de, en, ja"),
-        ({"target": "zh"}, "ambiguous; name one of en to zh-Hans, en to zh-Hant"),
-        ({"source": "auto"}, "ambiguous"),
+        ({"source": "auto", "target": "fr"}, "the target may be de, en, ja"),
     ):
         answer = translate(client, SHEEP, **fields)
         assert answer.status_code == 400 and cause in answer.json()["error"]
@@ -70,7 +69,7 @@ def test_a_source_or_target_limits_what_is_served(start, folder, model):
 
 def test_a_model_that_reads_any_language_takes_any_source(start, tmp_path):
     client = start([framed(tmp_path / "model", MADLAD)])
-    assert targets_of(client) == dict.fromkeys(PLAIN_CODES, PLAIN_CODES)
+    assert targets_of(client).items() > dict.fromkeys([*PLAIN_CODES, "fr"], PLAIN_CODES).items()
     texts = {translate(client, SHEEP, source=source).json()["translatedText"] for source in ("auto", "en", "nonsense")}
     assert len(texts) == 1 and "nonsense" not in client.get("/metrics").text
     assert client.get("/frontend/settings").status_code == 200

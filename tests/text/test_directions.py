@@ -51,7 +51,12 @@ def test_a_direction_is_found_by_any_code_that_names_it_alone(directions, asked,
     [
         (NLLB, ("en", "dee"), "`target` 'dee' is not a target language .* nearest are deu_Latn,"),
         (NLLB, ("sr-Latn", "de"), "`source` 'sr-Latn' is not .* nearest are srp_Cyrl,"),
-        (NLLB, ("en", "zh"), "ambiguous; name one of zho_Hans, zho_Hant$"),
+        (tagged("en pt_BR pt_PT"), ("en", "pt"), "ambiguous; name one of pt_BR, pt_PT$"),
+        (tagged("en zh"), ("en", "zh-TW"), "is not a target language"),
+        (tagged("en nno"), ("en", "nb"), "is not a target language"),
+        (tagged("en pob"), ("en", "pt-PT"), "is not a target language"),
+        (tagged("de en_xx_simple", any_source=True), (None, "en"), "it may be de$"),
+        (tagged("de zxx_xx_dtynoise", any_source=True), (None, "zxx_xx_dtynoise"), "it may be de$"),
         (NLLB, (None, "de"), "`source` is needed"),
         (MBART, ("en", "zh-Hant"), "is not a target language"),
         (MBART, ("de", None), "`target` is needed"),
@@ -65,3 +70,20 @@ def test_a_direction_is_found_by_any_code_that_names_it_alone(directions, asked,
 def test_any_other_is_refused_with_what_it_could_be(directions, asked, message):
     with pytest.raises(InputError, match=message):
         directions.choose(*asked)
+
+
+@pytest.mark.parametrize(
+    ("codes", "expected"),
+    [
+        ("por pob", {"pt-BR": "pob", "pb": "pob", "pt_br": "pob", "pt": "por", "pt-PT": "por"}),
+        ("zh zh_Hant zh_Latn", {"zh-CN": "zh", "zh-Hans": "zh", "zh-TW": "zh_Hant", "zt": "zh_Hant"}),
+        ("zho_Hans zho_Hant yue_Hant", {"zh": "zho_Hans", "zh-SG": "zho_Hans", "zh-MO": "zho_Hant"}),
+        ("en en_xx_simple fr fr_CA", {"en-US": "en", "fr-FR": "fr", "fr-CA": "fr_CA"}),
+        ("nob_Latn nno_Latn tgl_Latn", {"no": "nob_Latn", "nb-NO": "nob_Latn", "fil": "tgl_Latn"}),
+        ("no nn fil he", {"nb": "no", "tl": "fil", "iw": "he"}),
+    ],
+)
+def test_a_tag_finds_the_models_nearest_code(codes, expected):
+    directions = tagged(codes)
+    assert {asked: directions.own_target(asked) for asked in expected} == expected
+    assert {asked: directions.own_source(asked) for asked in expected} == expected
