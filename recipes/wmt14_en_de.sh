@@ -16,6 +16,11 @@ case $SETTING in
     paper)
         TASK=wmt14-paper
         PREPARE=(--subwords bpe --train-tokenized --separate-vocabularies)
+        if [[ -z $MAX_RATIO && -s $WORK/.prepare.done ]] && has_runs && ! grep -q -e --max-ratio "$WORK/.prepare.done"; then
+            say "The runs in $WORK keep their data, cleaned with --max-ratio 3. For the paper's, choose another --work."
+        else
+            MAX_RATIO=${MAX_RATIO:-inf} # the authors limit only the length
+        fi
         SCORING=(--tokenized)
         use_authors_settings --share-decoder-input-output-embed
         [[ $SIZE != base ]] || PUBLISHED=(aan=26.31 aan-no-ffn=26.05 aan-no-gate=25.91)

@@ -12,6 +12,7 @@ STEPS = (
     "detokenize",
     "devices",
     "field",
+    "keep",
     "measure",
     "origin",
     "progress",

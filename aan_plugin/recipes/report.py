@@ -1,9 +1,8 @@
 """Writes WORK/report.md and WORK/curves.png for every run in WORK that has been scored, and prints the table."""
 
 import argparse
-import re
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from aan_plugin.errors import InputError
@@ -13,6 +12,7 @@ from aan_plugin.recipes.logs import TRAINING
 from aan_plugin.recipes.markdown import Cells, escaped, table
 from aan_plugin.recipes.runs import Group, Run, group_runs, read_runs, seeds_of
 from aan_plugin.recipes.significance import SAMPLES, p_values
+from aan_plugin.recipes.timing import Speed, System, time_in_turns
 from aan_plugin.text.hypotheses import read_hypotheses
 from aan_plugin.text.languages import base_language
 from aan_plugin.text.lines import read_lines
@@ -32,6 +32,7 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--tokenized", action="store_true")
     parser.add_argument("--published", nargs="*", default=[], metavar="SYSTEM=BLEU")
     parser.add_argument("--outdated", type=Path, action="append", default=[], metavar="RUN", help="leave this run out")
+    parser.add_argument("--device", default="cpu", help="where the model folders are timed")
     args = parser.parse_args(argv)
     runs = read_runs(path.parent for path in args.work.glob("*/valid.json") if path.parent not in args.outdated)
     caveat = _left_out(args.outdated)
@@ -51,21 +52,24 @@ def main(argv: Sequence[str]) -> None:
     chances = [None, *p_values(baseline, others, [(line,) for line in references], lang)]
     published = dict(pair.split("=") for pair in args.published)
     has_seeds = len(groups) < len(runs)
+    systems = {run.folder.name: System(run.folder / "model", (source_lang, lang)) for run in runs}
+    speeds, timing_note = time_in_turns(systems, sources, args.device)
     rows = [
         {
             "System": group.label,
             "Seeds": seeds_of(group.runs) if has_seeds else "",
-            **_cells(group.runs, split, _RESULTS),
+            **_cells(group.runs, split, speeds, _RESULTS),
             "Published": "" if group.runs[0].name else published.get(group.runs[0].system, ""),
             "p": "" if chance is None else f"{chance:.3f}",
-            **_cells(group.runs, split, _COSTS),
+            **_cells(group.runs, split, speeds, _COSTS),
         }
         for group, chance in zip(groups, chances, strict=True)
     ]
     first_seeds = {group.runs[0].folder.name: outputs[group.label][0] for group in groups}
+    sections.keep_foreign_report(args.work)
     parts = [
-        _notes(groups, split, len(references), any(row["Published"] for row in rows)),
-        _single_runs(runs, split) if has_seeds else "",
+        f"{_notes(groups, split, len(references), any(row['Published'] for row in rows))} {timing_note}".strip(),
+        _single_runs(runs, split, speeds) if has_seeds else "",
         sections.differences(groups),
         sections.learning_curves(groups, args.work),
         sections.samples(sources, references, first_seeds),
@@ -89,12 +93,9 @@ def _translations(log: Path, count: int) -> list[str]:
     return lines
 
 
-def _figures(run: Run, split: str) -> Figures:
+def _figures(run: Run, split: str, decoding: Speed | None) -> Figures:
     scores = run.folder / f"{split}.json"
     speeds = [record["wps"] for record in run.records[TRAINING] if record.get("wps")]
-    # fairseq-generate's last line goes to stdout or to stderr, depending on how logging was set up.
-    generated = "".join(log.read_text("utf-8", "replace") for log in run.folder.glob(f"{split}.log*"))
-    decoding = re.search(r"sentences/s, ([\d.]+) tokens/s\)", generated)
     return {
         "Updates": run.updates,
         "Valid BLEU": read_field(run.folder / "valid.json", "sacrebleu"),
@@ -102,14 +103,14 @@ def _figures(run: Run, split: str) -> Figures:
         "chrF": read_field(scores, "chrf"),
         "Compound-split BLEU": read_field(scores, "compound_split_bleu"),
         "Training tokens/s": statistics.median(speeds) if speeds else None,
-        "Decoding tokens/s": float(decoding[1]) if decoding else None,
+        "Decoding tokens/s": decoding.tokens_per_second if decoding else None,
         "Model MB": run.megabytes,
     }
 
 
-def _cells(runs: Sequence[Run], split: str, formats: dict[str, str]) -> Cells:
+def _cells(runs: Sequence[Run], split: str, speeds: Mapping[str, Speed], formats: dict[str, str]) -> Cells:
     """The means over the runs, and the range where they differ."""
-    figures = [_figures(run, split) for run in runs]
+    figures = [_figures(run, split, speeds.get(run.folder.name)) for run in runs]
     cells = {}
     for title, form in formats.items():
         values = [value for of_run in figures if (value := of_run[title]) is not None]
@@ -119,8 +120,11 @@ def _cells(runs: Sequence[Run], split: str, formats: dict[str, str]) -> Cells:
     return cells
 
 
-def _single_runs(runs: Sequence[Run], split: str) -> str:
-    rows = [{"Run": run.folder.name, "Seed": str(run.seed), **_cells([run], split, _RESULTS | _COSTS)} for run in runs]
+def _single_runs(runs: Sequence[Run], split: str, speeds: Mapping[str, Speed]) -> str:
+    rows = [
+        {"Run": run.folder.name, "Seed": str(run.seed), **_cells([run], split, speeds, _RESULTS | _COSTS)}
+        for run in runs
+    ]
     return f"## Single runs\n\n{table(rows)}"
 
 
@@ -138,4 +142,4 @@ def _notes(groups: Sequence[Group], split: str, lines: int, has_published: bool)
             notes.append("It resamples the sentences and each system's seeds; few seeds understate how runs vary.")
         else:
             notes.append("It resamples the sentences, and cannot tell whether another seed would give the same result.")
-    return " ".join([*notes, "Speeds are as fairseq logged them."])
+    return " ".join([*notes, "Training speeds are as fairseq logged them, each in its own run."])

@@ -12,6 +12,7 @@ from typing import Any
 
 from aan_plugin.errors import InputError
 from aan_plugin.files import atomic_file
+from aan_plugin.recipes.keep import free_name
 
 # How a user tells the bundled fairseq, which is about to load the same file, that it may run pickled code.
 TRUST_VARIABLE = "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
@@ -52,8 +53,9 @@ def restore(folder: Path) -> int:
         return 0
     whole, damaged = examine(paths)
     for path, fault in damaged.items():
-        print(f"{fault}; setting it aside as {path.name}.broken", file=sys.stderr)
-        path.replace(f"{path}.broken")
+        broken = free_name(path, "broken")
+        print(f"{fault}; setting it aside as {broken.name}", file=sys.stderr)
+        path.rename(broken)
     if not whole:
         print("there is no whole checkpoint; training starts again", file=sys.stderr)
         return 0

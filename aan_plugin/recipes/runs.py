@@ -1,6 +1,7 @@
 """The runs in a work folder: what each is, how it was trained, and which differ only in their seed."""
 
 import re
+import subprocess
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 from aan_plugin.errors import InputError
 from aan_plugin.recipes import logs
+from aan_plugin.recipes.resume import read_as_fairseq_would
 from aan_plugin.recipes.settings import parse
 from aan_plugin.storage.folder import WEIGHTS
 
@@ -32,11 +34,30 @@ class Run:
     def records(self) -> dict[str, list[logs.Record]]:
         return logs.read_records(self.folder / "train.log")
 
-    @property
+    @cached_property
     def updates(self) -> float | None:
-        """Training ends with a validation. Any later updates are of a continuation that left no checkpoint."""
+        """Those of average.pt, which is scored and shipped. The log goes further after patience, or in a continuation.
+
+        If that file has been deleted, the last validation tells, unless the best checkpoint was taken.
+        """
+        from aan_plugin.storage.checkpoints import num_updates
+
+        if (average := self.folder / "average.pt").exists():
+            return num_updates(read_as_fairseq_would(average))
+        if "--patience" in (self.settings or {}):
+            return None
         records = self.records[logs.VALIDATION] or self.records[logs.TRAINING]
         return records[-1]["num_updates"] if records else None
+
+    @property
+    def awaits_export(self) -> bool:
+        """Has average.pt changed since the model folder was made from it?"""
+        average, stamp = self.folder / "average.pt", self.folder / ".export.done"
+        if not (average.exists() and stamp.exists()):
+            return False
+        with open(average, "rb") as file:
+            checksum = subprocess.check_output(["cksum"], stdin=file)
+        return b"input average.pt " + checksum not in stamp.read_bytes()
 
     @property
     def megabytes(self) -> float | None:

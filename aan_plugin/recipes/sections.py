@@ -6,10 +6,22 @@ from pathlib import Path
 from aan_plugin.bench.machine import describe_machine
 from aan_plugin.files import atomic_file
 from aan_plugin.recipes.curves import save_curves
+from aan_plugin.recipes.keep import set_aside
 from aan_plugin.recipes.markdown import Cells, code_block, escaped, table, terminal_table
 from aan_plugin.recipes.runs import Group
 
 _SAMPLES, _LONGEST_SAMPLE = 5, 200  # sentences, characters
+
+
+def keep_foreign_report(work: Path) -> None:
+    """Sets aside a report.md that no recipe wrote, and a curves.png that no recipe's report shows."""
+    report = work / "report.md"
+    text = report.read_text("utf-8", "replace") if report.is_file() else ""
+    is_ours = "\n## Versions\n" in text and "\n- torch: " in text
+    if not is_ours:
+        set_aside(report)
+    if not (is_ours and "(curves.png)" in text):
+        set_aside(work / "curves.png")
 
 
 def differences(groups: Sequence[Group]) -> str:

@@ -14,6 +14,8 @@ from aan_plugin.recipes.markdown import Cells, escaped
 from aan_plugin.recipes.measure import BEAM, checksum_of, read_sources
 from aan_plugin.recipes.runs import Run, group_runs, read_runs
 from aan_plugin.recipes.significance import SAMPLES, p_values
+from aan_plugin.recipes.sizes import comparable_megabytes
+from aan_plugin.recipes.timing import Speed, System, time_in_turns
 from aan_plugin.storage.folder import ModelFolder
 from aan_plugin.text.languages import base_language
 from aan_plugin.text.lines import LineReader
@@ -37,6 +39,12 @@ class Measurement:
     @property
     def label(self) -> str:
         return self.run.folder.name + (" --fast" if self.prefix.endswith(".fast") else "")
+
+    @property
+    def system(self) -> System:
+        return System(
+            self.run.folder / "model", (self["source_lang"], self["target_lang"]), self.prefix.endswith(".fast")
+        )
 
     @property
     def text_file(self) -> Path:
@@ -84,6 +92,7 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--source", required=True, metavar="FILE", help="the text that was measured")
     parser.add_argument("--reference", metavar="FILE", help="default: the teacher's exact translation")
     parser.add_argument("--split", required=True, choices=("valid", "test"))
+    parser.add_argument("--device", default="cpu", help="where the model folders are timed")
     args = parser.parse_args(argv)
     sources = read_sources(args.source)
     measurements, left_out = _find_measurements(args.work, args.split, sources)
@@ -103,8 +112,16 @@ def main(argv: Sequence[str]) -> None:
         results = [{"Agreement BLEU": f"{s['sacrebleu']:.2f}", "Agreement chrF": f"{s['chrf']:.2f}"} for s in scores]
         shown_references = None
     is_alike = len({found.conditions for found in measurements}) == 1
+    systems = {found.label: found.system for found in measurements}
+    speeds, timing_note = time_in_turns(systems, sources, args.device)
+    sizes, size_note = comparable_megabytes(system.folder for system in systems.values())
     rows = [
-        {"Model": found.label, **cells, **_costs(found, teacher), "Measured on": "" if is_alike else found.conditions}
+        {
+            "Model": found.label,
+            **cells,
+            **_costs(found, speeds, sizes),
+            "Translated on": "" if is_alike else found.conditions,
+        }
         for found, cells in zip(measurements, results, strict=True)
     ]
 
@@ -115,10 +132,11 @@ def main(argv: Sequence[str]) -> None:
             "translation."
         )
     notes.append(f"Each row is its run's model folder at beam {BEAM}, with each line translated whole.")
-    notes.append(f"Speeds are of one pass{f' on {teacher.conditions}' if is_alike else ''}, after loading and warm-up.")
+    notes += filter(None, [timing_note, escaped(size_note)])
     notes += [f"Left out: {escaped(reason)}." for reason in left_out]
     runs = {found.run.folder: found.run for found in measurements if found.run is not teacher.run}
     students = group_runs(list(runs.values()))
+    sections.keep_foreign_report(args.work)
     parts = [
         " ".join(notes),
         sections.differences(students),
@@ -163,11 +181,13 @@ def _quality(scores: dict[str, Any], teachers: dict[str, Any], chance: float | N
     }
 
 
-def _costs(found: Measurement, teacher: Measurement) -> Cells:
-    speed, run = found["sentences_per_second"], found.run
+def _costs(found: Measurement, speeds: dict[str, Speed], sizes: dict[Path, float]) -> Cells:
+    own, teachers, run = speeds.get(found.label), speeds.get("teacher"), found.run
+    size = sizes.get(found.system.folder)
+    updates = None if run.system == "teacher" or run.awaits_export else run.updates
     return {
-        "Sentences/s": f"{speed:,.1f}",
-        "Speed-up": f"{speed / teacher['sentences_per_second']:.2f}x" if found.hardware == teacher.hardware else "",
-        "Model MB": "" if run.megabytes is None else f"{run.megabytes:.1f}",
-        "Updates": "" if run.updates is None else f"{run.updates:,.0f}",
+        "Sentences/s": f"{own.sentences_per_second:,.1f}" if own else "",
+        "Speed-up": f"{own.sentences_per_second / teachers.sentences_per_second:.2f}x" if own and teachers else "",
+        "Model MB": "" if size is None else f"{size:.1f}",
+        "Updates": "" if updates is None else f"{updates:,.0f}",
     }

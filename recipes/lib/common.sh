@@ -51,27 +51,27 @@ run() {
 # run_into FILE COMMAND...: the file takes the command's output, whole or not at all. FILE.err keeps its messages.
 run_into() {
     announce "$(quoted "${@:2}") > $(quoted "$1")" || return 0
-    "${@:2}" 2>&1 >"$1.partial" | tee "$1.err" >&2
+    "${@:2}" 2>&1 >"$1.aan-draft" | tee "$1.err" >&2
     [[ -s $1.err ]] || rm "$1.err"
-    mv "$1.partial" "$1"
+    mv "$1.aan-draft" "$1"
 }
 
 # Like run_into, for fairseq's commands. Of their many messages it shows the warnings, or the last ones on a failure.
 run_quietly_into() {
     announce "$(quoted "${@:2}") > $(quoted "$1")" || return 0
     local status=0
-    "${@:2}" >"$1.partial" 2>"$1.err" || status=$?
+    "${@:2}" >"$1.aan-draft" 2>"$1.err" || status=$?
     if ((status != 0)); then
         tail -n 20 "$1.err" | cut -c 1-500 >&2
         say "$(basename "$0"): $2 failed with status $status; all its messages are in $1.err"
         return "$status"
     fi
-    grep -ah '^[-0-9: ]* | WARNING | ' "$1.err" "$1.partial" >&2 || true
-    mv "$1.partial" "$1"
+    grep -ah '^[-0-9: ]* | WARNING | ' "$1.err" "$1.aan-draft" >&2 || true
+    mv "$1.aan-draft" "$1"
 }
 
 # write_lines FILE LINE...: whole or not at all.
-write_lines() { printf '%s\n' "${@:2}" >"$1.partial" && mv "$1.partial" "$1"; }
+write_lines() { printf '%s\n' "${@:2}" >"$1.aan-draft" && mv "$1.aan-draft" "$1"; }
 
 wanted() { [[ ,${STAGES:-$ALL_STAGES}, == *,$1,* ]]; }
 
@@ -103,6 +103,31 @@ is_done() {
     [[ -e $3 && $(read_stamp "$2/.$1${PART:+.$PART}.done") == "$STAMP" ]]
 }
 
+# claim NAME DIR PATH...: stops if one of them holds something, though that stage has never begun in DIR.
+claim() {
+    local path
+    ! compgen -G "$(printf %q "$2")/.$1.*done" >/dev/null || return 0
+    for path in "${@:3}"; do
+        [[ ! -e $path || -z $(ls -A "$path") ]] ||
+            die "the $1 stage would replace $path, and has no record of writing it; move it, or choose another --work"
+    done
+}
+
+# export_model FOLDER ARGUMENT...: aan export, over no model but the one that it last wrote there.
+export_model() {
+    local overwrite=()
+    [[ $MODE != run ]] || { "${STEP[@]}" keep model "$1" && overwrite=(--overwrite); } || exit
+    run aan export "${@:2}" "${overwrite[@]}" -o "$1"
+    [[ $MODE != run ]] || "${STEP[@]}" keep sign "$1"
+}
+
+# convert_model ARGUMENT...: aan convert, into RUN. The stage has claimed that file, which may record no job.
+convert_model() {
+    local overwrite=()
+    [[ $MODE != run ]] || overwrite=(--overwrite)
+    run_into "$RUN/flags.txt" aan convert "$@" "${overwrite[@]}" -o "$RUN/converted.pt"
+}
+
 # stage NAME DIR OUTPUT [INPUT...]: calls do_NAME, unless that is done.
 stage() {
     wanted "$1" || return 0
@@ -112,10 +137,11 @@ stage() {
     elif is_done "$@"; then
         say "== $1 in $2: already done"
     else
-        [[ ! -e $3 || ! -f $file ]] || say "== $1 in $2: the settings or inputs have changed"
+        [[ $1 == train || $1 == export ]] || claim "${@:1:3}" # those two look at what they find
+        [[ ! -e $3 || ! -s $file ]] || say "== $1 in $2: the settings or inputs have changed"
         say "== $1 in $2"
         mkdir -p "$2"
-        rm -f "$file"
+        : >"$file" # begun, and not done
         "do_$1"
         write_lines "$file" "$STAMP"
     fi

@@ -48,11 +48,16 @@ matches() { [[ $2 == - ]] || "${STEP[@]}" verify "$1" "$2"; }
 download() {
     local fetch=(curl --fail --location --retry 3 --continue-at - --create-dirs --output "$1.partial" "$3") status _
     [[ $MODE == run ]] || { run "${fetch[@]}" && return; }
+    # While this mark exists, the partial file is the recipe's own.
+    [[ -f $1.aan-download ]] || "${STEP[@]}" keep file "$1.partial"
+    mkdir -p "${1%/*}" && : >"$1.aan-download"
     for _ in 1 2; do
         status=0
         run "${fetch[@]}" || status=$?
         if [[ -f $1.partial && ($status == 0 || $2 != -) ]] && matches "$1.partial" "$2"; then
+            "${STEP[@]}" keep file "$1"
             mv "$1.partial" "$1"
+            rm "$1.aan-download"
             return
         fi
         # 33 and 36: the server cannot resume.
@@ -127,6 +132,7 @@ keep_vocabulary() {
 do_prepare() {
     [[ $MODE != run ]] || keep_vocabulary
     run aan prepare -s "$SOURCE" -t "$TARGET" "${CORPORA[@]}" "${PREPARE[@]}" \
+        ${MAX_LENGTH:+--max-length "$MAX_LENGTH"} ${MAX_RATIO:+--max-ratio "$MAX_RATIO"} \
         ${VOCAB_SIZE:+--vocab-size "$VOCAB_SIZE"} -o "$DATA"
 }
 

@@ -35,7 +35,7 @@ do_score() {
     done
 }
 
-do_export() { run aan export "$RUN/average.pt" --data "$DATA" -o "$RUN/model"; }
+do_export() { export_model "$RUN/model" "$RUN/average.pt" --data "$DATA"; }
 
 evaluate_run() {
     local split texts=() logs=()
@@ -59,6 +59,8 @@ is_outdated() {
     return 1
 }
 
+timing_device() { ((GPUS)) && echo cuda:0 || echo cpu; }
+
 # A recipe may list SYSTEM=BLEU in PUBLISHED.
 report() {
     wanted report || return 0
@@ -66,5 +68,6 @@ report() {
     for scores in "$WORK"/*/valid.json; do
         if [[ $MODE == run ]] && is_outdated "${scores%/*}"; then outdated+=(--outdated "${scores%/*}"); fi
     done
-    run "${STEP[@]}" report "$WORK" "$DATA" "${SCORING[@]}" "${outdated[@]}" --published "${PUBLISHED[@]}"
+    run "${STEP[@]}" report "$WORK" "$DATA" "${SCORING[@]}" "${outdated[@]}" --device "$(timing_device)" \
+        --published "${PUBLISHED[@]}"
 }

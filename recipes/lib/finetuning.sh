@@ -32,6 +32,12 @@ keep_checkpoints_data() {
     [[ $MODE == run ]] && wanted prepare || return 0
     [[ $(read_stamp "$WORK/.prepare.done") == "$(checksums "${TEXTS[@]}")"$'\n'aan\ prepare* ]] ||
         die "$DATA is the data of $FINETUNE_FROM, and other text would replace it; choose another --work"
+    local name variable
+    for name in $CLEANING; do
+        variable=$(tr 'a-z-' 'A-Z_' <<<"$name")
+        ! given "$name" || grep -qF -e "--$name ${!variable} " "$WORK/.prepare.done" ||
+            die "$DATA is the data of $FINETUNE_FROM, and other cleaning would replace it; choose another --work"
+    done
 }
 
 # fairseq's own flag loads the weights whatever the dictionaries, and would train on scrambled words.

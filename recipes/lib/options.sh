@@ -5,13 +5,14 @@
 
 STAGES='' WORK='' GPUS='' CPU_PROCESSES=1 NODES=1 NODE_RANK=0 MASTER='' PRECISION=auto COMPILE=no
 NAME='' SEED=1 PATIENCE='' SYSTEMS=aan FINETUNE_FROM='' LIKE='' OPTIONS='' REPEATABLE=''
-DOWNLOADS=work/downloads MIRROR='' ARCHIVES=$RECIPES/corpora/archives.txt VOCAB_SIZE=''
+DOWNLOADS=work/downloads MIRROR='' ARCHIVES=$RECIPES/corpora/archives.txt VOCAB_SIZE='' MAX_LENGTH='' MAX_RATIO=''
 EXTRA=() GIVEN=''
 
 # Given twice, a list grows, and a setting takes its last value. Any other option is refused.
 LISTS="stages systems seed"
 SETTINGS="work updates tokens batches save-every patience gpus cpu-processes nodes node-rank master precision"
 DATA_SETTINGS="size vocab-size downloads"
+CLEANING="max-length max-ratio"
 
 usage() {
     sed -n '2,/^$/s/^# \{0,1\}//p' "$0"
@@ -21,6 +22,9 @@ Running:
   --work DIR            where everything is written (default: under ./work)
   --dry-run             print the commands and run nothing
   --stages LIST         run only these, of: $ALL_STAGES
+Cleaning the training pairs, as in aan prepare:
+  --max-length N        drop pairs with more pieces (default: 250; 256 for WMT)
+  --max-ratio R         drop pairs whose lengths differ more; inf keeps all (default: 3; inf in the paper's setting)
 Training:
   --updates N           updates in all (default: $UPDATES)
   --tokens N            tokens per update, on any hardware (default: $TOKENS)
@@ -84,7 +88,7 @@ set_option() {
         if given "$1" && [[ ${!variable} != "$value" ]]; then
             if among "$1" "$LISTS"; then
                 value=${!variable},$value
-            elif among "$1" "$SETTINGS $DATA_SETTINGS"; then
+            elif among "$1" "$SETTINGS $DATA_SETTINGS $CLEANING"; then
                 say "--$1 is given twice: $value replaces ${!variable}"
             else
                 die "--$1 takes one value, but is given both ${!variable} and $value"
@@ -97,7 +101,7 @@ set_option() {
 
 # parse_options "$@"
 parse_options() {
-    local names="stages seed name $SETTINGS $OPTIONS"
+    local names="stages seed name $SETTINGS $CLEANING $OPTIONS"
     ! trains_from_text || names+=" systems finetune-from like mirror archives $DATA_SETTINGS"
     while (($#)); do
         case $1 in
@@ -134,9 +138,10 @@ parse_options() {
 
 check_options() {
     local name
-    for name in UPDATES TOKENS BATCHES SAVE_EVERY CPU_PROCESSES NODES ${PATIENCE:+PATIENCE}; do
+    for name in UPDATES TOKENS BATCHES SAVE_EVERY CPU_PROCESSES NODES ${PATIENCE:+PATIENCE} ${MAX_LENGTH:+MAX_LENGTH}; do
         [[ ${!name} =~ ^[1-9][0-9]*$ ]] || die "--$(tr 'A-Z_' 'a-z-' <<<"$name") must be a whole number, at least 1"
     done
+    [[ $MAX_RATIO =~ ^(inf|[1-9][0-9]*(\.[0-9]+)?)?$ ]] || die "--max-ratio must be a number, at least 1, or inf"
     [[ $GPUS$NODE_RANK =~ ^[0-9]+$ ]] || die "--gpus and --node-rank take whole numbers"
     ((NODE_RANK < NODES)) || die "--node-rank must be below --nodes"
     [[ $SEED =~ ^[0-9]+(,[0-9]+)*$ ]] || die "--seed takes whole numbers, such as 2 or 1,2,3"

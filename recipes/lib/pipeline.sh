@@ -26,6 +26,11 @@ check_plan() {
     [[ -z $LIKE || -n $FINETUNE_FROM ]] || die "--like names the data folder of the checkpoint in --finetune-from"
     for system in $(list_systems); do choose_model "$system"; done
     [[ -z $FINETUNE_FROM ]] || plan_finetuning
+    if [[ $MODE == run && -f $WORK/.distil.done ]] && trains_from_text; then
+        die "$WORK holds students, whose data this recipe would replace; choose another --work"
+    elif [[ $MODE == run && -f $WORK/.prepare.done && ! -d $WORK/teacher ]] && ! trains_from_text; then
+        die "$WORK holds another recipe's data, which a student's would replace; choose another --work"
+    fi
     plan_hardware
     [[ $MODE == print ]] || mkdir -p "$WORK"
 }

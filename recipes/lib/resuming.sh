@@ -7,6 +7,8 @@
 
 has_checkpoints() { compgen -G "$(printf %q "$RUN")/checkpoints/checkpoint*.pt" >/dev/null; }
 
+has_runs() { compgen -G "$(printf %q "$WORK")/*/checkpoints/checkpoint*.pt" >/dev/null; }
+
 # The value that the recipe gave a flag when it last trained RUN.
 recorded_value() {
     local file=$RUN/checkpoints/settings.txt
@@ -47,7 +49,7 @@ forget_stretch() {
     if (($1 == 0)); then
         rm -f "$file"
     elif grep -qsx "$1 $UPDATES" "$file"; then
-        awk -v update="$1" '$1 != update' "$file" >"$file.partial" && mv "$file.partial" "$file"
+        awk -v update="$1" '$1 != update' "$file" >"$file.aan-draft" && mv "$file.aan-draft" "$file"
     fi
 }
 

@@ -24,7 +24,7 @@ do_export() {
         calibration=()
         [[ $MODE != run ]] || say "$CALIBRATION_TEXT is too short to calibrate on, so --fast will have no screen"
     fi
-    run aan export "$RUN/average.pt" --data "$EXPORT_DATA" --weights int8 "${calibration[@]}" -o "$RUN/model"
+    export_model "$RUN/model" "$RUN/average.pt" --data "$EXPORT_DATA" --weights int8 "${calibration[@]}"
 }
 
 # choose_split valid|test: sets SPLIT, and its files INPUT and REFERENCE, either of which may be empty.
@@ -67,5 +67,6 @@ ship_run() {
 report_students() {
     wanted report || return 0
     if [[ -n $TEST ]]; then choose_split test; else choose_split valid; fi
-    run "${STEP[@]}" student-report "$WORK" --split "$SPLIT" --source "$INPUT" ${REFERENCE:+--reference "$REFERENCE"}
+    run "${STEP[@]}" student-report "$WORK" --split "$SPLIT" --source "$INPUT" --device "$(timing_device)" \
+        ${REFERENCE:+--reference "$REFERENCE"}
 }

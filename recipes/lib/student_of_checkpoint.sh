@@ -20,11 +20,21 @@ fi
 VALID=$ORIGINAL/valid CALIBRATION_TEXT=$WORK/text/train.$SOURCE EXPORT_DATA=$WORK/data DIRECTION=()
 [[ $(held_out_sets) != *test ]] || TEST=$ORIGINAL/test
 
+# Nothing is replaced that the recipe did not make, or that a student was trained on.
+if [[ $MODE == run ]]; then
+    [[ ! $ORIGINAL -ef $WORK/data ]] || die "the student's data would replace --data $ORIGINAL; choose another --work"
+    claim distil "$WORK" "$CALIBRATION_TEXT"
+    if [[ -s $WORK/teacher/.teacher.done && ! $TEACHER -ef $WORK/teacher/average.pt ]] && has_runs; then
+        grep -q "^input .* $(cksum <"$TEACHER")$" "$WORK/teacher/.teacher.done" ||
+            die "$WORK holds students of another teacher than $TEACHER; choose another --work"
+    fi
+fi
+
 do_teacher() { run aan average "$TEACHER" -o "$WORK/teacher/average.pt"; }
 
 do_distil() {
     local text=$ORIGINAL/train.$SOURCE
-    run aan export "$WORK/teacher/average.pt" --data "$ORIGINAL" -o "$TEACHER_MODEL"
+    export_model "$TEACHER_MODEL" "$WORK/teacher/average.pt" --data "$ORIGINAL"
     run mkdir -p "$WORK/text"
     if [[ -f $ORIGINAL/bpe.codes && $("${STEP[@]}" field "$ORIGINAL" train_tokenized) == true ]]; then
         run_into "$WORK/text/train.$SOURCE" "${STEP[@]}" detokenize "$text" "$SOURCE"
@@ -45,7 +55,7 @@ teach() {
     CRITERION=(--criterion aan_distillation --aan-teacher "$WORK/teacher/average.pt" --label-smoothing 0.1)
 }
 
-do_convert() { run_into "$RUN/flags.txt" aan convert "$WORK/teacher/average.pt" "${CONVERSION[@]}" -o "$RUN/converted.pt"; }
+do_convert() { convert_model "$WORK/teacher/average.pt" "${CONVERSION[@]}"; }
 
 convert_run() { stage convert "$RUN" "$RUN/converted.pt" "$WORK/teacher/average.pt"; }
 

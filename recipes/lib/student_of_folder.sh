@@ -26,6 +26,7 @@ SENTENCES=${SENTENCES:-$((UPDATES * TOKENS / PIECES_IN_A_SENTENCE + 300))}
 [[ $SENTENCES =~ ^[1-9][0-9]*$ ]] || die "--sentences must be a whole number, at least 1"
 ((${#DIRECTION[@]} != 2)) || die "give both --source and --target, or neither"
 [[ $COMPILE == no ]] || die "--compile does not apply to a model folder's student"
+[[ -z $MAX_LENGTH$MAX_RATIO ]] || die "--max-length and --max-ratio clean pairs, so go with --data and not with --text"
 
 of_teacher() { "${STEP[@]}" field "$TEACHER" "$1"; }
 
@@ -42,8 +43,6 @@ check_teacher() {
     fi
 }
 
-has_students() { compgen -G "$(printf %q "$WORK")/*/checkpoints/checkpoint*.pt" >/dev/null; }
-
 describe_text() {
     printf '%s\n' "$SENTENCES" "sentences of the text with checksum $(cksum <"$TEXT"), from $SOURCE to $TARGET"
 }
@@ -55,10 +54,12 @@ check_work() {
     [[ ! -e $TEACHER_MODEL || -L $TEACHER_MODEL ]] || die "$WORK holds students of a checkpoint; $cure"
     [[ ! -e $TEACHER_MODEL || $TEACHER_MODEL -ef $TEACHER ]] ||
         die "$WORK holds students of $(readlink "$TEACHER_MODEL"); $cure"
-    for file in "${TEXTS[@]}"; do
+    for file in "${TEXTS[@]}" "$WORK"/text/{train,valid}.target.partial{,.json}; do
         [[ ! -e $file || (-f $ORIGIN && ! $file -ef $TEXT) ]] || die "the recipe would replace $file; $cure"
     done
-    [[ ! -f $ORIGIN ]] || ! has_students || [[ $(<"$ORIGIN") == "$(describe_text)" ]] ||
+    [[ ! -e $ORIGIN ]] || grep -qs '^sentences of the text with checksum ' "$ORIGIN" ||
+        die "the recipe would replace $ORIGIN; $cure"
+    [[ ! -f $ORIGIN ]] || ! has_runs || [[ $(<"$ORIGIN") == "$(describe_text)" ]] ||
         die "the students in $WORK learnt from $(paste -sd ' ' "$ORIGIN"). For another text, number or direction, $cure"
 }
 
@@ -102,7 +103,7 @@ teach() {
         [[ $MODE != run ]] || mkdir -p "$WORK/teacher"
         do_teacher
     fi
-    if [[ $MODE == print || ! -f $WORK/text/train.target ]] || ! has_students; then
+    if [[ $MODE == print || ! -f $WORK/text/train.target ]] || ! has_runs; then
         stage prepare "$WORK" "$WORK/text/train.source" "$TEXT" "${TEACHER_FILES[@]}"
         stage distil "$WORK" "$WORK/text/train.target" "$WORK"/text/{train,valid}.source "${TEACHER_FILES[@]}"
     fi
@@ -112,10 +113,7 @@ teach() {
     CRITERION=(--criterion aan_distillation --aan-teacher-share 1)
 }
 
-do_convert() {
-    run_into "$RUN/flags.txt" aan convert "$TEACHER_MODEL" "${DIRECTION[@]}" "${CONVERSION[@]}" --fit "$WORK/text" \
-        -o "$RUN/converted.pt"
-}
+do_convert() { convert_model "$TEACHER_MODEL" "${DIRECTION[@]}" "${CONVERSION[@]}" --fit "$WORK/text"; }
 
 convert_run() { stage convert "$RUN" "$RUN/converted.pt" "${TRAIN_INPUTS[@]}"; }
 

@@ -14,5 +14,6 @@ use_authors_settings() {
     [[ $SIZE != big ]] || rate=4.9411e-4
     TRAINING=("$1" --adam-eps 1e-9 --lr "$rate" --lr-scheduler inverse_sqrt --warmup-updates 4000)
     SEARCH=(--aan-search paper --lenpen 0.6 --max-len-a 1 --max-len-b 50)
-    PREPARE+=(--max-length 256 --no-stand-ins)
+    PREPARE+=(--no-stand-ins)
+    MAX_LENGTH=${MAX_LENGTH:-256}
 }

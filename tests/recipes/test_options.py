@@ -37,6 +37,24 @@ def test_every_wmt17_pair_has_its_corpora_in_both_directions(lang):
         assert ("object.pouta.csc.fi/OPUS-SETIMES/v2/moses/en-tr.txt.zip" in printed) == (lang == "tr")
 
 
+@pytest.mark.parametrize("name", ["wmt14_en_de", "wmt14_en_fr", "wmt17", "multi30k", "own_corpus", "student"])
+def test_every_recipe_passes_the_cleaning_flags_on(name):
+    needs = {"own_corpus": OWN, "student": ("--teacher", "t.pt", "--data", "d")}.get(name, ())
+    printed = plan(name, *needs, "--stages", "prepare", "--max-length", 80, "--max-ratio", 1.5)
+    (arguments,) = commands_in(printed, "aan prepare")
+    assert (value(arguments, "--max-length"), value(arguments, "--max-ratio")) == ("80", "1.5")
+
+
+def test_the_papers_setting_limits_only_the_length_but_parts_no_run_from_its_data(tmp_path):
+    flags = "--stages", "prepare", "--work", tmp_path
+    (tmp_path / ".prepare.done").write_text("aan prepare --max-length 256")
+    assert " --max-length 256 --max-ratio inf " in plan("wmt14_en_de", *flags)
+    (tmp_path / "aan" / "checkpoints").mkdir(parents=True)
+    (tmp_path / "aan" / "checkpoints" / "checkpoint_last.pt").touch()
+    printed = plan("wmt14_en_de", *flags)
+    assert "keep their data" in printed and " --max-length 256 --vocab-size " in printed
+
+
 def test_a_repeated_corpus_is_added():
     printed = plan("own_corpus", *OWN, "--train", "b, too", "--valid=w", "--test", "t", "--test", "u")
     assert "--train a 'b, too' --valid v w --test t u -o work/a-en-de/data" in printed
@@ -67,6 +85,8 @@ def test_all_goes_with_other_systems_and_none_is_trained_twice():
         (("--name", "a/b"), "--name is part of a folder's name"),
         (("--name", "seed2"), "use --seed"),
         (("--name", "--compile"), "--name needs a value"),
+        (("--max-ratio", "0.5"), "--max-ratio must be a number"),
+        (("--max-length", "x"), "--max-length must be a whole number"),
         (("--like", "data"), "--finetune-from"),
         (("--finetune-from", "x.pt", "--systems", "ssru"), "leave out --systems"),
     ],

@@ -151,6 +151,19 @@ def test_wmt14_in_the_papers_setting_survives_a_corrupt_download_and_a_kill(site
     )
 
 
+def test_a_download_replaces_no_file_that_it_did_not_write(site, tmp_path):
+    folder = tmp_path / "my files" / "wmt14"
+    folder.mkdir(parents=True)
+    for name in ("dev.tgz", "dev.tgz.partial"):
+        (folder / name).write_text(name)
+    recipe("wmt14_en_de", *site.flags, "--stages", "download")
+    assert {path.name: path.read_bytes() for path in folder.glob("dev.*")} == {
+        "dev.tgz": FILES["wmt14/dev.tgz"],
+        "dev.tgz.kept": b"dev.tgz",
+        "dev.tgz.partial.kept": b"dev.tgz.partial",
+    }
+
+
 def test_wmt14_in_the_modern_setting_compares_two_systems(site):
     """After the data, the recipe's commands run in this process, which spares ten starts of torch."""
     flags = *site.flags, "--setting", "modern", "--systems", "transformer,aan-no-gate", "--updates", 3

@@ -2,16 +2,20 @@
 
 import json
 import random
+import shutil
 
 import pytest
+import torch
 from sacrebleu.metrics import BLEU
 from sacrebleu.significance import PairedTest
 
+from aan_plugin import Translator
 from aan_plugin.recipes.curves import draw_curves
 from aan_plugin.recipes.logs import TRAINING, VALIDATION, read_records
 from aan_plugin.recipes.markdown import code_block, escaped
 from aan_plugin.recipes.runs import group_runs, read_runs
 from aan_plugin.recipes.significance import p_values
+from tests.helpers import FORMAT_1
 from tests.recipes.made_up import step, tables_in, training, validation, write_lines
 
 REFERENCES = [f"Der Hund Nummer {number} läuft heute durch den Park." for number in range(30)]
@@ -66,11 +70,8 @@ def test_seeds_and_named_runs_share_one_report(work, capsys):
         ("aan", "1, 10", "28.50 (28.00 to 29.00)", "26.31", "1.000"),
         ("aan.slow", "1", "20.00", "", "0.001"),
     ]
-    assert [groups["aan"][title] for title in ("Updates", "Training tokens/s", "Decoding tokens/s")] == [
-        "50",
-        "2,500",
-        "90",
-    ]
+    assert [groups["aan"][title] for title in ("Updates", "Training tokens/s")] == ["50", "2,500"]
+    assert "Decoding tokens/s" not in text  # fairseq's own figures are from different times
     assert len(runs) == 5 and runs["aan.seed10"]["Test BLEU"] == "29.00"
     assert [list(row.values()) for row in differences.values()] == [
         ["--lr", "1", "1", "0.5"],
@@ -105,6 +106,34 @@ def test_seeds_of_other_lengths_are_averaged_only_if_they_chose_where_to_stop(wo
         write_lines(add_run(work, folder, 28, flags) / "train.log", [validation(updates), training(110)])
     groups, *others = tables_in(report(work))
     assert (len(groups), "--updates" in others[-1]) == (rows, rows == 2)
+
+
+@pytest.mark.parametrize("flags", ["--patience 2", "--lr 1"])
+def test_the_updates_are_the_shipped_checkpoints_however_far_the_log_goes(work, flags):
+    run = add_run(work, "aan", 28, flags)
+    write_lines(run / "train.log", [validation(update) for update in (50, 100, 150)])
+    torch.save({"model": {"weight": torch.ones(1)}, "optimizer_history": [{"num_updates": 50}]}, run / "average.pt")
+    assert tables_in(report(work))[0]["aan"]["Updates"] == "50"
+
+
+def test_systems_are_timed_in_turns(work, monkeypatch):
+    for name in ("aan", "ssru"):
+        shutil.copytree(FORMAT_1 / "model", add_run(work, name, 28) / "model")
+    turns = []
+    monkeypatch.setattr(Translator, "translate", lambda self, lines, **_: turns.append(self) or lines)
+    rows = tables_in(report(work))[0]
+    assert turns[0] is not turns[1] and turns == turns[:2] * 4
+    assert all(row["Decoding tokens/s"] for row in rows.values())
+
+
+def test_only_a_recipes_report_is_replaced(work):
+    write_lines(add_run(work, "aan", 28) / "train.log", [training(50), validation(50)])
+    for name in ("report.md", "curves.png"):
+        (work / name).write_text("mine")
+    report(work)
+    report(work)
+    kept = {path.name: path.read_text() for path in work.glob("*.kept*")}
+    assert kept == {"report.md.kept": "mine", "curves.png.kept": "mine"}
 
 
 def test_outdated_scores_are_left_out_by_name(work, capsys):

@@ -33,7 +33,25 @@ def test_a_student_of_a_checkpoint(data, transformer_checkpoint, tmp_path):
     recipe("student", "--teacher", transformer_checkpoint, "--data", data, *flags)
     assert len((tmp_path / "text" / "train.de").read_text().splitlines()) == 300
     sources = (data / "test.en").read_text().splitlines()
-    assert_the_report_is_of_the_shipped_model(tmp_path / "ssru-1-layers", sources, "test")
+    run = tmp_path / "ssru-1-layers"
+    assert_the_report_is_of_the_shipped_model(run, sources, "test")
+    assert not list(tmp_path.glob("*/*.kept"))
+
+    # An earlier release shipped fp32.
+    shutil.rmtree(run / "model")
+    assert aan("export", run / "average.pt", "--data", tmp_path / "data", "-o", run / "model") == 0
+    (run / ".export.done").write_text("aan export")
+    (run / ".model.sha256").unlink()
+    old = ModelFolder.open(run / "model").checksum
+    recipe("student", "--teacher", transformer_checkpoint, "--data", data, *flags, "--stages", "export")
+    assert ModelFolder.open(run / "model.kept").checksum == old != ModelFolder.open(run / "model").checksum
+
+    # A continuation replaces the recipe's own model.
+    more = "--updates", 5, "--stages", "train,average,export"
+    shipped = ModelFolder.open(run / "model").checksum
+    recipe("student", "--teacher", transformer_checkpoint, "--data", data, *flags, *more)
+    assert ModelFolder.open(run / "model").checksum != shipped and not (run / "model.kept2").exists()
+    assert "another teacher" in recipe("student", "--teacher", run / "average.pt", "--data", data, *flags, status=2)
 
 
 def test_a_folder_of_fairseq_preprocess_is_sent_on_a_road_that_ends_in_a_student(
@@ -78,6 +96,7 @@ def test_a_folder_of_fairseq_preprocess_is_sent_on_a_road_that_ends_in_a_student
         ("--teacher {t5} --text {file} --source de", "both --source and --target"),
         ("--teacher {t5} --text {file} --precision fp16", "overflows fp16"),
         ("--teacher {t5} --text {file} --decoder-layers 99", "more than the teacher has"),
+        ("--teacher {t5} --text {file} --max-ratio 2", "go with --data"),
         ("--teacher {t5} --text {file} --rate fast", "--rate must be a number"),
     ],
 )
@@ -89,7 +108,7 @@ def test_a_wrong_teacher_or_text_is_refused_before_anything_is_written(model, tm
 
 def test_the_users_own_files_are_not_replaced(tmp_path):
     (tmp_path / "text").mkdir()
-    for name in ("train.source", "valid.target"):
+    for name in ("train.source", "valid.target", "train.target.partial"):
         (tmp_path / "text" / name).write_text("mine\n")
         refusal = recipe("student", "--teacher", T5, "--text", T5 / "config.json", "--work", tmp_path, status=2)
         assert f"would replace {tmp_path}/text/{name}" in refusal

@@ -2,10 +2,15 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
+import torch
 
 from aan_plugin import Translator
+from aan_plugin.recipes import timing
+from aan_plugin.recipes.sizes import comparable_megabytes
+from aan_plugin.storage.tensors import write_weights
 from aan_plugin.text.scoring import score
 from tests.helpers import FORMAT_1
 from tests.recipes.made_up import step, tables_in, training, write_lines
@@ -27,13 +32,14 @@ def measured(tmp_path_factory):
 
 @pytest.fixture
 def work(measured, tmp_path):
-    """A real measurement, with made-up translations and speeds. The teacher has none with --fast."""
+    """A real measurement, with made-up translations. The teacher has none with --fast."""
     record = json.loads((measured / "test.speed.json").read_text())
-    made_up = [("teacher/test", TEACHERS, 100), ("ssru/test", STUDENTS, 150), ("ssru/test.fast", TEACHERS, 300)]
-    for prefix, lines, speed in made_up:
+    made_up = [("teacher/test", TEACHERS), ("ssru/test", STUDENTS), ("ssru/test.fast", TEACHERS)]
+    for prefix, lines in made_up:
         write_lines(tmp_path / f"{prefix}.txt", lines)
-        write_lines(tmp_path / f"{prefix}.speed.json", [json.dumps({**record, "sentences_per_second": speed})])
-    shutil.copytree(MODEL, tmp_path / "ssru" / "model")
+        write_lines(tmp_path / f"{prefix}.speed.json", [json.dumps(record)])
+    for name in ("teacher", "ssru"):
+        shutil.copytree(MODEL, tmp_path / name / "model")
     write_lines(tmp_path / "older" / "test.log", ["D-0\t-1\tEin Hund"])
     write_lines(tmp_path / "older" / "test.json", ["{}"])
     write_lines(tmp_path / "source.en", SOURCES)
@@ -79,7 +85,11 @@ def test_a_refused_measurement_changes_nothing(tmp_path, capsys, name, lines, fl
     assert list(tmp_path.iterdir()) == [source] and source.read_text().splitlines() == lines
 
 
-def test_students_stand_beside_the_teacher(work):
+def test_students_stand_beside_the_teacher(work, monkeypatch):
+    # By this clock the machine is ten times slower in the first round, and each round has all three rows.
+    ticks = iter([tick for load in (10, 1, 1) for speed in (100, 150, 300) for tick in (0, load * 2 / speed)])
+    monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: next(ticks)))
+    monkeypatch.setattr(timing, "default_threads", lambda: 1)
     write_lines(work / "ssru" / "train.log", [training(1000), training(2000)])
     text, rows = report(work, "--reference", write_lines(work / "reference.de", REFERENCES))
     assert list(rows) == ["teacher", "ssru", "ssru --fast"]
@@ -109,10 +119,30 @@ def test_without_references_the_scores_are_called_agreement(work, capsys):
     assert "**Reference" not in text
 
 
-def test_speeds_from_other_hardware_get_no_ratio(work):
+def test_translations_from_other_hardware_are_marked(work):
     change(work / "ssru" / "test.speed.json", threads=8)
     _, rows = report(work)
-    assert (rows["ssru"]["Speed-up"], rows["ssru"]["Measured on"]) == ("", "8 CPU threads, int8")
+    assert rows["ssru"]["Translated on"] == "8 CPU threads, int8"
+
+
+@pytest.mark.parametrize("storage", ["fp32", "fp16"])
+def test_a_teacher_with_its_students_shapes_has_its_students_size(work, storage):
+    weights = {"matrix": torch.ones(1000, 2000), "bias": torch.ones(1000)}
+    folders = [work / name / "model" for name in ("teacher", "ssru")]
+    for folder, stored in zip(folders, (storage, "int8"), strict=True):
+        write_weights(folder / "weights.safetensors", weights.items(), stored)
+    sizes, note = comparable_megabytes(folders)
+    assert list(sizes.values()) == pytest.approx([2.016, 2.016], abs=0.001)
+    assert f"teacher takes {8.0 if storage == 'fp32' else 4.0} MB" in note
+
+
+def test_the_updates_are_never_those_of_a_checkpoint_that_is_not_shipped(work):
+    run = work / "ssru"
+    write_lines(run / "train.log", [training(1000), training(2000)])
+    torch.save({"model": {"weight": torch.ones(1)}, "optimizer_history": [{"num_updates": 700}]}, run / "average.pt")
+    assert report(work)[1]["ssru"]["Updates"] == "700"
+    write_lines(run / ".export.done", ["input average.pt 1 1"])
+    assert "Updates" not in report(work)[1]["ssru"]
 
 
 @pytest.mark.parametrize("key", ["text_checksum", "model_checksum", "target_lang"])

@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from aan_plugin.recipes.__main__ import main
-from tests.recipes.running import commands_in, value
+from tests.recipes.made_up import write_lines
+from tests.recipes.running import commands_in, recipe, value
 
 TRAIN = "--stages", "prepare,train"
 # What the last release recorded of `own_corpus.sh --seed 2`, after the checksums of the data.
@@ -50,6 +51,27 @@ def test_scores_of_other_checkpoints_or_other_text_are_not_reported(rehearse):
     assert outdated("--stages", "train,report", "--updates", 4000) == ["aan"]
     (rehearse.work / "data" / "valid.de").write_text("Other text.\n")
     assert outdated("--updates", 4000) == ["ssru"]
+
+
+@pytest.mark.parametrize("name", ["data/dict.en.txt", "aan/average.pt", "aan/valid.log"])
+def test_a_file_that_no_stage_wrote_is_not_replaced(rehearse, name):
+    mine = write_lines(rehearse.work / name, ["mine"])
+    assert "has no record of writing it" in rehearse(status=2)
+    assert lines(mine) == ["mine"]
+
+
+def test_the_users_partial_files_stay(rehearse):
+    mine = [write_lines(rehearse.work / "aan" / f"{name}.partial", ["mine"]) for name in ("valid.log", "run.txt")]
+    rehearse()
+    assert list(map(lines, mine)) == [["mine"], ["mine"]]
+
+
+def test_students_and_other_runs_do_not_replace_each_others_data(rehearse, data, transformer_checkpoint):
+    rehearse(*TRAIN)
+    flags = "--teacher", transformer_checkpoint, "--data", data, "--work", rehearse.work
+    assert "holds another recipe's data" in recipe("student", *flags, status=2)
+    (rehearse.work / ".distil.done").touch()
+    assert "holds students" in rehearse(*TRAIN, status=2)
 
 
 def test_names_and_seeds_share_a_folder(rehearse):
