@@ -1,33 +1,23 @@
 """Reads a fairseq model as the engine wants it, and says why if the engine cannot run it."""
 
+import math
 from typing import Any
 
 import torch
-from fairseq.models import transformer
-from fairseq.modules import LearnedPositionalEmbedding, SinusoidalPositionalEmbedding, transformer_layer
+from fairseq.modules import AdaptiveInput, LearnedPositionalEmbedding, MultiheadAttention, SinusoidalPositionalEmbedding
 from torch import Tensor, nn
 
 from aan_plugin.engine.kernels.torch_common import ACTIVATE
 from aan_plugin.engine.spec import BOS, EOS, FIRST_POSITION, PAD, UNK, ModelSpec, StackSpec, Unsupported
-from aan_plugin.models.transformer import AANDecoder, AANDecoderLayer
+from aan_plugin.fairseq_compat.known_parts import is_stock, unknown_parts
+from aan_plugin.fairseq_compat.loading import is_duplicate_weight
+from aan_plugin.models.folder import FolderModel
 
-# A subclass may compute anything, so only these very classes will do.
-_KNOWN = {
-    "encoder": (transformer.TransformerEncoder, transformer.TransformerEncoderBase),
-    "decoder": (transformer.TransformerDecoder, transformer.TransformerDecoderBase, AANDecoder),
-    "layer": (
-        transformer_layer.TransformerEncoderLayer,
-        transformer_layer.TransformerEncoderLayerBase,
-        transformer_layer.TransformerDecoderLayer,
-        transformer_layer.TransformerDecoderLayerBase,
-        AANDecoderLayer,
-    ),
-}
 _PARTS = {
     "project_in_dim": "--decoder-input-dim",
     "project_out_dim": "--decoder-output-dim",
     "adaptive_softmax": "--adaptive-softmax-cutoff",
-    "quant_noise": "--quant-noise-pq with adaptive input",
+    "quant_noise": "--quant-noise-pq",
     "cross_self_attention": "--cross-self-attention",
     "attn_ln": "--scale-attn",
     "c_attn": "--scale-heads",
@@ -36,13 +26,13 @@ _PARTS = {
     "add_zero_attn": "attention with a zero key",
     "use_xformers": "xFormers attention",
 }
-# The official 0.12.2 holds a second copy of each encoder layer's weights, under these names.
-_COPIES = tuple(f".{layer}_{kind}" for layer in ("in_proj", "out_proj", "fc1", "fc2") for kind in ("weight", "bias"))
 
 
 def describe(model: Any) -> tuple[ModelSpec, dict[str, Tensor]]:
     """Return the model's spec, and its weights by name (not copies). Raises ``Unsupported`` with all the reasons."""
-    problems = _unknown_classes(model) or _unusual_parts(model)
+    if type(model) is FolderModel:
+        return model.spec, {name: value.detach() for name, value in model.weights().items()}
+    problems = _unusual_options(model) or unknown_parts(model) or _unusual_stacks(model)
     if problems:
         raise Unsupported(f"the engine cannot run this model: it has {', '.join(sorted(set(problems)))}")
     try:
@@ -50,7 +40,7 @@ def describe(model: Any) -> tuple[ModelSpec, dict[str, Tensor]]:
     except ValueError as error:
         raise Unsupported(f"the engine cannot run this model: {error}") from None
     named = model.named_parameters(remove_duplicate=False)
-    weights = {name: value.detach() for name, value in named if not name.endswith(_COPIES)}
+    weights = {name: value.detach() for name, value in named if not is_duplicate_weight(name)}
     for side, stack in (("encoder", spec.encoder), ("decoder", spec.decoder)):
         if (name := f"{side}.embed_positions.weight") in weights:
             weights[name] = weights[name][: stack.max_positions + FIRST_POSITION]
@@ -60,33 +50,31 @@ def describe(model: Any) -> tuple[ModelSpec, dict[str, Tensor]]:
     return spec, weights
 
 
-def _unknown_classes(model: Any) -> list[str]:
-    problems = []
-    for side in ("encoder", "decoder"):
-        stack: Any = getattr(model, side, None)
-        if type(stack) not in _KNOWN[side]:
-            problems.append(f"the {side} {type(stack).__name__}")
-            continue
-        layers = list(stack.layers.children())  # iterating the list itself would apply LayerDrop
-        problems += [f"the layer {type(layer).__name__}" for layer in layers if type(layer) not in _KNOWN["layer"]]
-        problems += [f"no {side} layers"] * (not layers)
-    return problems
-
-
-def _unusual_parts(model: Any) -> list[str]:
+def _unusual_options(model: Any) -> list[str]:
     problems = []
     for module in model.modules():
         problems += [flag for name, flag in _PARTS.items() if _present(getattr(module, name, None))]
         if isinstance(module, nn.LayerNorm) and module.eps != ModelSpec.norm_epsilon:
             problems.append("a layer norm with an unusual epsilon")
+        if isinstance(module, MultiheadAttention) and not math.isclose(module.scaling, module.head_dim**-0.5):
+            problems.append("attention with an unusual scale")
+        if isinstance(module, nn.Embedding) and module.max_norm is not None:
+            problems.append("an embedding with a max_norm")
+        if isinstance(module, AdaptiveInput):
+            problems.append("--adaptive-input")
+        if getattr(module, "apply_during_inference", False):
+            problems.append("dropout that is kept for inference")
+    return problems
+
+
+def _unusual_stacks(model: Any) -> list[str]:
+    problems = [f"no {side} layers" for side in ("encoder", "decoder") if not len(getattr(model, side).layers)]
     if any(layer.encoder_attn is None for layer in model.decoder.layers.children()):
         problems.append("--no-cross-attention")
     for stack in (model.encoder, model.decoder):
         words = stack.dictionary
         if (words.bos(), words.pad(), words.eos(), words.unk()) != (BOS, PAD, EOS, UNK):
             problems.append("special symbols at unusual ids")
-        if type(stack.embed_tokens) is not nn.Embedding:
-            problems.append("--adaptive-input")
     return problems
 
 
@@ -136,9 +124,10 @@ def _stack(stack: Any, attention: str) -> StackSpec:
 
 
 def _activation(function: Any) -> str:
-    """Known by its values, since builds wrap and name these functions differently."""
-    probe = torch.linspace(-3, 3, 13)
-    for name, ours in ACTIVATE.items():
-        if not isinstance(function, type) and torch.allclose(function(probe.clone()), ours(probe.clone()), 0, 1e-5):
-            return name
+    """A function of torch's or fairseq's is known by its values, since builds wrap and name them differently."""
+    probe = torch.cat([torch.linspace(-3, 3, 13), torch.tensor([-100.0, -10.0, 10.0, 100.0])])
+    if is_stock(function) and not isinstance(function, type):
+        for name, ours in ACTIVATE.items():
+            if torch.allclose(function(probe.clone()), ours(probe.clone()), 0, 1e-5):
+                return name
     raise ValueError("its --activation-fn is not one of " + ", ".join(ACTIVATE))

@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+import re
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -17,6 +18,12 @@ from aan_plugin.models.transformer import AANTransformerModel
 from aan_plugin.storage.checkpoints import Checkpoint, settings
 
 _FROM_TASK = ("max_source_positions", "max_target_positions")
+_DUPLICATE = re.compile(r"encoder\.layers\.\d+\.(in_proj|out_proj|fc1|fc2)_(weight|bias)")
+
+
+def is_duplicate_weight(name: str) -> bool:
+    """The official 0.12.2 holds a second copy of each encoder layer's weights."""
+    return _DUPLICATE.fullmatch(name) is not None
 
 
 def model_options(state: Checkpoint, name: str) -> argparse.Namespace:
@@ -33,7 +40,10 @@ def model_options(state: Checkpoint, name: str) -> argparse.Namespace:
     stored |= {key: task[key] for key in _FROM_TASK if stored.get(key) is None and task.get(key)}
     stored["arch"] = stored.get("arch") or stored.get("_name")
     if models.ARCH_MODEL_REGISTRY.get(stored["arch"]) not in (TransformerModel, BARTModel, AANTransformerModel):
-        raise InputError(f"{name} holds the architecture {stored['arch']!r}, which is neither a Transformer nor an AAN")
+        raise InputError(
+            f"{name} holds the architecture {stored['arch']!r}, which is neither a Transformer nor an AAN "
+            "that we know exactly; decode it with fairseq-generate and its own --user-dir"
+        )
     # The embeddings come from the checkpoint, so the files that they once started from need not exist.
     options = argparse.Namespace(**{**stored, "encoder_embed_path": None, "decoder_embed_path": None})
     models.ARCH_CONFIG_REGISTRY[options.arch](options)
@@ -57,8 +67,8 @@ def load_model(state: Checkpoint, name: str) -> Any:
         model.upgrade_state_dict(weights)  # type: ignore[operator]
         wanted = model.state_dict()
         buffers = {key: value for key, value in wanted.items() if key.endswith("._float_tensor")}
-        spare = ("._float_tensor", "_weight", "_bias")
-        kept = {key: value for key, value in weights.items() if key in wanted or not key.endswith(spare)}
+        spare = {key for key in weights if key.endswith("._float_tensor") or is_duplicate_weight(key)}
+        kept = {key: value for key, value in weights.items() if key in wanted or key not in spare}
         nn.Module.load_state_dict(model, {**buffers, **kept})
     except (KeyError, RuntimeError) as error:
         raise InputError(f"the weights in {name} do not fit its own settings: {' '.join(str(error).split())}") from None
