@@ -22,6 +22,7 @@ from aan_plugin.storage import identity
 from aan_plugin.storage.checkpoints import load_checkpoint
 from aan_plugin.storage.folder import ModelFolder
 from aan_plugin.tasks.base import AANTask, AANTaskConfig
+from aan_plugin.tasks.folder_bleu import FolderBleu, ValidationText, log_bleu
 from aan_plugin.text.framing import Frame
 from aan_plugin.text.lines import LineReader
 from aan_plugin.text.vocabulary import Vocabulary
@@ -42,6 +43,12 @@ class FolderConfig(AANTaskConfig):
     target_lang: Optional[str] = field(  # noqa: UP045
         default=None, metadata={"help": "likewise", "argparse_alias": "-t"}
     )
+    eval_bleu: bool = field(default=False, metadata={"help": "translate the validation text, and report its sacreBLEU"})
+    eval_bleu_args: str = field(
+        default="{}", metadata={"help": "the search, as JSON such as '{\"beam\": 1}'; by default, the folder's"}
+    )
+    eval_bleu_print_samples: bool = field(default=False, metadata={"help": "log one translation of each batch"})
+    valid_subset: str = II("dataset.valid_subset")
     finetune_from_model: Optional[str] = II("checkpoint.finetune_from_model")  # noqa: UP045
 
 
@@ -70,6 +77,9 @@ class FolderTask(AANTask):
             raise InputError(with_flags(str(error), {"source": "-s", "target": "-t"})) from None
         self._dictionaries = [_dictionary(vocabulary) for vocabulary in vocabularies]
         self.target_pieces: Tensor | None = None
+        self._validation_texts: dict[str, ValidationText] = {}
+        if cfg.eval_bleu:
+            self._bleu = FolderBleu(folder, self.encoding, cfg.eval_bleu_args, cfg.eval_bleu_print_samples)
 
     @property
     def source_dictionary(self) -> Dictionary:
@@ -97,7 +107,18 @@ class FolderTask(AANTask):
         start = self.cfg.finetune_from_model
         if start and os.path.isfile(start) and not from_checkpoint:  # fairseq does not show it to the task
             identity.check_folder(identity.folder_in(load_checkpoint(start)), self.folder, self.encoding.langs)
-        return super().build_model(cfg, from_checkpoint)
+        self._model = super().build_model(cfg, from_checkpoint)  # `valid_step` may be given a wrapper of it
+        return self._model
+
+    def valid_step(self, sample: Any, model: nn.Module, criterion: Any) -> Any:
+        loss, sample_size, logging_output = super().valid_step(sample, model, criterion)
+        if text := self._validation_texts.get(sample["split"]):
+            logging_output |= self._bleu.count(self._engines.get(self._model), text, sample["id"].tolist())
+        return loss, sample_size, logging_output
+
+    def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
+        super().reduce_metrics(logging_outputs, criterion)
+        log_bleu(logging_outputs)
 
     def build_generator(self, *args: Any, **options: Any) -> Any:
         cure = f"`aan export CHECKPOINT --data {self.folder.path} -o MODEL`, and then `aan translate MODEL`"
@@ -111,6 +132,8 @@ class FolderTask(AANTask):
     def read_pairs(self, split: str) -> "FramedPairs":
         paths = [Path(self.cfg.data, f"{split}.{side}") for side in ("source", "target")]
         encoding, sources, targets = self.encoding, Sentences(), Sentences()
+        is_scored = self.cfg.eval_bleu and (not split.startswith("train") or split in self.cfg.valid_subset.split(","))
+        lines = []
         with LineReader(paths[0]) as left, LineReader(paths[1]) as right:
             for number, (source, target) in enumerate(zip_longest(left, right), 1):
                 if source is None or target is None:
@@ -118,10 +141,14 @@ class FolderTask(AANTask):
                     raise InputError(f"{short} ends after line {number - 1}, but {long} goes on")
                 sources.append(encoding.frame.wrap(encoding.source.encode(source)))
                 targets.append([*encoding.frame.forced, *encoding.target.encode(target)])
+                if is_scored:
+                    lines.append((source, target))
         if not len(sources):
             raise InputError(f"{paths[0]} is empty")
         logger.info("%s: %d pairs, with %d target pieces", split, len(sources), len(targets.ids))
-        return FramedPairs(sources, targets, self._dictionaries, encoding.frame)
+        if is_scored:
+            self._validation_texts[split] = ValidationText(lines, encoding.langs[1])
+        return FramedPairs(sources, targets, self._dictionaries, encoding.frame, split)
 
 
 class Sentences:
@@ -152,9 +179,11 @@ class Sentences:
 class FramedPairs(LanguagePairDataset):
     """The decoder starts as the frame says, and a forced piece is fed to it but not learnt."""
 
-    def __init__(self, sources: Sentences, targets: Sentences, dictionaries: list[Dictionary], frame: Frame) -> None:
+    def __init__(
+        self, sources: Sentences, targets: Sentences, dictionaries: list[Dictionary], frame: Frame, split: str
+    ) -> None:
         super().__init__(sources, sources.sizes, dictionaries[0], targets, targets.sizes, dictionaries[1], False)
-        self.frame = frame
+        self.frame, self.split = frame, split
 
     def ordered_indices(self) -> np.ndarray:
         """By the target's length first, since padding costs most in the decoder, which alone runs backwards."""
@@ -164,6 +193,7 @@ class FramedPairs(LanguagePairDataset):
     def collater(self, samples: list[Any], pad_to_length: Any = None) -> dict[str, Any]:
         batch = super().collater(samples, pad_to_length)
         if batch:
+            batch["split"] = self.split
             batch["net_input"]["prev_output_tokens"][:, 0] = self.frame.start
             batch["target"][:, : len(self.frame.forced)] = PAD
             batch["ntokens"] -= len(samples) * len(self.frame.forced)
