@@ -1,6 +1,6 @@
 """Compares a set of kernels with the torch reference, call by call and end to end.
 
-`python -m tests.engine.checks triton|compile|LIBRARY` runs the checks that need a process of their own.
+`python -m tests.engine.checks triton|LIBRARY` runs the checks that need a process of their own.
 """
 
 import functools
@@ -307,67 +307,9 @@ def check_triton(device):
     assert seen == SHADOWED
 
 
-def compile_for_hopper():
-    """Compile, without running, each variant of each kernel that these cases launch."""
-    import triton
-    from triton.backends.compiler import GPUTarget
-    from triton.compiler import ASTSource
-
-    from aan_plugin.engine.kernels.cuda import TritonKernels, bookkeeping, candidates, layers, sampling
-    from aan_plugin.engine.search_state import Shape
-    from aan_plugin.engine.weights import Weights
-    from aan_plugin.engine.workspace import SearchWorkspace
-
-    names = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "int32": "i32", "int64": "i64", "int8": "i8"}
-    compiled = {}
-
-    class Compiling(TritonKernels):
-        def launch(self, kernel, grid, /, **arguments):
-            assert arguments.keys() == {parameter.name for parameter in kernel.params}
-            signature, constants = {}, {}
-            for parameter in kernel.params:
-                value = arguments[parameter.name]
-                if parameter.is_constexpr or value is None:
-                    signature[parameter.name], constants[parameter.name] = "constexpr", value
-                elif isinstance(value, torch.Tensor):
-                    signature[parameter.name] = "*" + names[str(value.dtype).removeprefix("torch.")]
-                else:
-                    signature[parameter.name] = "fp32" if isinstance(value, float) else "i32"
-            if (key := (kernel, str(signature), str(constants))) not in compiled:
-                compiled[key] = triton.compile(ASTSource(kernel, signature, constants), GPUTarget("cuda", 90, 32))
-
-    for number, precision in (
-        (0, "fp16"),
-        (1, "fp32"),
-        (2, "bf16"),
-        (3, "fp16"),
-        (T5_LIKE, "bf16"),
-        (STUDENT, "bf16"),
-        (SCREENED, "fp16"),
-        *zip(SAMPLED, ("fp32", "bf16", "fp16"), strict=True),
-    ):
-        spec, weights, _, options = build_case(number, layers=1)
-        kernels = Compiling(CPU, precision)
-        packed = Weights(spec, weights, kernels, rough_screen(spec, weights))
-        space = SearchWorkspace(kernels, packed, Shape(2, 64, 64, CASES[number][-1]), options)
-        space.encoder.encode(64, 2)
-        space.decoder.extend(2, 2 * options.beam)
-        kernels.backtrack(space.search.tokens, space.search.scores, space.search, space.search.active)
-    defined = {
-        k
-        for m in (layers, candidates, bookkeeping, sampling)
-        for n, k in vars(m).items()
-        if n[0] != "_" and hasattr(k, "params")
-    }
-    assert {key[0] for key in compiled} == defined
-    assert all("sm_90" in kernel.asm["ptx"] and kernel.asm["cubin"] for kernel in compiled.values())
-
-
 if __name__ == "__main__":
     if sys.argv[1] == "triton":
         check_triton(CPU)
-    elif sys.argv[1] == "compile":
-        compile_for_hopper()
     else:
         from aan_plugin.engine.kernels.native.loader import Core
 

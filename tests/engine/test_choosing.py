@@ -1,6 +1,8 @@
 """Which kernels run: the trial of Triton's, and AAN_KERNELS. Torch's kernels on the CPU stand in for a GPU's."""
 
+import copy
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,6 +12,7 @@ from aan_plugin.engine import kernels
 from aan_plugin.engine.kernels import choose_kernels, gpu
 from aan_plugin.engine.kernels.native import loader
 from aan_plugin.engine.kernels.reference import TorchKernels
+from aan_plugin.engine.trial import disagreement
 from tests.helpers import CPU, aan, fairseq, kernel_names
 
 GPU = torch.device("cuda", 0)
@@ -48,6 +51,68 @@ class WrongSums(Sound):
     def backtrack(self, tokens, sums, *arguments):
         super().backtrack(tokens, sums, *arguments)
         sums *= 1.2
+
+
+class WrongGelu(Sound):
+    def gate(self, halves, activation):
+        super().gate(halves, "tanh" if activation == "gelu" else activation)
+
+
+class NoEncoderBias(Sound):
+    def attend(self, *arguments):
+        super().attend(*arguments[:-1], None)
+
+
+class NoDecoderBias(Sound):
+    def attend_cache(self, *arguments):
+        super().attend_cache(*arguments[:-1], None)
+
+
+def ignoring(kernel, **options):
+    """Kernels of which this one searches with other options."""
+
+    def method(self, *arguments):
+        *before, search, rows, segments = arguments
+        search = copy.copy(search)
+        search.options = replace(search.options, **options)
+        getattr(Sound, kernel)(self, *before, search, rows, segments)
+
+    return type("Ignoring", (Sound,), {kernel: method})
+
+
+def spoiling(kernel):
+    """Kernels of which this one gives the wrong sign."""
+
+    def method(self, out, *arguments):
+        getattr(Sound, kernel)(self, out, *arguments)
+        out.neg_()
+
+    return type("Spoiling", (Sound,), {kernel: method})
+
+
+class WrongShortlist(Sound):
+    def select(self, lists, *arguments):
+        super().select(lists, *arguments)
+        lists.selected.neg_()
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        WrongGelu,
+        NoEncoderBias,
+        NoDecoderBias,
+        WrongShortlist,
+        spoiling("gated_recur"),
+        ignoring("screened_candidates", temperature=2.0),
+        ignoring("candidates", no_repeat_ngram_size=0),
+        ignoring("sampled_candidates", no_repeat_ngram_size=0),
+        ignoring("sampled_candidates", sampling_topk=None),
+        ignoring("sampled_candidates", sampling_topp=None),
+    ],
+)
+def test_the_trial_sees_a_fault_in_a_kernel_that_few_searches_use(kind):
+    assert disagreement(kind(CPU, "bf16"), Sound(CPU, "fp32")) is not None
 
 
 @pytest.fixture
