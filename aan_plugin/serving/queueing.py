@@ -1,6 +1,7 @@
 """Runs each accepted request in a thread of its own. The engine puts the threads' sentences into one batch."""
 
 import asyncio
+import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -12,6 +13,8 @@ from starlette.types import Receive, Scope, Send
 from aan_plugin.serving.admission import Admission, Ticket
 from aan_plugin.serving.refusals import RETRY
 
+_MOST_READY = 1024  # threads that are started before any request
+
 
 class Workers:
     """Only the event loop calls `run` and `give_up`."""
@@ -20,6 +23,13 @@ class Workers:
         self._threads = ThreadPoolExecutor(count, "request")
         self._running: dict[Future[bytes], asyncio.Future[bytes]] = {}
         self._has_given_up = False
+        # Starting a thread blocks until it runs, and a burst of requests would make the event loop do that for each.
+        all_started = threading.Event()
+        try:
+            for _ in range(min(count, _MOST_READY)):
+                self._threads.submit(all_started.wait)
+        finally:
+            all_started.set()
 
     async def run(self, request: Request, ticket: Ticket, work: Callable[[], bytes]) -> bytes:
         """The ticket is cancelled if the client leaves. The request's body must have been read."""

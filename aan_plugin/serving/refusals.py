@@ -20,11 +20,13 @@ logger = logging.getLogger(__name__)
 RETRY = {"Retry-After": "1"}
 _CLIENT_LEFT = 499  # nginx's status; only the metrics see it
 _LINGER_SECONDS = 5
+_MOST_LINGERING = 16  # refused uploads that are read at a time, so that hundreds cannot keep the event loop busy
 
 
 def add_refusals(app: FastAPI) -> None:
     for kind in (HTTPException, InputError, TooLarge, Busy, Cancelled, ClientDisconnect):
         app.add_exception_handler(kind, _refuse)
+    app.state.lingering = asyncio.Semaphore(_MOST_LINGERING)
     app.add_middleware(_ReportingFailures)
 
 
@@ -57,8 +59,9 @@ class EarlyResponse(JSONResponse):
         headers = [*self.raw_headers, (b"connection", b"close")]
         await send({"type": "http.response.start", "status": self.status_code, "headers": headers})
         await send({"type": "http.response.body", "body": self.body, "more_body": True})
-        with suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(discard_body(), _LINGER_SECONDS)
+        async with scope["app"].state.lingering:
+            with suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(discard_body(), _LINGER_SECONDS)
         await send({"type": "http.response.body"})
 
 
