@@ -9,7 +9,7 @@ from aan_plugin.text.pipeline.splitting import split_sentences
 
 _BREAK = re.compile(r"[<{]|[\t-\r\x1c-\x1e\x85\u2028\u2029]\s*")
 _STRETCH = 10_000  # characters that are split at a time; a sentence that two stretches share counts twice
-_CHARACTERS_PER_SENTENCE = 50
+_CHARACTERS_PER_SENTENCE = 32  # so that two of the largest bodies are never translated at once
 _BREAKS_PER_SENTENCE = 2
 
 

@@ -57,7 +57,7 @@ def test_the_default_limit_refuses_a_megabyte_of_tiny_sentences_and_grows_with_t
     assert [usual_sentences(body) for body in (100, MIB, 8 * MIB)] == [20_000, 20_000, 160_000]
 
 
-@pytest.mark.parametrize("long", [[SHEEP] * 20, "dog " * 250], ids=["sentences", "characters"])
+@pytest.mark.parametrize("long", [[SHEEP] * 20, "dog " * 160], ids=["sentences", "characters"])
 def test_long_requests_share_a_limit_and_a_short_one_still_enters(start, long):
     client = start(max_sentences=20)
     with model_held(client) as arrived:
