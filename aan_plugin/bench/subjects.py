@@ -11,8 +11,7 @@ from aan_plugin.engine.spec import EOS, UNK, ModelSpec
 from aan_plugin.fairseq_compat.describe import describe
 from aan_plugin.fairseq_compat.loading import build_model
 from aan_plugin.mixers import STOCK, mixer_kind
-from aan_plugin.storage.folder import SHORTLIST, WEIGHTS, ModelFolder
-from aan_plugin.storage.tensors import StoredWeights
+from aan_plugin.storage.folder import SHORTLIST, ModelFolder
 from aan_plugin.text.framing import Frame
 from aan_plugin.text.shortlist import Shortlist
 from aan_plugin.text.subwords import Codec, SentencePiece
@@ -38,7 +37,7 @@ class Subject:
             return describe(self.fairseq_model())
         folder = ModelFolder.open(self.path)
         folder.start_verifying()()
-        return folder.spec, StoredWeights(folder.path / WEIGHTS, folder.tied)
+        return folder.spec, folder.load_weights()
 
     def frame(self) -> Frame:
         """An imported model's tags or prompt."""

@@ -17,7 +17,7 @@ from aan_plugin.translating.column import ColumnReader
 from aan_plugin.translating.output import open_output
 from aan_plugin.translating.screening import ScreenNotice
 from aan_plugin.translating.streaming import Job, translate_stream
-from aan_plugin.workers import available_cores, usable_workers
+from aan_plugin.workers import threads_per_worker, usable_workers
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> None:
         logger.info("translating %s to %s", source or "any language", target)
     ScreenNotice().check(model, settings)
     devices = [device.strip() for device in args.device.split(",")] * usable_workers(args.workers)
-    threads = args.threads or (max(1, available_cores() // len(devices)) if len(devices) > 1 else None)
+    threads = args.threads or (threads_per_worker(len(devices)) if len(devices) > 1 else None)
     job = Job(args.model, devices, args.precision, threads, args.batch_size, settings, style, model.checksum)
     record: dict[str, Any] = {"model": model.checksum, "search": asdict(settings), "output form": style}
     named = "source", "target", "split", "carry", "fast", "seed"

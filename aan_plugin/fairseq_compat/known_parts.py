@@ -53,6 +53,8 @@ def unknown_parts(model: nn.Module) -> list[str]:
         found.append("a hook on every module")
     for kind in {base for module in model.modules() for base in type(module).__mro__} if not found else ():
         methods = ((name, value) for name, value in vars(kind).items() if isinstance(value, FunctionType))
+        if kind is nn.Module:  # libraries add helpers of their own to it
+            methods = ((name, method) for name, method in methods if name == "forward" or "call" in name)
         found += [f"a replaced {kind.__name__}.{name}" for name, method in methods if not is_stock(method)]
     return found
 

@@ -77,7 +77,7 @@ def decode(chunks: Iterator[bytes], encoding: str | None) -> Iterator[str]:
             yield decoder.decode(error.object[: error.start])
             raise UnreadableError(
                 f"byte 0x{error.object[error.start]:02x} is not valid {name}; unless the file is damaged, "
-                "name its encoding with --encoding (for instance cp1252 or latin-1)"
+                "save it as UTF-8, or name its encoding (such as cp1252) if the command has --encoding"
             ) from None
         yield text.translate(_WINDOWS) if name == "iso8859-1" else text
 

@@ -24,7 +24,7 @@ def test_libretranslatepy_works_unchanged(start, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     api = LibreTranslateAPI(str(start(api_key="secret").base_url), api_key="secret")
     assert api.translate(SHEEP, "en", "de") == api.translate(SHEEP, "auto", "de") == SCHAF
-    assert api.detect(SHEEP) == [{"language": "en", "confidence": 0}]
+    assert api.detect(SHEEP) == [{"language": "en", "confidence": pytest.approx(95, abs=5)}]
     assert api.languages() == [
         {"code": "de", "name": "German", "targets": []},
         {"code": "en", "name": "English", "targets": ["de"]},
@@ -71,7 +71,7 @@ def test_alternatives_are_the_next_best_and_fewer_than_the_beam(client, model):
         "translatedText": [f"{best}\n", ""],
         "warnings": [[], []],
         "alternatives": [[f"{other}\n" for other in others], []],
-        "detectedLanguage": [{"language": "en", "confidence": 0}] * 2,
+        "detectedLanguage": [{"language": "en", "confidence": pytest.approx(value, abs=5)} for value in (95, 0)],
     }
 
 
@@ -197,8 +197,8 @@ def test_several_models_give_several_directions(start, model, tmp_path):
     assert translate(client, SHEEP, source="auto", target="pt").json()["detectedLanguage"]["language"] == "en"
     assert translate(client, CAT, source="fr-CA", target="deu").status_code == 200
     assert metric(client, "aan_characters_total", source="fr", target="de") == len(CAT)
-    assert "ambiguous; name one of en to de, fr to de" in translate(client, SHEEP, source="auto").json()["error"]
-    assert "does not detect" in client.post("/detect", json={"q": SHEEP}).json()["error"]
+    assert translate(client, SHEEP, source="auto").json()["translatedText"] == SCHAF
+    assert client.post("/detect", json={"q": SHEEP}).json()[0]["language"] == "en"
 
 
 def test_two_models_for_one_direction_are_refused_before_either_loads(model, tmp_path):
@@ -212,7 +212,7 @@ def test_two_models_for_one_direction_are_refused_before_either_loads(model, tmp
         ("EN_us", ["en"], {"en"}),
         ("deu_Latn", ["de"], {"de"}),
         ("zh-hant", ["zho_Hans", "zho_Hant"], {"zh-Hant"}),
-        ("zh", ["zho_Hans", "zho_Hant"], {"zh-Hans", "zh-Hant"}),
+        ("zh", ["zho_Hans", "zho_Hant"], {"zh-Hans"}),
         ("zh", ["yue"], set()),
         ("pt", ["pt", "pt_BR"], {"pt"}),
         ("pt-PT", ["pt_BR"], set()),
