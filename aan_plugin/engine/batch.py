@@ -36,12 +36,17 @@ class Job:
 
     Attributes:
         batch_size: the caller's limit on that number.
+        token_budget: if set, fewer are in flight while they are long, so that their sources have about that many
+            tokens together, and each gives its pages back when it ends. The longest must come first.
         results: by the sentence's index.
         wake: tells its thread that it is over, or that the thread must now drive the batches.
     """
 
-    def __init__(self, lane: Lane, sentences: Sequence[Sentence], need: Shape, batch_size: int) -> None:
+    def __init__(
+        self, lane: Lane, sentences: Sequence[Sentence], need: Shape, batch_size: int, token_budget: int | None = None
+    ) -> None:
         self.lane, self.sentences, self.need, self.batch_size = lane, sentences, need, batch_size
+        self.token_budget = token_budget
         self.results: dict[int, Any] = {}
         self.error: Exception | None = None
         self.is_over = False
@@ -54,9 +59,17 @@ class Job:
         self.in_flight = 0
 
     @property
+    def allowed_slots(self) -> int:
+        """How many it may have in flight now."""
+        if self.token_budget is None or not self.waiting:
+            return self.need.slots
+        oldest = self.sentences[max(0, self.waiting[0] - self.in_flight)]  # if they end in order
+        return max(1, min(self.need.slots, self.token_budget // len(oldest.source)))
+
+    @property
     def wanted_slots(self) -> int:
         """How many more it could fill now."""
-        return min(len(self.waiting), self.need.slots - self.in_flight)
+        return max(0, min(len(self.waiting), self.allowed_slots - self.in_flight))
 
 
 class Batch:
@@ -76,6 +89,8 @@ class Batch:
         queue = sorted((job.in_flight, arrival) for arrival, job in enumerate(jobs))
         sentences = []
         for slot in slots:
+            if not queue:  # a job's allowance follows its sentences, so it may have shrunk
+                break
             _, arrival = heapq.heappop(queue)
             job = jobs[arrival]
             index = job.waiting.popleft()
@@ -84,7 +99,7 @@ class Batch:
             job.in_flight += 1
             if job.wanted_slots:
                 heapq.heappush(queue, (job.in_flight, arrival))
-        self.workspace.admit(sentences, np.array(slots, np.int32))
+        self.workspace.admit(sentences, np.array(slots[: len(sentences)], np.int32))
 
     def step(self) -> None:
         """Take every sentence on, and hand the results of those that end to their jobs."""
@@ -92,6 +107,8 @@ class Batch:
             job, index = self.owners.pop(slot)
             job.results[index] = result
             job.in_flight -= 1
+            if job.token_budget is not None:
+                self.workspace.release(slot)
 
     def evict(self) -> None:
         """Free the slots of jobs that were given up."""
@@ -100,4 +117,4 @@ class Batch:
     @staticmethod
     def _worth_encoding(count: int, jobs: Sequence[Job]) -> bool:
         """The encoder is wasteful on few sentences, so a job that is under way waits for an eighth of its slots."""
-        return any(not job.in_flight or count >= min(job.need.slots // 8, len(job.waiting)) for job in jobs)
+        return any(not job.in_flight or count >= min(job.allowed_slots // 8, len(job.waiting)) for job in jobs)

@@ -13,7 +13,7 @@ import numpy as np
 
 from aan_plugin.engine.batch import Job, Lane
 from aan_plugin.engine.kernels import choose_kernels
-from aan_plugin.engine.kernels.contract import Kernels
+from aan_plugin.engine.kernels.contract import Holds, Kernels
 from aan_plugin.engine.sampling import mixed_seed
 from aan_plugin.engine.scheduler import BatchTooLarge, Load, Scheduler
 from aan_plugin.engine.screen import Screen
@@ -45,6 +45,10 @@ class Engine:
         threads: how many CPU threads to use; by default, one for each core that the process may use.
         kernels: overrides the three before it.
         screen: what a ``screened`` search previews the output layer with.
+
+    Attributes:
+        cache_budget: about how many bytes of keys and values one search may hold, unless it names a batch size.
+            It applies to models with a cache, on the native kernels.
     """
 
     def __init__(
@@ -64,6 +68,7 @@ class Engine:
             self._weights = Weights(spec, weights, self.kernels, screen)
         self._scheduler = Scheduler(self.kernels, self._weights)
         self._rations_positions = has_cache(spec) and not self.kernels.has_lazy_buffers
+        self.cache_budget: int | None = None
         self._reported_batches: set[int] = set()
         _engines.add(self)
 
@@ -136,7 +141,9 @@ class Engine:
         Where a cache costs memory, a search first gets the room that it is likely to need. One that outgrows that
         starts again with room for its limit.
         """
+        token_budget = None
         if batch_size is None:
+            token_budget = self._token_budget(options.beam)
             batch_size = max(1, self.kernels.batch_rows // options.beam)
         require_count("batch_size", batch_size, 1)
         self._check(sentences, options)
@@ -149,13 +156,29 @@ class Engine:
                 likely_positions(len(sentence.source), max(len(sentence.prefix), options.min_len), sentence.max_len)
                 for sentence in sentences
             ]
-            results = self._run_by_length(lane, pending, likely, batch_size)
+            results = self._run_by_length(lane, pending, likely, batch_size, token_budget)
             pending = {i: sentence for i, sentence in pending.items() if results[i] is None}
-        results |= self._run_by_length(lane, pending, [sentence.max_len + 1 for sentence in sentences], batch_size)
+        results |= self._run_by_length(
+            lane, pending, [sentence.max_len + 1 for sentence in sentences], batch_size, token_budget
+        )
         return [results[i] for i in range(len(sentences))]
 
+    def _token_budget(self, beam: int) -> int | None:
+        """How many source tokens, with outputs a quarter longer, fill ``cache_budget``."""
+        if self.cache_budget is None or not has_cache(self.spec):
+            return None
+        if not isinstance(self.kernels.zeros(Holds.KEYS_AND_VALUES, 1), np.ndarray):
+            return None
+        cell_bytes = self.state_bytes(beam=1, length=1)
+        return int(self.cache_budget / (cell_bytes * (1 + 1.25 * beam)))
+
     def _run_by_length(
-        self, lane: Lane, pending: dict[int, Sentence], positions: Sequence[int], batch_size: int
+        self,
+        lane: Lane,
+        pending: dict[int, Sentence],
+        positions: Sequence[int],
+        batch_size: int,
+        token_budget: int | None,
     ) -> dict[int, Any]:
         """Unusually long sentences go apart, in fewer slots. ``positions`` is the room that each sentence gets."""
         groups: defaultdict[tuple[int, int], dict[int, Sentence]] = defaultdict(dict)
@@ -166,14 +189,21 @@ class Engine:
         for (long_source, long_output), group in groups.items():
             excess = max(1, long_source // _TYPICAL_SOURCE, long_output // _TYPICAL_OUTPUT)
             own_lane = lane._replace(long_source=long_source, long_output=long_output)
-            results |= self._run_group(own_lane, group, positions, max(1, batch_size // excess))
+            results |= self._run_group(own_lane, group, positions, max(1, batch_size // excess), token_budget)
         return results
 
     def _run_group(
-        self, lane: Lane, pending: dict[int, Sentence], positions: Sequence[int], batch_size: int
+        self,
+        lane: Lane,
+        pending: dict[int, Sentence],
+        positions: Sequence[int],
+        batch_size: int,
+        token_budget: int | None,
     ) -> dict[int, Any]:
         """Halves the batch until memory suffices. That holds for this group alone: the next may need less."""
         results: dict[int, Any] = {}
+        if token_budget is not None and sum(len(sentence.source) for sentence in pending.values()) <= token_budget:
+            token_budget = None  # short calls keep their pages for the next
         while pending:
             numbers, sentences = list(pending), list(pending.values())
             need = Shape(
@@ -183,7 +213,7 @@ class Engine:
                 shortlist=lane.shortlist,
                 limit=room(max(sentence.max_len for sentence in sentences) + 1),
             )
-            job = Job(lane, sentences, need, batch_size)
+            job = Job(lane, sentences, need, batch_size, token_budget)
             self._scheduler.run(job)
             for index, result in job.results.items():
                 results[numbers[index]] = result

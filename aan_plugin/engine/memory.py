@@ -30,5 +30,17 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return _aligned(np.zeros(size + _CACHE_LINE, np.uint8), _CACHE_LINE)[:size].view(dtype).reshape(shape)
 
 
+def give_back(part: np.ndarray) -> None:
+    """Return the whole pages of a contiguous part of `mapped_zeros` to the system. Other buffers keep theirs."""
+    whole = part.base
+    if not isinstance(whole, np.ndarray) or not isinstance(whole.base, memoryview):
+        return
+    memory, offset = whole.base.obj, part.ctypes.data - whole.ctypes.data
+    start = offset + -offset % mmap.PAGESIZE
+    length = (offset + part.nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
+    if isinstance(memory, mmap.mmap) and length > 0:
+        memory.madvise(mmap.MADV_DONTNEED, start, length)
+
+
 def _aligned(block: np.ndarray, boundary: int) -> np.ndarray:
     return block[-block.ctypes.data % boundary :]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aan_plugin.engine.kernels.contract import Holds, Kernels
+from aan_plugin.engine.memory import give_back
 from aan_plugin.engine.network import Decoder, Encoder
 from aan_plugin.engine.sampling import uniforms
 from aan_plugin.engine.search import Hypothesis, SearchOptions
@@ -89,6 +90,12 @@ class Workspace(ABC):
             stop = int(np.searchsorted(ends, tokens_before + self.encoder.capacity, "right"))
             self._encode(sentences[start:stop], slots[start:stop], lengths[start:stop])
             start = stop
+
+    def release(self, slot: int) -> None:
+        """Give back the pages of a free slot's keys and values. It is for models with a cache, in numpy buffers."""
+        for buffer in (*self.encoder.memory, *(state.past for state in self.decoder.states)):
+            rows = len(buffer) // (self.shape.slots + 1)
+            give_back(buffer[slot * rows : (slot + 1) * rows])
 
     def _encode(self, sentences: Sequence[Sentence], slots: np.ndarray, lengths: np.ndarray) -> None:
         kernels, encoder = self.kernels, self.encoder

@@ -16,6 +16,7 @@ from aan_plugin.translating.screening import ScreenNotice
 from aan_plugin.translating.settings import Settings
 
 _MOST_SAMPLES = 8  # of one passage, so that a request cannot multiply its work at will
+_CACHE_BUDGET = 48_000_000  # bytes of keys and values for one request
 
 
 class Served:
@@ -23,6 +24,7 @@ class Served:
 
     def __init__(self, model: Model, settings: Settings, batch_size: int | None = None) -> None:
         self.engine = model.engine
+        self.engine.cache_budget = _CACHE_BUDGET
         self._documents, self._settings, self._batch_size = Documents(model), settings, batch_size
         self._notice = ScreenNotice()
 
