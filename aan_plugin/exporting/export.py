@@ -80,7 +80,7 @@ def export(
             )
         students.export_student(state, checkpoint, data, output, storage, sample, split, behaviour, overwrite)
         return
-    job = export_job(state, checkpoint, output)
+    job = export_job(state, checkpoint, output, storage)
     given = Given(langs, fixed_dictionary, lang_list, lang_dict, lang_pairs)
     languages, spec, weights = _read_checkpoint(state, checkpoint, data, given)
     vocabularies = languages.vocabularies

@@ -48,7 +48,8 @@ def import_model(
     """The arguments are those of `aan import`."""
     behaviour = behaviour or Behaviour()
     sample = None if calibrate is None else calibrating.read_sample(calibrate, encoding)
-    job = job_digest("import", {"folder": relative_place(name, output)} if os.path.exists(name) else {"hub": name})
+    place = {"folder": relative_place(name, output)} if os.path.exists(name) else {"hub": name}
+    job = job_digest("import", place, revision, langs, prompt, storage)
     with new_model_folder(output, job, overwrite) as draft:
         source = Source(name, revision)
         config, generation = Config(source.read_json(CONFIG)), source.read_json(GENERATION)

@@ -21,6 +21,7 @@ from aan_plugin.translating.destination import open_stream, refuse_in_use, refus
 
 logger = logging.getLogger(__name__)
 
+_OPENING = 256  # bytes
 _WORTH_KEEPING = 1000  # lines
 
 
@@ -39,13 +40,17 @@ class Output:
 
 
 class _Progress(NamedTuple):
-    """The record NAME.partial.json. ``input`` and ``output`` are digests of the lines and bytes that are done."""
+    """The record NAME.partial.json. ``input`` and ``output`` are digests of the lines and bytes that are done.
+
+    While none is done, ``opening`` has the first bytes that are about to be written, in hexadecimal.
+    """
 
     job: dict[str, Any]
     lines: int
     bytes: int
     input: str
     output: str
+    opening: str = ""
 
 
 class _Resumable(Output):
@@ -58,6 +63,8 @@ class _Resumable(Output):
         self.safe_lines = 0
 
     def write(self, sources: Sequence[str], text: str) -> None:
+        if not self.file.tell():
+            self._save(text.encode()[:_OPENING].hex())
         super().write(sources, text)
         self.read.update("".join(line + "\n" for line in sources).encode())
         self.written.update(text.encode())
@@ -73,7 +80,7 @@ class _Resumable(Output):
     def recognises(self, progress: _Progress) -> bool:
         """Whether the file begins with the recorded output. A kill may have left a part of a block after that."""
         if not progress.bytes:
-            return not self.file.read(1)
+            return progress.opening.startswith(self.file.read(_OPENING).hex())
         while block := self.file.read(min(1 << 20, progress.bytes - self.file.tell())):
             self.written.update(block)
         return self.written.hexdigest() == progress.output
@@ -91,9 +98,11 @@ class _Resumable(Output):
         self.lines = self.safe_lines = progress.lines
         logger.info("resuming after line %d", progress.lines)
 
-    def _save(self) -> None:
+    def _save(self, opening: str = "") -> None:
         os.fsync(self.file.fileno())
-        progress = _Progress(self.job, self.lines, self.file.tell(), self.read.hexdigest(), self.written.hexdigest())
+        progress = _Progress(
+            self.job, self.lines, self.file.tell(), self.read.hexdigest(), self.written.hexdigest(), opening
+        )
         with atomic_file(self.record, "w") as file:
             json.dump(progress._asdict(), file)
         self.safe_lines = self.lines

@@ -20,7 +20,8 @@ def saved(name, path):
 def test_import_keeps_another_model_even_from_a_folder_of_the_same_name(tmp_path, capsys):
     first, second = saved("bart", tmp_path / "a" / "best"), saved("marian", tmp_path / "b" / "best")
     output = tmp_path / "model"
-    assert aan("import", first, "-o", output) == aan("import", first, "-o", output, "--weights", "fp16") == 0
+    assert aan("import", first, "-o", output) == aan("import", first, "-o", output) == 0
+    assert aan("import", first, "-o", output, "--weights", "int8") == 2
     before = ModelFolder.open(output)
     assert aan("import", second, "-o", output) == 2
     assert "would replace a different model" in capsys.readouterr().err and ModelFolder.open(output) == before

@@ -9,7 +9,7 @@ import pytest
 from aan_plugin import Translator
 from aan_plugin.storage.folder import ModelFolder
 from aan_plugin.text.lines import LineReader
-from aan_plugin.translating.output import open_output
+from aan_plugin.translating.output import Output, open_output
 from tests.helpers import AAN, aan
 
 LINE = "A dog sees a cat."
@@ -116,3 +116,16 @@ def test_unfinished_output_is_replaced_only_while_it_is_as_we_left_it(job, tmp_p
     (tmp_path / "p.partial").write_text("ours\nand half a li")
     assert aan(*job, "-o", tmp_path / "p") == 0
     assert {file.name: file.read_text() for file in tmp_path.glob("p*")} == {"p": expected}
+
+
+def test_a_kill_during_the_first_block_leaves_output_that_is_known_for_ours(job, tmp_path, model, expected):
+    with (
+        LineReader(tmp_path / "in") as reader,
+        open_output(str(tmp_path / "q"), reader, ModelFolder.open(model), {}, resume=False) as output,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setattr(Output, "write", lambda *_: shutil.copyfile(output.record, tmp_path / "p.partial.json"))
+        output.write([LINE], "our first block\n")
+    (tmp_path / "p.partial").write_text("our fir")
+    assert aan(*job, "-o", tmp_path / "p") == 0
+    assert (tmp_path / "p").read_text() == expected
