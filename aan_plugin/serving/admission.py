@@ -13,7 +13,7 @@ from aan_plugin.serving.sizing import bulk, count_breaks, count_sentences
 
 # A short request needs only a place in the queue, so that long ones cannot shut it out.
 _SHORT_BYTES = 4096
-_SHORT_SENTENCES = 16
+_SHORT_SENTENCES = 128  # the `bulk` of that many bytes of prose
 _SIZE_CLASSES = (_SHORT_BYTES, 65_536)  # the most bytes of each but the last
 
 

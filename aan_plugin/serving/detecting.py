@@ -13,7 +13,7 @@ from aan_plugin.serving.directions import Directions
 from aan_plugin.serving.offers import AUTO
 from aan_plugin.serving.schemas import DetectedLanguage
 from aan_plugin.text.directions import listed
-from aan_plugin.text.identification import FEWEST_WORDS, Prose, Verdict, identified_as, other_language
+from aan_plugin.text.identification import Prose, Verdict, identified_as, other_language
 from aan_plugin.text.languages import is_written_alike, language_name, matching, standard_code
 from aan_plugin.text.pipeline.masks import WORD, Masked, Span
 from aan_plugin.translating.results import Translation
@@ -84,8 +84,7 @@ class Detector:
         if prose.words and not verdict.confidence and len(self._languages) > 1 and not self._reads_any:
             raise InputError(f"none of {listed(self._codes)} can be identified; name the `source`")
         own = [self._own_code(segment, verdict.language) for segment in segments] if len(segments) > 1 else []
-        readable = [code for code in (whole, *own) if code and not self._is_target(code) and self._source(code)]
-        if not readable and not self._is_target(whole):
+        if not any(self._is_target(code) or self._source(code) for code in {whole, *own} if code):
             raise InputError(
                 f"the text is in {language_name(whole)} ({whole}), which this server does not translate to "
                 f"{self._target or self._target_language}; `source` may be {listed(self._codes)}"
@@ -105,14 +104,22 @@ class Detector:
         return prose.identify(self._languages, self._target_language) or Verdict(self._usual, 0.0)
 
     def _own_code(self, segment: Masked, around: str) -> str | None:
-        """The segment's language, if it is surely not that of the text ``around`` it."""
+        """The segment's language, if it is surely not that of the text ``around`` it.
+
+        Amid text that is not translated, it is enough that a source is likelier, or the segment would be left unread.
+        """
         self._check_cancelled()
         prose = Prose([segment])
-        if len(prose.words) < FEWEST_WORDS or prose.likeliest() == around:
+        if not prose.words or prose.likeliest() == around:
             return None
         language = self._identify(prose).language
         is_sure = language != around and (language not in self._languages or prose.is_surely(language, [around]))
-        return prose.code_of(language) if is_sure else None
+        if is_sure:
+            return prose.code_of(language)
+        if around in self._languages:
+            return None
+        likeliest = prose.likeliest_of({around, self._target_language, *self._languages})
+        return prose.code_of(language) if likeliest in self._languages else None
 
     def _is_target(self, code: str) -> bool:
         return bool(self._target) and is_written_alike(code, self._target)

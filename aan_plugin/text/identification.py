@@ -4,11 +4,13 @@ import math
 import re
 from collections.abc import Collection, Sequence
 from functools import cache
+from statistics import mode
 from typing import TYPE_CHECKING, NamedTuple
 
 from aan_plugin.text.languages import base_language
 from aan_plugin.text.pipeline.masks import MASK, UNSPACED, Masked
 from aan_plugin.text.pipeline.spans import mask_spans
+from aan_plugin.text.writing_systems import script_of, usual_scripts
 
 if TYPE_CHECKING:
     from py3langid.langid import LanguageIdentifier
@@ -38,6 +40,8 @@ _SHARE_OF_COMMON_WORDS = 0.08
 _MOST_CHARACTERS = 2000  # that are read of one text
 _MOST_SEGMENTS = 20
 _WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\W\d_{UNSPACED}]+")
+_UNSPACED_RUN = rf"{UNSPACED}\u3001-\u303f\uff01\uff0c\uff1a\uff1b\uff1f"  # with its punctuation
+_TOKEN = re.compile(rf"[{_UNSPACED_RUN}]+|[^\s{_UNSPACED_RUN}]+")
 _NAME_PARTICLES = frozenset(("al", "bin", "da", "de", "del", "der", "di", "du", "la", "van", "von"))
 _CODE = re.compile(r"[\d_=<>{}\[\]\\/|@%$#]|\w[.:]\w|^-+\w|[a-z][A-Z]")
 
@@ -53,6 +57,7 @@ class _Evidence(NamedTuple):
 FEWEST_WORDS = 3
 _FOR_ANY_LANGUAGE = [_Evidence(FEWEST_WORDS, 3.0, 2.0), _Evidence(6, 2.0, 1.0)]
 _FOR_THE_TARGET = [*_FOR_ANY_LANGUAGE, _Evidence(6, 0.6, -2.0)]  # it is far likelier than any other
+_SHARE_OF_FOREIGN_SCRIPT = 0.7  # of the words; fewer may be a quotation
 _FEWEST_WORDS_IN_CAPITALS = 6  # capitals hide which words are names
 _ENGLISH_HEAD_START = 1.5  # among a model's sources, since a word or two may pass for any language
 
@@ -103,6 +108,9 @@ class _Scores:
     def lead(self, language: str, rivals: Collection[str]) -> float:
         return self.of[language] - max(self.of[rival] for rival in rivals)
 
+    def presumed(self, languages: Collection[str]) -> str:
+        return max(languages, key=lambda language: self.of[language] + _ENGLISH_HEAD_START * (language == "en"))
+
     def verdict(self, language: str) -> Verdict:
         likelihoods = {other: math.exp(score - self.of[self.best]) for other, score in self.of.items()}
         return Verdict(language, likelihoods[language] / sum(likelihoods.values()))
@@ -114,9 +122,9 @@ class Prose:
     def __init__(self, segments: Sequence[Masked]) -> None:
         sampled = segments[:: math.ceil(len(segments) / _MOST_SEGMENTS) or 1]
         texts = (MASK.sub(" ", segment.text[: _MOST_CHARACTERS // len(sampled)]) for segment in sampled)
-        tokens = [token for text in texts for token in MASK.sub(" ", mask_spans(Masked.of([text])).text).split()]
+        tokens = _TOKEN.findall(" ".join(MASK.sub(" ", mask_spans(Masked.of([text])).text) for text in texts))
         tokens = [token for token in tokens if _WORD.search(token) and not (token.isascii() and _CODE.search(token))]
-        self._in_capitals = "".join(tokens).isupper()
+        self._in_capitals = "".join(tokens).isupper() and 2 * sum(map(str.isupper, tokens)) > len(tokens)
         self._tokens = [token.lower() for token in tokens] if self._in_capitals else tokens
         self.words = _WORD.findall(" ".join(self._tokens))
 
@@ -129,9 +137,13 @@ class Prose:
         if not self.words or not known:
             return None
         scores = _Scores(self._tokens)
-        presumed = max(known, key=lambda language: scores.of[language] + _ENGLISH_HEAD_START * (language == "en"))
+        presumed = scores.presumed(known)
         if scores.best not in known and self._is_sure(scores, known, scores.best == target):
             return scores.verdict(scores.best)
+        if scores.best not in known and (script := self._foreign_script(known)):
+            writers = [language for language in scores.of if script in usual_scripts(language)]
+            if writers:
+                return scores.verdict(scores.presumed(writers))
         verdict = scores.verdict(presumed)
         if presumed in sources:
             return verdict
@@ -140,6 +152,15 @@ class Prose:
     def likeliest(self) -> str:
         """However unsure. It is quicker than `identify`."""
         return _label_language(_identifier().classify(" ".join(self._tokens))[0])
+
+    def likeliest_of(self, languages: Collection[str]) -> str | None:
+        """However unsure, and with no head start. None if there is nothing to go by."""
+        known = sorted(identifiable().intersection(languages))
+        if not self.words or not known:
+            return None
+        scores = _Scores(self._tokens)
+        has_features = any(scores.of.values())
+        return max(known, key=scores.of.__getitem__) if has_features else None
 
     def code_of(self, language: str) -> str:
         """The standard code, with the script of Chinese, which the identifier does not tell."""
@@ -156,6 +177,13 @@ class Prose:
             return False
         scores = _Scores(self._tokens)
         return scores.best == language and self._is_sure(scores, known, is_target=False)
+
+    def _foreign_script(self, languages: Collection[str]) -> str | None:
+        """The text's main script, if few of its words are in a script of ``languages``. A lone letter is a symbol."""
+        scripts = [script_of(word) for word in self.words if len(word) > 1]
+        theirs = {script for language in languages for script in usual_scripts(language)}
+        foreign = [script for script in scripts if script not in theirs]
+        return mode(foreign) if len(foreign) > _SHARE_OF_FOREIGN_SCRIPT * len(scripts) else None
 
     def _is_sure(self, scores: _Scores, rivals: Collection[str], is_target: bool) -> bool:
         """Names say little of the language around them, so the words without a capital must agree."""

@@ -6,7 +6,8 @@ import pytest
 
 from aan_plugin.formats.html import HtmlDocument
 from aan_plugin.serving import bodies, served
-from aan_plugin.serving.limits import MIB, usual_sentences
+from aan_plugin.serving.admission import Admission, Busy
+from aan_plugin.serving.limits import MIB, Limits, usual_sentences
 from aan_plugin.text.pipeline.sentences import Splitter
 from tests.serving.helpers import (
     EN_DE,
@@ -57,19 +58,29 @@ def test_the_default_limit_refuses_a_megabyte_of_tiny_sentences_and_grows_with_t
     assert [usual_sentences(body) for body in (100, MIB, 8 * MIB)] == [20_000, 20_000, 160_000]
 
 
-@pytest.mark.parametrize("long", [[SHEEP] * 20, "dog " * 160], ids=["sentences", "characters"])
+@pytest.mark.parametrize("long", [[SHEEP] * 130, ("dog " * 8 + "\n") * 126 + "dog"], ids=["sentences", "characters"])
 def test_long_requests_share_a_limit_and_a_short_one_still_enters(start, long):
-    client = start(max_sentences=20)
+    client = start(max_sentences=130)
     with model_held(client) as arrived:
         accepted = [send(client, long), send(client, long)]
         wait_until(lambda: len(arrived) == 2)
         refused = translate(client, long)
         assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
-        assert "40 sentences" in refused.json()["error"]
+        assert "260 sentences" in refused.json()["error"]
         accepted.append(send(client, SHEEP))
         wait_until(lambda: len(arrived) == 3)
     assert set(map(status_of, accepted)) == {200}
     assert translate(client, long).status_code == 200
+
+
+def test_a_short_request_enters_when_one_request_holds_every_place():
+    admission = Admission(Limits())
+    admission.hold_sentences(admission.enter(is_trusted=True), 40_000)
+    for texts in (["a" * 618], ["a" * 4096], ["Go."] * 128):
+        admission.enter(is_trusted=True).admit_texts(texts)
+    assert admission.sentences == 40_000 + 19 + 128 + 128
+    with pytest.raises(Busy, match="40,000 sentences"):
+        admission.enter(is_trusted=True).admit_texts(["Go."] * 129)
 
 
 def test_an_upload_has_a_place_in_the_queue(start):

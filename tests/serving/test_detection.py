@@ -56,6 +56,40 @@ def test_only_the_readable_lines_of_a_mixed_text_are_translated(client, form, li
     assert "language" in answer["warnings"]
 
 
+@pytest.mark.parametrize(
+    ("q", "language"),
+    [
+        ("今天Google宣布将在明年推出新的翻译服务，支持一百多种语言。", "zh-Hans"),
+        ("昨日IBMは新しい製品を発表しました。", "ja"),
+        ("你好，世界", "zh-Hans"),
+        ("Привет, мир", "bg"),  # Bulgarian has both words too
+        ("Спасибо Большое Дорогой Друг", "ru"),
+    ],
+)
+def test_text_in_a_script_that_is_not_served_is_named_and_refused(client, q, language):
+    assert client.post("/detect", json={"q": q}).json()[0]["language"] == language
+    answer = auto(client, q)
+    assert answer.status_code == 400 and f"({language})" in answer.json()["error"]
+
+
+def test_a_symbol_or_a_quoted_word_of_another_script_is_translated(client):
+    assert languages_of(auto(client, ["π", "Say Привет", "Welcome to 北京"])) == ["en"] * 3
+
+
+@pytest.mark.parametrize("lines", [[GERMAN, FRENCH], [FRENCH, GERMAN, FRENCH]])
+def test_a_text_with_a_line_in_the_target_language_is_not_refused(client, lines):
+    answer = auto(client, "\n".join(lines)).json()
+    assert (answer["translatedText"], answer["warnings"]) == ("\n".join(lines), ["language"])
+
+
+def test_short_lines_amid_the_target_language_go_by_their_likeliest_language(client):
+    german = [GERMAN, "Das Kind will bald ins Bad.", "Vielen Dank!", "Hier klicken.", "42"]
+    english = ["Click here.", "A dog runs."]
+    translated = translate(client, english).json()["translatedText"]
+    assert auto(client, "\n".join(german + english)).json()["translatedText"] == "\n".join(german + translated)
+    assert metric(client, "aan_characters_total", source="en", target="de") >= 2 * len("".join(english))
+
+
 def test_a_named_source_is_obeyed_with_a_warning(client):
     french, english = translate(client, [FRENCH, SHEEP]).json()["warnings"]
     assert "language" in french and english == []
