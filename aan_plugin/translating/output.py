@@ -175,7 +175,7 @@ def _read_progress(record: Path, path: str) -> _Progress | None:
         progress = _Progress(**json.loads(record.read_bytes()))
     except (ValueError, TypeError):
         raise _in_the_way(record, path) from None
-    if list(map(type, progress)) != [dict, int, int, str, str] or min(progress.lines, progress.bytes) < 0:
+    if list(map(type, progress)) != [dict, int, int, str, str, str] or min(progress.lines, progress.bytes) < 0:
         raise _in_the_way(record, path)
     return progress
 
