@@ -116,10 +116,9 @@ class Detector:
         is_sure = language != around and (language not in self._languages or prose.is_surely(language, [around]))
         if is_sure:
             return prose.code_of(language)
-        if around in self._languages:
-            return None
-        likeliest = prose.likeliest_of({around, self._target_language, *self._languages})
-        return prose.code_of(language) if likeliest in self._languages else None
+        if around not in self._languages and prose.is_probably(language, [around, self._target_language]):
+            return prose.code_of(language)
+        return None
 
     def _is_target(self, code: str) -> bool:
         return bool(self._target) and is_written_alike(code, self._target)

@@ -57,6 +57,7 @@ class _Evidence(NamedTuple):
 FEWEST_WORDS = 3
 _FOR_ANY_LANGUAGE = [_Evidence(FEWEST_WORDS, 3.0, 2.0), _Evidence(6, 2.0, 1.0)]
 _FOR_THE_TARGET = [*_FOR_ANY_LANGUAGE, _Evidence(6, 0.6, -2.0)]  # it is far likelier than any other
+_CLEAR_LEAD = 1.3  # with less, a German word or two often pass for English
 _SHARE_OF_FOREIGN_SCRIPT = 0.7  # of the words; fewer may be a quotation
 _FEWEST_WORDS_IN_CAPITALS = 6  # capitals hide which words are names
 _ENGLISH_HEAD_START = 1.5  # among a model's sources, since a word or two may pass for any language
@@ -153,14 +154,13 @@ class Prose:
         """However unsure. It is quicker than `identify`."""
         return _label_language(_identifier().classify(" ".join(self._tokens))[0])
 
-    def likeliest_of(self, languages: Collection[str]) -> str | None:
-        """However unsure, and with no head start. None if there is nothing to go by."""
-        known = sorted(identifiable().intersection(languages))
-        if not self.words or not known:
-            return None
+    def is_probably(self, language: str, rivals: Collection[str]) -> bool:
+        """Whether that language is the likeliest of all, or clearly ahead of ``rivals``, however short the text."""
+        known = identifiable().intersection(rivals)
+        if not self.words or not known or language not in identifiable():
+            return False
         scores = _Scores(self._tokens)
-        has_features = any(scores.of.values())
-        return max(known, key=scores.of.__getitem__) if has_features else None
+        return scores.lead(language, known) > (0 if scores.best == language else _CLEAR_LEAD)
 
     def code_of(self, language: str) -> str:
         """The standard code, with the script of Chinese, which the identifier does not tell."""

@@ -83,11 +83,12 @@ def test_a_text_with_a_line_in_the_target_language_is_not_refused(client, lines)
 
 
 def test_short_lines_amid_the_target_language_go_by_their_likeliest_language(client):
-    german = [GERMAN, "Das Kind will bald ins Bad.", "Vielen Dank!", "Hier klicken.", "42"]
+    german = [GERMAN, "Das Kind will bald ins Bad.", "Vielen Dank!", "Hier klicken.", "Hallo", "Bis bald", "42"]
     english = ["Click here.", "A dog runs."]
     translated = translate(client, english).json()["translatedText"]
+    before = metric(client, "aan_characters_total", source="en", target="de")
     assert auto(client, "\n".join(german + english)).json()["translatedText"] == "\n".join(german + translated)
-    assert metric(client, "aan_characters_total", source="en", target="de") >= 2 * len("".join(english))
+    assert metric(client, "aan_characters_total", source="en", target="de") - before == len("\n".join(english))
 
 
 def test_a_named_source_is_obeyed_with_a_warning(client):
