@@ -2,8 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-SOURCES := pyproject.toml setup.py $(wildcard build_support/*.py build_support/fallback/*.py aan_plugin/fairseq_compat/patches/* \
-	aan_plugin/storage/unpickling.py aan_plugin/engine/kernels/native/*.h aan_plugin/engine/kernels/native/*.cpp)
+SOURCES := pyproject.toml setup.py $(wildcard build_support/*.py build_support/fallback/*.py aan_plugin/plugin/compat/patches/* \
+	aan_plugin/formats/unpickling.py aan_plugin/engine/kernels/native/*.h aan_plugin/engine/kernels/native/*.cpp)
 
 .PHONY: demo install test check gpu-check test-arm test-install test-conda
 
@@ -26,7 +26,7 @@ check: $(VENV)/.tools
 OUTPUT ?= work/gpu-check
 PATIENCE ?= 1
 gpu-check: $(if $(wildcard $(BIN)/pytest),,$(VENV)/.tools)
-	$(BIN)/python -m aan_plugin.bench.gpu_check --output "$(OUTPUT)" --patience "$(PATIENCE)" $(if $(filter-out 0,$(REHEARSE)),--rehearse)
+	$(BIN)/python -m aan_plugin.workflow.bench.gpu_check --output "$(OUTPUT)" --patience "$(PATIENCE)" $(if $(filter-out 0,$(REHEARSE)),--rehearse)
 
 # Cross-compiles the core, and tests its NEON kernels under qemu. Needs Debian's g++-aarch64-linux-gnu, clang and qemu-user.
 test-arm: $(VENV)/.tools

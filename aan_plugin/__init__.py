@@ -10,7 +10,7 @@ from aan_plugin import _registration
 from aan_plugin.errors import InputError
 
 if TYPE_CHECKING:
-    from aan_plugin.translating.translator import Translation, Translator
+    from aan_plugin.inference.translator import Translation, Translator
 
 __version__ = "0.1.0"
 __all__ = ["InputError", "Translation", "Translator", "__version__"]
@@ -18,7 +18,7 @@ __all__ = ["InputError", "Translation", "Translator", "__version__"]
 
 def __getattr__(name: str) -> Any:
     if name in ("Translation", "Translator"):
-        from aan_plugin.translating import translator
+        from aan_plugin.inference import translator
 
         return getattr(translator, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 
-_PACKAGES = ("aan_plugin.models", "aan_plugin.training", "aan_plugin.tasks")
+_PACKAGES = ("aan_plugin.models", "aan_plugin.plugin.training", "aan_plugin.plugin.tasks")
 
 
 def register_with_fairseq() -> None:
@@ -24,9 +24,9 @@ def register_with_fairseq() -> None:
 def _register() -> None:
     for package in _PACKAGES:
         importlib.import_module(package)
-    importlib.import_module("aan_plugin.fairseq_compat.batching").keep_every_sentence()
-    importlib.import_module("aan_plugin.fairseq_compat.checkpoint_types").allow_plain_data()
-    importlib.import_module("aan_plugin.fairseq_compat.resuming").resume_on_any_hardware()
+    importlib.import_module("aan_plugin.plugin.compat.batching").keep_every_sentence()
+    importlib.import_module("aan_plugin.plugin.compat.checkpoint_types").allow_plain_data()
+    importlib.import_module("aan_plugin.plugin.compat.resuming").resume_on_any_hardware()
 
 
 class _Watcher:

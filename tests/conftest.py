@@ -56,7 +56,7 @@ def shared_checkpoint(shared, tmp_path_factory):
 @pytest.fixture(scope="session")
 def data(tmp_path_factory):
     """A data folder of synthetic English-German. Its test set has 19 lines, which is no multiple of 8."""
-    from aan_plugin.demo.corpus import generate
+    from aan_plugin.workflow.demo.corpus import generate
     from tests.helpers import aan, write_pairs
 
     folder, pairs = tmp_path_factory.mktemp("corpus"), generate(330)

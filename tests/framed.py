@@ -2,7 +2,7 @@
 
 import shutil
 
-from aan_plugin.storage.folder import DICTIONARIES, ModelFolder, seal
+from aan_plugin.formats.folder import DICTIONARIES, ModelFolder, seal
 from aan_plugin.text.framing import Framing
 from aan_plugin.text.vocabulary import UNK, Vocabulary
 from tests.helpers import FORMAT_1

@@ -16,7 +16,7 @@ import torch
 from aan_plugin.engine.kernels import native
 from aan_plugin.engine.kernels.reference import TorchKernels
 from aan_plugin.engine.spec import EOS, PAD
-from aan_plugin.storage.checkpoints import load_checkpoint
+from aan_plugin.formats.checkpoints import load_checkpoint
 
 ROOT = Path(__file__).absolute().parent.parent
 PLUGIN = str(ROOT / "aan_plugin")
@@ -27,7 +27,7 @@ CPU = torch.device("cpu")
 
 def random_model(seed, source_size=31, target_size=37, dim=24, heads=2, layers=2, **options):
     """A fairseq model with no weight left at 0 or 1, whose outputs end at many lengths."""
-    from aan_plugin.fairseq_compat.loading import build_model
+    from aan_plugin.plugin.compat.loading import build_model
 
     sizes = {"embed_dim": dim, "ffn_embed_dim": dim + 9, "attention_heads": heads, "layers": layers}
     settings = {f"{side}_{name}": value for side in ("encoder", "decoder") for name, value in sizes.items()}

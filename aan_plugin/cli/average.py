@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from aan_plugin.storage import averaging
-    from aan_plugin.storage.checkpoints import save_checkpoint
+    from aan_plugin.formats import averaging
+    from aan_plugin.formats.checkpoints import save_checkpoint
 
     files = averaging.choose(args.checkpoints, args.last, args.trust_pickle)
     refuse_overwriting(args.output, files)

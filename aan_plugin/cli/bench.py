@@ -15,20 +15,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from aan_plugin.bench import catalogue, report
-from aan_plugin.bench.catalogue import Case
-from aan_plugin.bench.contract import Setup
-from aan_plugin.bench.corpus import read_text
-from aan_plugin.bench.imported.opening import import_original, is_original, original_of
 from aan_plugin.cli import options
 from aan_plugin.engine.search import MAX_BEAM
 from aan_plugin.errors import InputError
 from aan_plugin.files import atomic_file
-from aan_plugin.storage.folder import SHORTLIST, ModelFolder
+from aan_plugin.formats.folder import SHORTLIST, ModelFolder
+from aan_plugin.inference.settings import SHORTLIST_SIZE
 from aan_plugin.text.bleu import make_bleu
 from aan_plugin.text.lines import read_lines
-from aan_plugin.translating.settings import SHORTLIST_SIZE
 from aan_plugin.workers import available_cores
+from aan_plugin.workflow.bench import catalogue, report
+from aan_plugin.workflow.bench.catalogue import Case
+from aan_plugin.workflow.bench.contract import Setup
+from aan_plugin.workflow.bench.corpus import read_text
+from aan_plugin.workflow.bench.imported.opening import import_original, is_original, original_of
 
 _SERVED_SENTENCES = 2000
 
@@ -103,14 +103,14 @@ def run(args: argparse.Namespace) -> None:
     is_imported = bool(has_original and args.models) and not (args.serving or args.training or is_pair)
     _check(args, folders, is_imported)
     args.repeats = args.repeats or (1 if is_imported else 3)
-    from aan_plugin.bench.machine import describe_machine
     from aan_plugin.engine.kernels import parse_device
+    from aan_plugin.workflow.bench.machine import describe_machine
 
     device, machine = parse_device(args.device), describe_machine()
     if args.serving:
         rows = _serve(args, *folders.values())
     elif args.training:
-        from aan_plugin.bench import training
+        from aan_plugin.workflow.bench import training
 
         tokens, updates = (2048, 12) if device.type == "cpu" else (16384, 200)
         sizes = args.size, args.max_tokens or tokens, args.updates or updates
@@ -146,7 +146,7 @@ def _check(args: argparse.Namespace, folders: dict[bool, ModelFolder], is_import
         "a system with beams of its own needs an imported model, and takes no --sweep or --scoring": args.own_beams
         and (not is_imported or args.sweep or args.scoring),
         "name a system once, with all its beams": any(args.systems.count(name) > 1 for name in args.own_beams),
-        "--calibrate goes with a Hugging Face model; a folder has its screen from aan import": args.calibrate
+        "--calibrate goes with a Hugging Face model; a folder has its selector from aan import": args.calibrate
         and not (is_imported and is_original(args.models[0])),
         "--plot must end in .png or .svg": args.plot and not args.plot.endswith((".png", ".svg")),
         "--training takes no MODEL or --sweep": args.training and (args.models or args.sweep),
@@ -202,7 +202,7 @@ def _possible(name: str, folders: dict[bool, ModelFolder]) -> bool:
 
 
 def _serve(args: argparse.Namespace, folder: ModelFolder) -> list[dict[str, Any]]:
-    from aan_plugin.bench import serving
+    from aan_plugin.workflow.bench import serving
 
     lines = list(islice(cycle(filter(None, read_lines(args.input))), args.sentences or _SERVED_SENTENCES))
     if not lines:
@@ -215,8 +215,8 @@ def _serve(args: argparse.Namespace, folder: ModelFolder) -> list[dict[str, Any]
 
 
 def _decode(args: argparse.Namespace, folders: dict[bool, ModelFolder], device: Any) -> list[dict[str, Any]]:
-    from aan_plugin.bench.decoding import Plan, measure
-    from aan_plugin.bench.subjects import Subject, Text
+    from aan_plugin.workflow.bench.decoding import Plan, measure
+    from aan_plugin.workflow.bench.subjects import Subject, Text
 
     # A student has one of its teacher's directions.
     leading = folders.get(False) or folders.get(True)
@@ -242,8 +242,8 @@ def _decode(args: argparse.Namespace, folders: dict[bool, ModelFolder], device: 
 
 
 def _compare_imported(args: argparse.Namespace, opened: list[ModelFolder], device: Any) -> list[dict[str, Any]]:
-    from aan_plugin.bench.imported import lineup, scoring, speed
-    from aan_plugin.bench.imported.subject import PieceCounter, Subject
+    from aan_plugin.workflow.bench.imported import lineup, scoring, speed
+    from aan_plugin.workflow.bench.imported.subject import PieceCounter, Subject
 
     lines, references = read_text(args.input, args.reference, args.sentences)
     names = lineup.choose(args.systems)

@@ -33,9 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import torch
 
-    from aan_plugin.converting.replacing import JOB_KEY, check_same_job
-    from aan_plugin.storage.checkpoints import save_checkpoint
-    from aan_plugin.storage.replacing import job_digest, relative_place
+    from aan_plugin.conversion.students.replacing import JOB_KEY, check_same_job
+    from aan_plugin.formats.checkpoints import save_checkpoint
+    from aan_plugin.formats.replacing import job_digest, relative_place
 
     mixer = {name: getattr(args, name) for name in ("aan_mixer", "aan_ffn", "aan_gate")}
     is_folder = os.path.isdir(args.checkpoint)
@@ -53,19 +53,19 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _convert_checkpoint(args: argparse.Namespace, mixer: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    from aan_plugin.storage.checkpoints import load_checkpoint, verify_checkpoint
+    from aan_plugin.formats.checkpoints import load_checkpoint, verify_checkpoint
 
     if args.source_lang or args.target_lang:
         raise InputError("-s and -t are for a model folder; a checkpoint keeps its own languages")
     verify_checkpoint(args.checkpoint)
     state = load_checkpoint(args.checkpoint, args.trust_pickle)
 
-    from aan_plugin.converting.checkpoints import convert
+    from aan_plugin.conversion.students.checkpoints import convert
 
     return convert(state, args.checkpoint, mixer, args.decoder_layers, args.fit)
 
 
 def _convert_folder(args: argparse.Namespace, mixer: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    from aan_plugin.converting.folders import convert
+    from aan_plugin.conversion.students.folders import convert
 
     return convert(args.checkpoint, (args.source_lang, args.target_lang), mixer, args.decoder_layers, args.fit)

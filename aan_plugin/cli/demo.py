@@ -4,7 +4,7 @@ import argparse
 import importlib.util
 from pathlib import Path
 
-from aan_plugin.demo.steps import run_demo
+from aan_plugin.workflow.demo.steps import run_demo
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -69,8 +69,8 @@ def _each_side(choices: tuple[str, ...], text: str) -> tuple[str, str]:
 
 
 def run(args: argparse.Namespace) -> None:
-    from aan_plugin.exporting.behaviour import Behaviour
-    from aan_plugin.exporting.export import export
+    from aan_plugin.conversion.exporting.behaviour import Behaviour
+    from aan_plugin.conversion.exporting.export import export
 
     export(
         args.checkpoint,

@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from aan_plugin.exporting.behaviour import Behaviour
-    from aan_plugin.importing.importer import import_model
+    from aan_plugin.conversion.exporting.behaviour import Behaviour
+    from aan_plugin.conversion.importing.importer import import_model
 
     langs = args.source_lang, args.target_lang
     behaviour = Behaviour(args.translates, args.min_len, args.max_len_a, args.max_len_b)

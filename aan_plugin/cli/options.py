@@ -53,7 +53,7 @@ def add_precision(parser: argparse.ArgumentParser) -> None:
 
 
 def add_calibrate(parser: argparse._ActionsContainer) -> None:
-    text = "source-language text, from which to learn the screen of the output layer that --fast uses"
+    text = "source-language text, from which to learn the selector of the output layer that --fast uses"
     parser.add_argument("--calibrate", metavar="TEXT", help=text)
 
 

@@ -68,8 +68,8 @@ def _columns(text: str) -> tuple[int, int]:
 
 
 def run(args: argparse.Namespace) -> None:
-    from aan_plugin.preparing.prepare import Preparation, prepare
-    from aan_plugin.preparing.segmenting import Limits
+    from aan_plugin.workflow.preparing.prepare import Preparation, prepare
+    from aan_plugin.workflow.preparing.segmenting import Limits
 
     if args.source_lang == args.target_lang:
         raise InputError("-s and -t must differ, since they name the files")
@@ -91,7 +91,7 @@ def run(args: argparse.Namespace) -> None:
         like=args.like,
         encoding=args.encoding,
         columns=args.columns,
-        stand_ins=not args.no_stand_ins,
+        placeholders=not args.no_stand_ins,
         workers=args.workers,
     )
     record = prepare(job, args.output)

@@ -13,11 +13,11 @@ from ipaddress import ip_address
 from aan_plugin.cli import options, translation_flags
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
-from aan_plugin.serving.directions import Directions
-from aan_plugin.serving.limits import Limits, usual_sentences
-from aan_plugin.serving.served import Served
-from aan_plugin.storage.folder import ModelFolder
-from aan_plugin.translating.model import Model
+from aan_plugin.formats.folder import ModelFolder
+from aan_plugin.inference.model import Model
+from aan_plugin.inference.serving.directions import Directions
+from aan_plugin.inference.serving.limits import Limits, usual_sentences
+from aan_plugin.inference.serving.served import Served
 
 logger = logging.getLogger(__name__)
 
@@ -72,8 +72,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     # Imported here so that --help works without the extra `serve`.
-    from aan_plugin.serving.app import make_app
-    from aan_plugin.serving.server import listen, serve
+    from aan_plugin.inference.serving.app import make_app
+    from aan_plugin.inference.serving.server import listen, serve
 
     api_key = _api_key(args)
     limits = Limits(args.max_body, args.max_queue, args.max_sentences or usual_sentences(args.max_body))
@@ -81,7 +81,9 @@ def run(args: argparse.Namespace) -> None:
     def load(path: StrPath) -> Served:
         settings = translation_flags.settings(args, ModelFolder.open(path))
         with_shortlist = settings.shortlist is not None
-        model = Model(path, args.device, args.precision, args.threads, None, with_shortlist, with_screen=settings.fast)
+        model = Model(
+            path, args.device, args.precision, args.threads, None, with_shortlist, with_selector=settings.fast
+        )
         return Served(model, settings, args.batch_size)
 
     with listen(args.host, args.port) as listener:
@@ -96,7 +98,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _hosts(args: argparse.Namespace, is_private: bool) -> set[str]:
     """A key keeps other sites out by itself, and a server for other machines goes by names that it cannot know."""
-    from aan_plugin.serving.sites import ANY, host_name
+    from aan_plugin.inference.serving.sites import ANY, host_name
 
     if not args.allow_host and not is_private:
         return {ANY}

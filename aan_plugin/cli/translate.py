@@ -10,13 +10,13 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from aan_plugin.cli import options, translation_flags
-from aan_plugin.storage.folder import ModelFolder
+from aan_plugin.formats.folder import ModelFolder
+from aan_plugin.inference.column import ColumnReader
+from aan_plugin.inference.output import open_output
+from aan_plugin.inference.selection import SelectorNotice
+from aan_plugin.inference.streaming import Job, translate_stream
 from aan_plugin.text.lines import LineReader
 from aan_plugin.text.segments import PACKED, open_segments
-from aan_plugin.translating.column import ColumnReader
-from aan_plugin.translating.output import open_output
-from aan_plugin.translating.screening import ScreenNotice
-from aan_plugin.translating.streaming import Job, translate_stream
 from aan_plugin.workers import threads_per_worker, usable_workers
 
 logger = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
     settings = replace(settings, source=source, target=target, scored=style != "text")
     if len(model.directions) > 1:  # the folder's default may not be what the user takes it for
         logger.info("translating %s to %s", source or "any language", target)
-    ScreenNotice().check(model, settings)
+    SelectorNotice().check(model, settings)
     devices = [device.strip() for device in args.device.split(",")] * usable_workers(args.workers)
     threads = args.threads or (threads_per_worker(len(devices)) if len(devices) > 1 else None)
     job = Job(args.model, devices, args.precision, threads, args.batch_size, settings, style, model.checksum)

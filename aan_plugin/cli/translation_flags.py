@@ -4,8 +4,8 @@ import argparse
 
 from aan_plugin.cli import options
 from aan_plugin.engine.search import RULES
-from aan_plugin.storage.folder import ModelFolder
-from aan_plugin.translating.settings import SHORTLIST_SIZE, SPLITS, Settings
+from aan_plugin.formats.folder import ModelFolder
+from aan_plugin.inference.settings import SHORTLIST_SIZE, SPLITS, Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,7 +14,7 @@ from aan_plugin.engine.search_state import Shape
 from aan_plugin.engine.workspace import Sentence, Workspace
 
 
-class Lane(NamedTuple):
+class BatchKey(NamedTuple):
     """What jobs must agree on to share a batch.
 
     Attributes:
@@ -43,9 +43,14 @@ class Job:
     """
 
     def __init__(
-        self, lane: Lane, sentences: Sequence[Sentence], need: Shape, batch_size: int, token_budget: int | None = None
+        self,
+        key: BatchKey,
+        sentences: Sequence[Sentence],
+        need: Shape,
+        batch_size: int,
+        token_budget: int | None = None,
     ) -> None:
-        self.lane, self.sentences, self.need, self.batch_size = lane, sentences, need, batch_size
+        self.key, self.sentences, self.need, self.batch_size = key, sentences, need, batch_size
         self.token_budget = token_budget
         self.results: dict[int, Any] = {}
         self.error: Exception | None = None
@@ -75,8 +80,8 @@ class Job:
 class Batch:
     """A workspace, and who has each of its slots. It has fewer than were ``wanted`` if memory was short."""
 
-    def __init__(self, lane: Lane, workspace: Workspace, wanted: Shape) -> None:
-        self.lane, self.workspace, self.wanted = lane, workspace, wanted
+    def __init__(self, key: BatchKey, workspace: Workspace, wanted: Shape) -> None:
+        self.key, self.workspace, self.wanted = key, workspace, wanted
         self.owners: dict[int, tuple[Job, int]] = {}  # by slot: the job, and the sentence's index in it
 
     def fill(self, jobs: Sequence[Job]) -> None:

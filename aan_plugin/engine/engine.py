@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from aan_plugin.engine.batch import Job, Lane
+from aan_plugin.engine.batch import BatchKey, Job
 from aan_plugin.engine.kernels import choose_kernels
-from aan_plugin.engine.kernels.contract import Holds, Kernels
+from aan_plugin.engine.kernels.contract import BufferKind, Kernels
 from aan_plugin.engine.sampling import mixed_seed
 from aan_plugin.engine.scheduler import BatchTooLarge, Load, Scheduler
-from aan_plugin.engine.screen import Screen
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions, require_count
 from aan_plugin.engine.search_state import Shape
+from aan_plugin.engine.selector import Selector
 from aan_plugin.engine.sizing import has_cache, likely_positions, room
 from aan_plugin.engine.spec import EOS, ModelSpec
 from aan_plugin.engine.weights import Weights
@@ -44,7 +44,7 @@ class Engine:
         precision: "fp32", "fp16", "bf16", "int8" (CPU only), or "auto" for the fastest on the device.
         threads: how many CPU threads to use; by default, one for each core that the process may use.
         kernels: overrides the three before it.
-        screen: what a ``screened`` search previews the output layer with.
+        selector: what a ``selects`` search previews the output layer with.
 
     Attributes:
         cache_budget: about how many bytes of keys and values one search may hold, unless it names a batch size.
@@ -59,13 +59,13 @@ class Engine:
         precision: str = "auto",
         threads: int | None = None,
         kernels: Kernels | None = None,
-        screen: Screen | None = None,
+        selector: Selector | None = None,
     ) -> None:
         self.spec = spec
         self.kernels = kernels or choose_kernels(device, precision, threads, spec.fits_fp16)
         self.description = self.kernels.describe()
         with self.kernels.session():
-            self._weights = Weights(spec, weights, self.kernels, screen)
+            self._weights = Weights(spec, weights, self.kernels, selector)
         self._scheduler = Scheduler(self.kernels, self._weights)
         self._rations_positions = has_cache(spec) and not self.kernels.has_lazy_buffers
         self.cache_budget: int | None = None
@@ -106,10 +106,10 @@ class Engine:
         return self._feed(ScoringWorkspace, sources, targets, batch_size, start)
 
     def final_states(
-        self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]], start: int = EOS, coarse: bool = False
+        self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]], start: int = EOS, int4: bool = False
     ) -> list[np.ndarray]:
         """As ``score``, but return what the output layer reads to predict each token: tokens x d, in fp32."""
-        return self._feed(StatesWorkspace, sources, targets, None, start, coarse)
+        return self._feed(StatesWorkspace, sources, targets, None, start, int4)
 
     def load(self) -> Load:
         """How many sentences, of all calls, are waiting and in flight."""
@@ -126,12 +126,12 @@ class Engine:
         targets: Sequence[Sequence[int]],
         batch_size: int | None,
         start: int,
-        coarse: bool = False,
+        int4: bool = False,
     ) -> list[np.ndarray]:
         _check_ids("target", targets, self.spec.decoder.vocabulary, self.spec.decoder.max_positions)
         pairs = zip(sources, targets, strict=True)
         sentences = [Sentence(source, len(target) - 1, target=target, start=start) for source, target in pairs]
-        return self._run(workspace, sentences, SearchOptions(beam=1, min_len=0, coarse=coarse), batch_size)
+        return self._run(workspace, sentences, SearchOptions(beam=1, min_len=0, int4=int4), batch_size)
 
     def _run(
         self, workspace: type[Workspace], sentences: list[Sentence], options: SearchOptions, batch_size: int | None
@@ -148,7 +148,7 @@ class Engine:
         require_count("batch_size", batch_size, 1)
         self._check(sentences, options)
         shortlist = 0 if not sentences or sentences[0].shortlist is None else len(sentences[0].shortlist)
-        lane = Lane(workspace, options, shortlist, long_source=0, long_output=0, most_slots=None)
+        key = BatchKey(workspace, options, shortlist, long_source=0, long_output=0, most_slots=None)
         pending = dict(sorted(enumerate(sentences), key=lambda item: -len(item[1].source)))
         results: dict[int, Any] = {}
         if self._rations_positions and workspace is SearchWorkspace:
@@ -156,10 +156,10 @@ class Engine:
                 likely_positions(len(sentence.source), max(len(sentence.prefix), options.min_len), sentence.max_len)
                 for sentence in sentences
             ]
-            results = self._run_by_length(lane, pending, likely, batch_size, token_budget)
+            results = self._run_by_length(key, pending, likely, batch_size, token_budget)
             pending = {i: sentence for i, sentence in pending.items() if results[i] is None}
         results |= self._run_by_length(
-            lane, pending, [sentence.max_len + 1 for sentence in sentences], batch_size, token_budget
+            key, pending, [sentence.max_len + 1 for sentence in sentences], batch_size, token_budget
         )
         return [results[i] for i in range(len(sentences))]
 
@@ -167,14 +167,14 @@ class Engine:
         """How many source tokens, with outputs a quarter longer, fill ``cache_budget``."""
         if self.cache_budget is None or not has_cache(self.spec):
             return None
-        if not isinstance(self.kernels.zeros(Holds.KEYS_AND_VALUES, 1), np.ndarray):
+        if not isinstance(self.kernels.zeros(BufferKind.KEYS_AND_VALUES, 1), np.ndarray):
             return None
         cell_bytes = self.state_bytes(beam=1, length=1)
         return int(self.cache_budget / (cell_bytes * (1 + 1.25 * beam)))
 
     def _run_by_length(
         self,
-        lane: Lane,
+        key: BatchKey,
         pending: dict[int, Sentence],
         positions: Sequence[int],
         batch_size: int,
@@ -188,13 +188,13 @@ class Engine:
         results: dict[int, Any] = {}
         for (long_source, long_output), group in groups.items():
             excess = max(1, long_source // _TYPICAL_SOURCE, long_output // _TYPICAL_OUTPUT)
-            own_lane = lane._replace(long_source=long_source, long_output=long_output)
-            results |= self._run_group(own_lane, group, positions, max(1, batch_size // excess), token_budget)
+            own_key = key._replace(long_source=long_source, long_output=long_output)
+            results |= self._run_group(own_key, group, positions, max(1, batch_size // excess), token_budget)
         return results
 
     def _run_group(
         self,
-        lane: Lane,
+        key: BatchKey,
         pending: dict[int, Sentence],
         positions: Sequence[int],
         batch_size: int,
@@ -210,16 +210,16 @@ class Engine:
                 slots=min(batch_size, len(sentences)),
                 source=room(len(sentences[0].source)),
                 positions=room(max(positions[i] for i in numbers)),
-                shortlist=lane.shortlist,
+                shortlist=key.shortlist,
                 limit=room(max(sentence.max_len for sentence in sentences) + 1),
             )
-            job = Job(lane, sentences, need, batch_size, token_budget)
+            job = Job(key, sentences, need, batch_size, token_budget)
             self._scheduler.run(job)
             for index, result in job.results.items():
                 results[numbers[index]] = result
                 del pending[numbers[index]]
             if isinstance(job.error, BatchTooLarge):
-                lane = lane._replace(most_slots=self._halved(job.error.slots))
+                key = key._replace(most_slots=self._halved(job.error.slots))
             elif job.error is not None:
                 raise job.error
         return results

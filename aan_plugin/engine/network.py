@@ -3,10 +3,10 @@
 Every buffer is made beforehand and nothing here depends on a buffer's values, so a pass can be recorded and replayed.
 """
 
-from aan_plugin.engine.flow import Flow
-from aan_plugin.engine.kernels.contract import Array, Holds, Kernels
-from aan_plugin.engine.screen import widened
+from aan_plugin.engine.activations import Activations
+from aan_plugin.engine.kernels.contract import Array, BufferKind, Kernels
 from aan_plugin.engine.search_state import RowIndex, SearchState, Shape
+from aan_plugin.engine.selector import widened
 from aan_plugin.engine.weights import Stack, Weights
 
 
@@ -23,26 +23,26 @@ class Encoder:
     def __init__(self, kernels: Kernels, weights: Weights, shape: Shape) -> None:
         spec = weights.spec
         self.capacity = kernels.bucket(max(shape.source, min(kernels.encoder_tokens, shape.slots * shape.source)))
-        self.inputs = kernels.zeros(Holds.INT32, 3, self.capacity)
-        self.segments = kernels.zeros(Holds.INT32, kernels.bucket(shape.slots), 4)
+        self.inputs = kernels.zeros(BufferKind.INT32, 3, self.capacity)
+        self.segments = kernels.zeros(BufferKind.INT32, kernels.bucket(shape.slots), 4)
         memory_shape = (shape.slots + 1) * shape.source, 2 * spec.decoder.heads_dim
-        self.memory = [kernels.zeros(Holds.KEYS_AND_VALUES, *memory_shape) for _ in weights.decoder_layers]
+        self.memory = [kernels.zeros(BufferKind.KEYS_AND_VALUES, *memory_shape) for _ in weights.decoder_layers]
         self._weights, self._longest = weights, shape.source
-        self._flow = Flow.allocate(kernels, spec, spec.encoder, self.capacity)
+        self._buffers = Activations.allocate(kernels, spec, spec.encoder, self.capacity)
         self._offsets = weights.encoder.position_table(kernels, shape.source)
 
     def encode(self, tokens: int, sentences: int) -> None:
-        weights, flow = self._weights, self._flow.first(tokens)
+        weights, buffers = self._weights, self._buffers.first(tokens)
         ids, positions, destinations = self.inputs[:, :tokens]
         segments, longest = self.segments[:sentences], min(tokens, self._longest)
 
-        flow.kernels.use_rows_of(segments)
-        _embed(flow, weights.encoder, self._offsets, ids, positions)
+        buffers.kernels.use_rows_of(segments)
+        _embed(buffers, weights.encoder, self._offsets, ids, positions)
         for layer, (after_attention, after_ffn) in zip(weights.encoder_layers, weights.encoder.norms, strict=True):
-            flow.add(layer.attention(flow, segments, longest), after_attention)
-            flow.add(layer.ffn(flow), after_ffn)
+            buffers.add(layer.attention(buffers, segments, longest), after_attention)
+            buffers.add(layer.ffn(buffers), after_ffn)
         for reader, memory in zip(weights.decoder_layers, self.memory, strict=True):
-            reader.cross_attention.remember(flow, memory, destinations)
+            reader.cross_attention.remember(buffers, memory, destinations)
 
 
 class Decoder:
@@ -54,30 +54,30 @@ class Decoder:
         self.shortlists = None
         if shape.shortlist:
             self.shortlists = kernels.shortlists(weights.output, shape.slots + 1, shape.shortlist)
-        may_screen = search.options.screened and not shape.shortlist and not search.options.no_repeat_ngram_size
-        self._screen = widened(weights.screen, search.options) if may_screen and weights.screen else None
+        may_select = search.options.selects and not shape.shortlist and not search.options.no_repeat_ngram_size
+        self._selector = widened(weights.selector, search.options) if may_select and weights.selector else None
         self._kernels, self._weights, self._search, self._memory = kernels, weights, search, memory
-        self._flow = Flow.allocate(kernels, weights.spec, weights.spec.decoder, rows, search.options.coarse)
+        self._buffers = Activations.allocate(kernels, weights.spec, weights.spec.decoder, rows, search.options.int4)
         self._offsets = weights.decoder.position_table(kernels, shape.positions)
-        self._row_index = kernels.zeros(Holds.INT32, len(RowIndex._fields), rows)
-        self._segments = kernels.zeros(Holds.INT32, shape.slots, 4)
-        self._candidate_scores = kernels.zeros(Holds.FP32, rows, search.options.window + 2)
-        self._candidate_tokens = kernels.zeros(Holds.INT32, rows, search.options.window + 2)
+        self._row_index = kernels.zeros(BufferKind.INT32, len(RowIndex._fields), rows)
+        self._segments = kernels.zeros(BufferKind.INT32, shape.slots, 4)
+        self._candidate_scores = kernels.zeros(BufferKind.FP32, rows, search.options.window + 2)
+        self._candidate_tokens = kernels.zeros(BufferKind.INT32, rows, search.options.window + 2)
 
     def extend(self, width: int, room: int) -> None:
         """Extend the hypotheses of the first ``width`` active slots by one token, as far as ``room`` rows go."""
         kernels, search = self._kernels, self._search
         y, rows, segments = self._features(width, room)
         scores, tokens = self._candidate_scores[:room], self._candidate_tokens[:room]
-        output, screen = self._weights.output, self._screen
+        output, selector = self._weights.output, self._selector
         if search.options.sampling:
             kernels.sampled_candidates(scores, tokens, y, output, self.shortlists, search, rows, segments)
-        elif screen is None:
+        elif selector is None:
             kernels.candidates(scores, tokens, y, output, self.shortlists, search, rows, segments)
         else:
-            low = self._flow.first(room).inner(screen.down.outputs)
-            kernels.linear(low, y, screen.down, "linear")
-            kernels.screened_candidates(scores, tokens, y, output, low, screen, search, rows, segments)
+            low = self._buffers.first(room).inner(selector.down.outputs)
+            kernels.linear(low, y, selector.down, "linear")
+            kernels.selected_candidates(scores, tokens, y, output, low, selector, search, rows, segments)
         kernels.advance(search, scores, tokens, segments)
 
     def predict(self, logits: Array, width: int, room: int) -> None:
@@ -87,26 +87,26 @@ class Decoder:
 
     def final_states(self, rows: int) -> Array:
         """What the output layer read in the last step."""
-        return self._flow.first(rows).y
+        return self._buffers.first(rows).y
 
     def _features(self, width: int, room: int) -> tuple[Array, RowIndex, Array]:
         weights, beam = self._weights, self._search.beam
-        flow = self._flow.first(room)
+        buffers = self._buffers.first(room)
         rows, segments = RowIndex(*self._row_index[:, :room]), self._segments[:width]
         self._kernels.locate(rows, segments, self._search)
 
-        _embed(flow, weights.decoder, self._offsets, rows.token, rows.position)
+        _embed(buffers, weights.decoder, self._offsets, rows.token, rows.position)
         layers = zip(weights.decoder_layers, weights.decoder.norms, self.states, self._memory, strict=True)
         for layer, (after_mixer, after_source, after_ffn), state, memory in layers:
-            flow.add(layer.mixer.step(flow, state, rows), after_mixer, layer.mixer.gated)
-            flow.add(layer.cross_attention(flow, memory, segments, beam), after_source)
-            flow.add(layer.ffn(flow), after_ffn)
-        return flow.y, rows, segments
+            buffers.add(layer.mixer.step(buffers, state, rows), after_mixer, layer.mixer.gated)
+            buffers.add(layer.cross_attention(buffers, memory, segments, beam), after_source)
+            buffers.add(layer.ffn(buffers), after_ffn)
+        return buffers.y, rows, segments
 
 
-def _embed(flow: Flow, stack: Stack, offsets: Array, tokens: Array, positions: Array) -> None:
-    kernels = flow.kernels
-    kernels.embed(flow.x, stack.embedding, stack.spec.embed_scale, offsets, tokens, positions)
+def _embed(buffers: Activations, stack: Stack, position_embeddings: Array, tokens: Array, positions: Array) -> None:
+    kernels = buffers.kernels
+    kernels.embed(buffers.x, stack.embedding, stack.spec.embed_scale, position_embeddings, tokens, positions)
     if stack.embed_norm:
-        kernels.add_norm(flow.y, flow.x, None, None, stack.embed_norm, True)
-    kernels.add_norm(flow.y, flow.x, None, None, stack.first_norm, False)
+        kernels.add_norm(buffers.y, buffers.x, None, None, stack.embed_norm, True)
+    kernels.add_norm(buffers.y, buffers.x, None, None, stack.first_norm, False)

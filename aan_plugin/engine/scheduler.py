@@ -8,7 +8,7 @@ import threading
 from collections import defaultdict
 from typing import NamedTuple
 
-from aan_plugin.engine.batch import Batch, Job, Lane
+from aan_plugin.engine.batch import Batch, BatchKey, Job
 from aan_plugin.engine.cancelling import Cancelled
 from aan_plugin.engine.kernels.contract import Kernels
 from aan_plugin.engine.search_state import Shape
@@ -40,7 +40,7 @@ class Scheduler:
         self._lock = threading.Lock()  # guards the next two; all else is the driver's alone
         self._jobs: list[Job] = []
         self._driver: Job | None = None
-        self.batches: list[Batch] = []  # the most recently used last; only a lane's last takes new sentences
+        self.batches: list[Batch] = []  # the most recently used last; only a key's last takes new sentences
 
     def run(self, job: Job) -> None:
         """Return when the job is over: it has all its results, or an ``error``."""
@@ -78,45 +78,45 @@ class Scheduler:
             raise
 
     def _take_turn(self) -> None:
-        """Every lane fills its free slots, and takes a few steps."""
-        lanes = self._jobs_by_lane()
-        for lane, jobs in lanes.items():
-            error = self._serve(lane, jobs)
+        """Every key fills its free slots, and takes a few steps."""
+        keys = self._jobs_by_key()
+        for key, jobs in keys.items():
+            error = self._serve(key, jobs)
             for job in jobs:
                 if error is not None or len(job.results) == len(job.sentences):
                     self._finish(job, error)
-        self._drop_idle_batches(lanes_in_use=set(lanes))
+        self._drop_idle_batches(keys_in_use=set(keys))
 
-    def _jobs_by_lane(self) -> dict[Lane, list[Job]]:
+    def _jobs_by_key(self) -> dict[BatchKey, list[Job]]:
         """Those that were given up are left out, and lose their slots."""
         with self._lock:
             jobs = list(self._jobs)
-        lanes = defaultdict(list)
+        keys = defaultdict(list)
         for job in jobs:
             if job.cancelled is not None and job.cancelled.is_set():
                 self._finish(job, Cancelled())
             else:
-                lanes[job.lane].append(job)
+                keys[job.key].append(job)
         for batch in self.batches:
             batch.evict()
-        return lanes
+        return keys
 
-    def _serve(self, lane: Lane, jobs: list[Job]) -> Exception | None:
-        """Returns an error that all of the lane's jobs must share."""
-        shape = wanted = self._shape_for(lane, jobs)
+    def _serve(self, key: BatchKey, jobs: list[Job]) -> Exception | None:
+        """Returns an error that all of the key's jobs must share."""
+        shape = wanted = self._shape_for(key, jobs)
         try:
-            if (current := self._reused_batch(lane, wanted)) is None:
-                shape = self._make_room(lane, wanted)
-                current = Batch(lane, lane.workspace(self._kernels, self._weights, shape, lane.options), wanted)
+            if (current := self._reused_batch(key, wanted)) is None:
+                shape = self._make_room(key, wanted)
+                current = Batch(key, key.workspace(self._kernels, self._weights, shape, key.options), wanted)
             shape = current.workspace.shape
             self.batches.append(current)
             current.fill(jobs)
             for batch in self.batches:
-                if batch.owners and batch.lane == lane:
+                if batch.owners and batch.key == key:
                     batch.step()
         except Exception as error:
-            others_were_idle = any(not batch.owners and batch.lane != lane for batch in self.batches)
-            self.batches = [batch for batch in self.batches if batch.owners and batch.lane != lane]
+            others_were_idle = any(not batch.owners and batch.key != key for batch in self.batches)
+            self.batches = [batch for batch in self.batches if batch.owners and batch.key != key]
             if not self._kernels.is_out_of_memory(error):
                 if threading.current_thread() is threading.main_thread():
                     raise  # it may be a signal handler's, such as a timeout, which is meant for this caller alone
@@ -127,49 +127,49 @@ class Scheduler:
                 job.restart()
         return None
 
-    def _newest(self, lane: Lane) -> Batch | None:
-        return next((batch for batch in reversed(self.batches) if batch.lane == lane), None)
+    def _newest(self, key: BatchKey) -> Batch | None:
+        return next((batch for batch in reversed(self.batches) if batch.key == key), None)
 
-    def _shape_for(self, lane: Lane, jobs: list[Job]) -> Shape:
+    def _shape_for(self, key: BatchKey, jobs: list[Job]) -> Shape:
         """Room only grows, and by doubling, so that few workspaces are ever made."""
         demand = sum(job.in_flight + job.wanted_slots for job in jobs)
         most_slots = max(job.batch_size for job in jobs) * (_SHARED_GROWTH if len(jobs) > 1 else 1)
-        slots = min(1 << (demand - 1).bit_length(), lane.most_slots or most_slots)
+        slots = min(1 << (demand - 1).bit_length(), key.most_slots or most_slots)
         shapes = [job.need._replace(slots=slots) for job in jobs]
-        if (newest := self._newest(lane)) is not None:
+        if (newest := self._newest(key)) is not None:
             shapes.append(newest.wanted)
         return Shape(*map(max, zip(*shapes, strict=True)))
 
-    def _reused_batch(self, lane: Lane, wanted: Shape) -> Batch | None:
-        """Takes the lane's newest off the list, unless a larger one is due. That leaves it to finish its sentences."""
-        batch = self._newest(lane)
+    def _reused_batch(self, key: BatchKey, wanted: Shape) -> Batch | None:
+        """Takes the key's newest off the list, unless a larger one is due. That leaves it to finish its sentences."""
+        batch = self._newest(key)
         if batch is None or batch.wanted != wanted:
             return None
         slots = batch.workspace.shape.slots
-        if slots < wanted.slots and slots < self._affordable(lane, wanted).slots:
+        if slots < wanted.slots and slots < self._affordable(key, wanted).slots:
             return None
         self.batches.remove(batch)
         return batch
 
-    def _make_room(self, lane: Lane, wanted: Shape) -> Shape:
-        """Frees the lane's idle batches, and all others that are idle if memory is short. Returns what then fits."""
-        self.batches = [batch for batch in self.batches if batch.owners or batch.lane != lane]
-        if self._affordable(lane, wanted) != wanted:
+    def _make_room(self, key: BatchKey, wanted: Shape) -> Shape:
+        """Frees the key's idle batches, and all others that are idle if memory is short. Returns what then fits."""
+        self.batches = [batch for batch in self.batches if batch.owners or batch.key != key]
+        if self._affordable(key, wanted) != wanted:
             self.batches = [batch for batch in self.batches if batch.owners]
         self._kernels.release_memory()
-        return self._affordable(lane, wanted)
+        return self._affordable(key, wanted)
 
-    def _affordable(self, lane: Lane, wanted: Shape) -> Shape:
+    def _affordable(self, key: BatchKey, wanted: Shape) -> Shape:
         kernels = self._kernels
         itemsize = 2 if kernels.precision in ("fp16", "bf16") else 4
-        return fitted(self._weights.spec, wanted, lane.options, itemsize, kernels.encoder_tokens, kernels.free_memory())
+        return fitted(self._weights.spec, wanted, key.options, itemsize, kernels.encoder_tokens, kernels.free_memory())
 
-    def _drop_idle_batches(self, lanes_in_use: set[Lane]) -> None:
-        """Keep those that are at work, and the newest of the last few lanes."""
+    def _drop_idle_batches(self, keys_in_use: set[BatchKey]) -> None:
+        """Keep those that are at work, and the newest of the last few keys."""
         idle = [batch for batch in self.batches if not batch.owners]
-        outgrown = [batch for batch in idle if batch is not self._newest(batch.lane)]
-        unused = [batch for batch in idle if batch.lane not in lanes_in_use and batch not in outgrown]
-        spare_places = max(0, _IDLE_BATCHES - len(lanes_in_use))
+        outgrown = [batch for batch in idle if batch is not self._newest(batch.key)]
+        unused = [batch for batch in idle if batch.key not in keys_in_use and batch not in outgrown]
+        spare_places = max(0, _IDLE_BATCHES - len(keys_in_use))
         for batch in outgrown + unused[: max(0, len(unused) - spare_places)]:
             self.batches.remove(batch)
 

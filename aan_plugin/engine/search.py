@@ -29,17 +29,17 @@ class SearchOptions:
 
     Four options make the search inexact:
 
-    - A continuation is dropped if its sum is more than ``gap`` below the step's best, or below the sum with which it
-      would tie the best hypothesis that has ended.
-    - A beam is dropped if its last ``merge`` tokens are those of a better one, since the two would go on alike.
-    - ``screened`` uses the model's screen (screen.py), if it has one and there is no shortlist or n-gram blocking.
-    - ``coarse`` rounds most of the decoder's weights to 4 bits, in the native int8 kernels.
+    - A continuation is dropped if its sum is more than ``threshold`` below the step's best, or below the sum with
+      which it would tie the best hypothesis that has ended.
+    - A beam is dropped if its last ``recombine`` tokens are those of a better one, since the two would go on alike.
+    - ``selects`` uses the model's selector (selector.py), if it has one and there is no shortlist or n-gram blocking.
+    - ``int4`` rounds most of the decoder's weights to 4 bits, in the native int8 kernels.
 
     Greedy search needs no softmax. With ``scored`` False it may leave that out, and all its scores are NaN.
 
     With ``sampling``, the beam is 1, and a request gets ``nbest`` independent samples in the order of their drawing.
     After all bans, a token is drawn from the ``sampling_topk`` likeliest, or from the fewest whose probabilities reach
-    ``sampling_topp``, and any that tie with the last of those. Its score is not normalised again. There is no screen.
+    ``sampling_topp``, and any that tie with the last of those. Its score is not normalised again. There is no selector.
     """
 
     beam: int = 4
@@ -51,10 +51,10 @@ class SearchOptions:
     no_repeat_ngram_size: int = 0
     rule: str = "fairseq"
     free_prefix: bool = False
-    gap: float = math.inf
-    merge: int = 0
-    coarse: bool = False
-    screened: bool = False
+    threshold: float = math.inf
+    recombine: int = 0
+    int4: bool = False
+    selects: bool = False
     scored: bool = True
     sampling: bool = False
     sampling_topk: int | None = None
@@ -64,7 +64,7 @@ class SearchOptions:
         require_count("beam", self.beam, 1, MAX_BEAM)
         require_count("nbest", self.nbest, 1, MAX_SAMPLES if self.sampling else self.beam)
         self._check_sampling()
-        require_count("merge", self.merge, 0)
+        require_count("recombine", self.recombine, 0)
         require_count("min_len", self.min_len, 0)
         require_count("no_repeat_ngram_size", self.no_repeat_ngram_size, 0)
         if not isinstance(self.lenpen, Real) or not abs(self.lenpen) <= 10:
@@ -75,8 +75,8 @@ class SearchOptions:
             raise OptionError(f"`temperature` must be at least {_COLDEST_SEARCH} without `sampling`")
         if not isinstance(self.unkpen, Real) or not float(self.unkpen) > -math.inf:
             raise OptionError(f"`unkpen` must be a number, not {self.unkpen!r}")
-        if not isinstance(self.gap, Real) or not float(self.gap) >= 0:
-            raise OptionError(f"`gap` must be at least 0, not {self.gap!r}")
+        if not isinstance(self.threshold, Real) or not float(self.threshold) >= 0:
+            raise OptionError(f"`threshold` must be at least 0, not {self.threshold!r}")
         if not self.scored and (self.beam > 1 or self.rule != "fairseq"):
             raise OptionError("only greedy search under fairseq's rule can do without scores")
         if self.rule not in RULES:

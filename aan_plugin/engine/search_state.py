@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aan_plugin.engine.kernels.contract import Array, Holds, Kernels
+from aan_plugin.engine.kernels.contract import Array, BufferKind, Kernels
 from aan_plugin.engine.search import SearchOptions
 
 STATUS_COLUMNS = 6
@@ -63,17 +63,17 @@ class SearchState:
         self.shape, self.options, self.beam, self.idle = shape, options, beam, shape.slots
         self.cells, self.state_rows = slots * shape.positions * beam, slots * 2 * beam
 
-        self.status = kernels.zeros(Holds.INT32, slots, STATUS_COLUMNS)
+        self.status = kernels.zeros(BufferKind.INT32, slots, STATUS_COLUMNS)
         self.status[:, SOURCE_LENGTH] = self.status[:, DONE] = 1
-        self.tokens = kernels.zeros(Holds.INT32, slots, shape.positions, beam)
-        self.parents = kernels.zeros(Holds.INT32, slots, shape.positions, beam)
-        self.scores = kernels.zeros(Holds.FP32, slots, shape.positions, beam)
+        self.tokens = kernels.zeros(BufferKind.INT32, slots, shape.positions, beam)
+        self.parents = kernels.zeros(BufferKind.INT32, slots, shape.positions, beam)
+        self.scores = kernels.zeros(BufferKind.FP32, slots, shape.positions, beam)
 
         needs_lineage = looks_back or options.no_repeat_ngram_size
-        self.lineage = kernels.zeros(Holds.INT32, self.state_rows, shape.positions) if needs_lineage else None
-        self.kept_at = kernels.zeros(Holds.INT32, slots, beam, 2)
-        self.kept_scores = kernels.zeros(Holds.FP32, slots, beam, 2)
+        self.lineage = kernels.zeros(BufferKind.INT32, self.state_rows, shape.positions) if needs_lineage else None
+        self.kept_at = kernels.zeros(BufferKind.INT32, slots, beam, 2)
+        self.kept_scores = kernels.zeros(BufferKind.FP32, slots, beam, 2)
         self.prefixes = kernels.upload(np.full((slots, shape.positions), NO_PREFIX, np.int32))
-        self.uniforms: Array = kernels.zeros(Holds.FP32, slots, shape.positions) if options.sampling else None
+        self.uniforms: Array = kernels.zeros(BufferKind.FP32, slots, shape.positions) if options.sampling else None
         self.penalties = kernels.upload(options.penalties(max(shape.positions, shape.limit)).astype(np.float32))
         self.active = kernels.upload(np.full(shape.slots, self.idle, np.int32))

@@ -1,6 +1,6 @@
 """How much room a batch gets, and how many bytes that takes. It is arithmetic alone, and touches no device."""
 
-from aan_plugin.engine.flow import inner_width
+from aan_plugin.engine.activations import inner_width
 from aan_plugin.engine.search import SearchOptions
 from aan_plugin.engine.search_state import Shape
 from aan_plugin.engine.spec import ModelSpec, StackSpec
@@ -60,5 +60,5 @@ def fitted(
 
 
 def _row_bytes(spec: ModelSpec, stack: StackSpec, itemsize: int) -> int:
-    """One row of a ``Flow``."""
+    """One row of a ``Activations``."""
     return 4 * stack.dim + itemsize * (4 * stack.dim + stack.heads_dim + inner_width(spec, stack))

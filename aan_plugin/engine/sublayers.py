@@ -1,6 +1,6 @@
 """The sublayers that every model has: their packed weights, and their kernel calls. Each returns its output."""
 
-from aan_plugin.engine.flow import Flow
+from aan_plugin.engine.activations import Activations
 from aan_plugin.engine.kernels.contract import Array
 from aan_plugin.engine.reading import WeightReader
 
@@ -12,12 +12,12 @@ class FeedForward:
         has_zeros = self.activation in ("relu", "relu_squared")
         self.fc2 = reader.linear_after_relu(f"{prefix}.fc2") if has_zeros else reader.linear(prefix, "fc2")
 
-    def __call__(self, flow: Flow) -> Array:
+    def __call__(self, buffers: Activations) -> Array:
         if not self.is_gated:
-            return flow.project_result(flow.project_inner(flow.y, self.fc1, self.activation), self.fc2)
-        halves = flow.project_inner(flow.y, self.fc1)
-        flow.kernels.gate(halves, self.activation)
-        return flow.project_result(halves[:, : flow.stack.ffn_dim], self.fc2)
+            return buffers.project_result(buffers.project_inner(buffers.y, self.fc1, self.activation), self.fc2)
+        halves = buffers.project_inner(buffers.y, self.fc1)
+        buffers.kernels.gate(halves, self.activation)
+        return buffers.project_result(halves[:, : buffers.stack.ffn_dim], self.fc2)
 
 
 class EncoderAttention:
@@ -25,10 +25,10 @@ class EncoderAttention:
         self.qkv = reader.queries(prefix, reader.spec.encoder, "k_proj", "v_proj")
         self.out, self.bias = reader.linear(prefix, "out_proj"), reader.relative_bias("encoder")
 
-    def __call__(self, flow: Flow, segments: Array, longest: int) -> Array:
-        qkv, context, dim = flow.project_inner(flow.y, self.qkv), flow.context(), flow.stack.heads_dim
-        flow.kernels.attend(context, qkv[:, :dim], qkv[:, dim:], segments, flow.stack.heads, longest, self.bias)
-        return flow.project_result(context, self.out)
+    def __call__(self, buffers: Activations, segments: Array, longest: int) -> Array:
+        qkv, context, dim = buffers.project_inner(buffers.y, self.qkv), buffers.context(), buffers.stack.heads_dim
+        buffers.kernels.attend(context, qkv[:, :dim], qkv[:, dim:], segments, buffers.stack.heads, longest, self.bias)
+        return buffers.project_result(context, self.out)
 
 
 class CrossAttention:
@@ -37,11 +37,11 @@ class CrossAttention:
         self.kv = reader.linear(prefix, "k_proj", "v_proj")
         self.out = reader.linear(prefix, "out_proj")
 
-    def remember(self, encoded: Flow, memory: Array, destinations: Array) -> None:
+    def remember(self, encoded: Activations, memory: Array, destinations: Array) -> None:
         """Store the source's keys and values, once for all beams and steps."""
         encoded.kernels.store(memory, destinations, encoded.project_inner(encoded.y, self.kv))
 
-    def __call__(self, flow: Flow, memory: Array, segments: Array, beam: int) -> Array:
-        queries, context = flow.project_inner(flow.y, self.q), flow.context()
-        flow.kernels.attend(context, queries, memory, segments, flow.stack.heads, beam, None)
-        return flow.project_result(context, self.out)
+    def __call__(self, buffers: Activations, memory: Array, segments: Array, beam: int) -> Array:
+        queries, context = buffers.project_inner(buffers.y, self.q), buffers.context()
+        buffers.kernels.attend(context, queries, memory, segments, buffers.stack.heads, beam, None)
+        return buffers.project_result(context, self.out)

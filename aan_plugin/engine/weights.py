@@ -9,7 +9,7 @@ import numpy as np
 from aan_plugin.engine.kernels.contract import Array, Embedding, Kernels, Norm, PackedMatrix
 from aan_plugin.engine.mixers import StepMixer
 from aan_plugin.engine.reading import WeightReader
-from aan_plugin.engine.screen import Screen
+from aan_plugin.engine.selector import Selector
 from aan_plugin.engine.spec import FIRST_POSITION, ModelSpec, StackSpec
 from aan_plugin.engine.sublayers import CrossAttention, EncoderAttention, FeedForward
 from aan_plugin.mixers import mixer_kind
@@ -69,10 +69,10 @@ class Stack:
 
 class Weights:
     def __init__(
-        self, spec: ModelSpec, tensors: Mapping[str, Any], kernels: Kernels, screen: Screen | None = None
+        self, spec: ModelSpec, tensors: Mapping[str, Any], kernels: Kernels, selector: Selector | None = None
     ) -> None:
         self.spec = spec
-        self.screen = None if screen is None else screen.pack(spec.decoder, kernels)
+        self.selector = None if selector is None else selector.pack(spec.decoder, kernels)
         reader = WeightReader(spec, tensors, kernels)
         # The largest weights come first, so that their fp32 copies are gone before the layers take any memory.
         source_embedding, target_embedding, self.output = _vocabulary_weights(reader)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aan_plugin.engine.kernels.contract import Holds, Kernels
+from aan_plugin.engine.kernels.contract import BufferKind, Kernels
 from aan_plugin.engine.memory import give_back
 from aan_plugin.engine.network import Decoder, Encoder
 from aan_plugin.engine.sampling import uniforms
@@ -131,7 +131,7 @@ class Workspace(ABC):
         width = min(self.kernels.bucket(len(slots)), self.shape.slots)
         room = width * search.beam if rows is None else min(width * search.beam, self.kernels.bucket(rows))
         if (width, room) not in self._steps:
-            search.active[:] = search.idle  # recording may take a trial step
+            search.active[:] = search.idle  # recording may take a self-test step
             self._steps[width, room] = self._record_step(width, room)
         padded = np.full(width, search.idle, np.int32)
         padded[: len(slots)] = slots
@@ -182,7 +182,7 @@ class SearchWorkspace(Workspace):
 
     def _expected_rows(self, slots: np.ndarray) -> int | None:
         """With room to grow, since a step is replayed several times. None where room for every beam is as good."""
-        if self.kernels.skips_spare_rows or self.search.options.gap == math.inf:
+        if self.kernels.skips_spare_rows or self.search.options.threshold == math.inf:
             return None
         return int(self._live[slots].sum()) * 9 // 8 + self.search.beam
 
@@ -194,8 +194,8 @@ class SearchWorkspace(Workspace):
         kernels, search = self.kernels, self.search
         size = len(slots), search.beam, int(status[:, STEP].max()) + 1
         tokens, sums, on_device = (
-            kernels.zeros(Holds.INT32, *size),
-            kernels.zeros(Holds.FP32, *size),
+            kernels.zeros(BufferKind.INT32, *size),
+            kernels.zeros(BufferKind.FP32, *size),
             kernels.upload(slots),
         )
         kernels.backtrack(tokens, sums, search, on_device)
@@ -228,8 +228,8 @@ class ScoringWorkspace(Workspace):
 
     def __init__(self, kernels: Kernels, weights: Weights, shape: Shape, options: SearchOptions) -> None:
         super().__init__(kernels, weights, shape, options)
-        self._logits = kernels.zeros(Holds.ACTIVATIONS, shape.slots, weights.output.outputs)
-        self._step_scores = kernels.zeros(Holds.FP32, shape.slots)
+        self._logits = kernels.zeros(BufferKind.ACTIVATIONS, shape.slots, weights.output.outputs)
+        self._step_scores = kernels.zeros(BufferKind.FP32, shape.slots)
         # These stay on the host, by slot.
         self._positions, self._lengths = np.zeros((2, shape.slots), np.int32)
         self._targets = np.zeros((shape.slots, shape.positions), np.int32)
@@ -270,6 +270,6 @@ class StatesWorkspace(ScoringWorkspace):
         return (self.weights.spec.decoder.dim,)
 
     def _note(self, tokens: np.ndarray) -> np.ndarray:
-        states = self.kernels.zeros(Holds.FP32, len(tokens), *self._note_shape())
+        states = self.kernels.zeros(BufferKind.FP32, len(tokens), *self._note_shape())
         states[:] = self.decoder.final_states(len(tokens))
         return self.kernels.download(states)

@@ -1,1 +1,1 @@
-"""Each kind of text, parsed into the segments that are translated, and written back with their translations."""
+"""What is stored: model folders, checkpoints and datasets, and the documents that are translated."""

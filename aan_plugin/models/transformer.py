@@ -11,10 +11,10 @@ from fairseq.modules.transformer_layer import TransformerDecoderLayerBase
 from omegaconf import DictConfig
 from torch import nn
 
+from aan_plugin.formats import identity
 from aan_plugin.models import config
 from aan_plugin.models.other_tasks import refuse_other_task
 from aan_plugin.models.self_attention import build_mixer
-from aan_plugin.storage import identity
 
 
 class AANDecoderLayer(TransformerDecoderLayerBase):

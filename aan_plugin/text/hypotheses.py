@@ -16,7 +16,7 @@ _BYTE_PIECES = re.compile(r"<0x[0-9A-F]{2}>(?: ?<0x[89AB][0-9A-F]>)*")
 def read_hypotheses(path: str, expected: int, encoding: str | None = None) -> tuple[list[str], list[Key] | None]:
     """The texts, and for SGML their documents and ids. A log gives its best hypotheses, in the order of their ids."""
     with open_segments(path, encoding, raw=True) as reader:
-        lines, logged = _sift(unmarked(reader))
+        lines, logged = _sparsify(unmarked(reader))
     if reader.rows is not None and reader.keys is None:
         raise InputError(f"{reader.name} is an XML test set. Give the translations first, as plain text or .sgm")
     if not logged:
@@ -34,7 +34,7 @@ def unmarked(lines: Iterable[str]) -> Iterator[str]:
         yield line if number else line.removeprefix("\ufeff")
 
 
-def _sift(text: Iterable[str]) -> tuple[list[str], dict[int, str]]:
+def _sparsify(text: Iterable[str]) -> tuple[list[str], dict[int, str]]:
     """The lines, which are kept only until they turn out to be a log, and the log's hypotheses by id."""
     lines: list[str] = []
     logged: dict[str, dict[int, str]] = {"H": {}, "D": {}}

@@ -1,7 +1,7 @@
 """Symbols that stand in for text that a model must copy, such as a URL or a placeholder.
 
 Each is one private-use character, so it is one piece to sentencepiece, to Moses and to BPE alike. `aan prepare` puts
-them into a few training pairs (stand_ins.py), rising from the left of the source.
+them into a few training pairs (placeholders.py), rising from the left of the source.
 """
 
 from aan_plugin.text.vocabulary import Vocabulary

@@ -10,7 +10,7 @@ if ! command -v aan >/dev/null && [[ -x $RECIPES/../.venv/bin/aan ]]; then
 fi
 PYTHON=$(dirname "$(command -v aan || echo .)")/python
 [[ -x $PYTHON ]] || PYTHON=python3
-STEP=("$PYTHON" -m aan_plugin.recipes) # the few things that a shell does badly
+STEP=("$PYTHON" -m aan_plugin.workflow.recipes) # the few things that a shell does badly
 
 ALL_STAGES=download,prepare,train,average,generate,score,export,report
 MODE=run # or "print", or "describe" while a stage's commands are being compared with its stamp
@@ -88,7 +88,7 @@ read_stamp() {
     local stamp script
     stamp=$(cat "$1" 2>/dev/null)
     for script in unpack detokenize; do
-        stamp=${stamp//"$(quoted "$RECIPES/lib/$script.py")"/-m aan_plugin.recipes $script}
+        stamp=${stamp//"$(quoted "$RECIPES/lib/$script.py")"/-m aan_plugin.workflow.recipes $script}
     done
     printf %s "$stamp"
 }

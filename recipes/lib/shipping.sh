@@ -22,7 +22,7 @@ do_export() {
     [[ $AAN_KERNELS != triton ]] || local -x AAN_KERNELS=auto # calibration runs on the CPU
     if ! can_calibrate; then
         calibration=()
-        [[ $MODE != run ]] || say "$CALIBRATION_TEXT is too short to calibrate on, so --fast will have no screen"
+        [[ $MODE != run ]] || say "$CALIBRATION_TEXT is too short to calibrate on, so --fast will have no selector"
     fi
     export_model "$RUN/model" "$RUN/average.pt" --data "$EXPORT_DATA" --weights int8 "${calibration[@]}"
 }

@@ -15,7 +15,7 @@ else # the layers that stay must take over the work of the others
     RATE=${RATE:-2e-4}
 fi
 
-# The teacher's weights and dictionaries decide what a stage makes. A new screen does not.
+# The teacher's weights and dictionaries decide what a stage makes. A new selector does not.
 TEACHER_FILES=("$TEACHER_MODEL"/{weights.safetensors,dict.source.txt,dict.target.txt})
 TEXTS=("$WORK"/text/{train,valid}.{source,target})
 ORIGIN=$WORK/text/origin.txt # what those were made from. Its first line is --sentences
@@ -127,7 +127,7 @@ measure_teacher() {
     if [[ -f $TEACHER_MODEL/screen.safetensors || $MODE == print ]]; then
         measure_run
     else
-        ! wanted generate || say "$TEACHER has no screen, so its --fast is not timed; make it with --calibrate for that"
+        ! wanted generate || say "$TEACHER has no selector, so its --fast is not timed; make it with --calibrate for that"
         TIMES_FAST='' measure_run
     fi
 }

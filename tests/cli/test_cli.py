@@ -3,8 +3,8 @@ import os
 import pytest
 
 from aan_plugin.cli.main import COMMANDS
-from aan_plugin.demo import steps
-from aan_plugin.demo.corpus import generate
+from aan_plugin.workflow.demo import steps
+from aan_plugin.workflow.demo.corpus import generate
 from tests.helpers import PLUGIN, ROOT, aan
 
 

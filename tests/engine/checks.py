@@ -13,14 +13,14 @@ import torch
 
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.kernels import int8
-from aan_plugin.engine.kernels.contract import Holds
+from aan_plugin.engine.kernels.contract import BufferKind
 from aan_plugin.engine.kernels.reference import TorchKernels
 from aan_plugin.engine.kernels.torch_common import ACTIVATE
-from aan_plugin.engine.screen import Screen
 from aan_plugin.engine.search import Request, SearchOptions
+from aan_plugin.engine.selector import Selector
+from aan_plugin.engine.self_test import disagreement
 from aan_plugin.engine.spec import ACTIVATIONS, EOS, ModelSpec, StackSpec
-from aan_plugin.engine.trial import disagreement
-from tests.engine.shadowing import INT8_PRODUCTS, SHADOWED, Shadowed
+from tests.engine.differential import INT8_PRODUCTS, SHADOWED, Differential
 from tests.helpers import CPU, assert_same_hypotheses, random_sources
 
 # mixer, gate, mixer FFN, width, heads, vocabulary, beam, further options, shortlist size
@@ -31,15 +31,15 @@ CASES = [
     ("decay", True, 13, 33, 1, 530, 5, {"temperature": 0.7, "min_len": 3, "no_repeat_ngram_size": 1}, 517),
     ("average", False, 7, 18, 2, 23, 20, {}, 0),
     ("attention", False, 0, 128, 2, 64, 2, {"no_repeat_ngram_size": 3, "min_len": 0}, 0),
-    ("attention", False, 0, 21, 3, 70, 3, {"free_prefix": True, "gap": 1.5, "merge": 2}, 41),
-    ("ssru", False, 0, 24, 2, 2100, 3, {"screened": True, "gap": 2.0, "merge": 1, "temperature": 0.8}, 0),
+    ("attention", False, 0, 21, 3, 70, 3, {"free_prefix": True, "threshold": 1.5, "recombine": 2}, 41),
+    ("ssru", False, 0, 24, 2, 2100, 3, {"selects": True, "threshold": 2.0, "recombine": 1, "temperature": 0.8}, 0),
     ("ssru", False, 0, 64, 2, 2300, 1, {"sampling": True, "temperature": 1.3, "unkpen": -6.0, "rule": "paper"}, 0),
     ("average", True, 0, 64, 2, 300, 1, {"sampling": True, "sampling_topk": 5, "no_repeat_ngram_size": 1}, 131),
     ("attention", False, 0, 64, 2, 2300, 1, {"sampling": True, "sampling_topp": 0.8, "min_len": 2}, 0),
     ("projected", False, 0, 21, 3, 53, 3, {}, 0),
 ]
 SAMPLED = 8, 9, 10
-SCREENED = 7
+SELECTORED = 7
 T5_LIKE = 6  # this case has all that imported models add
 STUDENT = 11  # and this one is such a model with a mixer
 
@@ -57,12 +57,12 @@ def random_weights(spec, seed=0):
     return weights
 
 
-def rough_screen(spec, weights, most=20, margin=2.5):
+def rough_selector(spec, weights, most=20, margin=2.5):
     """Half the output matrix's singular vectors."""
     left, sizes, right = np.linalg.svd(weights["decoder.output_projection.weight"].numpy(), full_matrices=False)
     rank, rng = len(sizes) // 2, np.random.default_rng(0)
     mean, bias = (rng.normal(0, 0.1, size).astype(np.float32) for size in (spec.decoder.dim, spec.decoder.vocabulary))
-    return Screen(mean, right[:rank], left[:, :rank] * sizes[:rank], bias, most, margin)
+    return Selector(mean, right[:rank], left[:, :rank] * sizes[:rank], bias, most, margin)
 
 
 def t5_student(stack, mixer, attention_dim, gate=False):
@@ -100,12 +100,12 @@ def build_case(number, sentences=5, layers=2, longest=40, max_len=9, prefixed=Fa
 def check_case(kernels, number, seen=None, **sizes):
     """With `seen`, each call is compared too, and the kernels' names are added to it."""
     spec, weights, requests, options = build_case(number, prefixed=number != 4, **sizes)
-    screen = rough_screen(spec, weights)
-    exact = Engine(spec, weights, kernels=TorchKernels(CPU, "fp32"), screen=screen)
+    selector = rough_selector(spec, weights)
+    exact = Engine(spec, weights, kernels=TorchKernels(CPU, "fp32"), selector=selector)
     expected = exact.search(requests, options)
     if seen is not None:
-        kernels.__class__ = type("Checked", (Shadowed, type(kernels)), {"seen": seen, "twins": {}})
-    engine = Engine(spec, weights, kernels=kernels, screen=screen)
+        kernels.__class__ = type("Checked", (Differential, type(kernels)), {"seen": seen, "twins": {}})
+    engine = Engine(spec, weights, kernels=kernels, selector=selector)
     assert_same_hypotheses(engine.search(requests, options, batch_size=3), expected)
     pair = [requests[0].source], [[7, EOS]]
     np.testing.assert_allclose(engine.score(*pair), exact.score(*pair), atol=1e-3)
@@ -114,7 +114,7 @@ def check_case(kernels, number, seen=None, **sizes):
 def product(kernels, x, weight, bias=None, activation="linear"):
     """Takes and returns torch tensors. Both operands are column slices, and nothing beside the result may change."""
     wide_x = kernels.upload(torch.cat([x, torch.ones(len(x), 3)], 1).numpy())
-    wide_out = kernels.zeros(Holds.FP32, len(x), len(weight) + 2)
+    wide_out = kernels.zeros(BufferKind.FP32, len(x), len(weight) + 2)
     wide_out[:] = 7
     matrix = kernels.pack(weight.numpy(), None if bias is None else bias.numpy())
     kernels.linear(wide_out[:, :-2], wide_x[:, :-3], matrix, activation)
@@ -167,13 +167,13 @@ def check_sparse_products(kernels):
         assert np.isnan(together).all()
 
 
-def check_coarse_products(kernels):
+def check_int4_products(kernels):
     """4 bits cost what they must on normal weights, and rows get the same bits in any company."""
     rng = np.random.default_rng(0)
     for inputs, outputs in ((60, 3), (128, 33), (515, 70)):
         weight, x = (rng.normal(size=(count, inputs)).astype(np.float32) for count in (outputs, 19))
         weight[0], bias = 0, rng.normal(size=outputs).astype(np.float32)
-        matrix, (together, alone) = kernels.coarser(kernels.pack(weight, bias)), np.zeros((2, 19, outputs), np.float32)
+        matrix, (together, alone) = kernels.as_int4(kernels.pack(weight, bias)), np.zeros((2, 19, outputs), np.float32)
         kernels.linear(together, x, matrix, "linear")
         for row in range(len(x)):
             kernels.linear(alone[row : row + 1], x[row : row + 1], matrix, "linear")
@@ -201,7 +201,7 @@ def check_fullest_sums(kernels):
 def check_beside_int8_products(kernels, number, seen):
     """Compare each call that is not a product. Keys and values are rounded to bf16, hence the tolerance."""
     settings = {"seen": seen, "twins": {}, "tolerance": 0.02, "skipped": INT8_PRODUCTS}
-    kernels.__class__ = type("Checked", (Shadowed, type(kernels)), settings)
+    kernels.__class__ = type("Checked", (Differential, type(kernels)), settings)
     spec, weights, requests, options = build_case(number, layers=1, max_len=5)
     engine = Engine(spec, weights, kernels=kernels)
     engine.search(requests, options, batch_size=3)
@@ -221,19 +221,21 @@ def check_same_bits(make_kernels):
     assert search(listed, 1, 1) == search(listed, 3, 7)
 
 
-def check_screen(make_kernels):
-    """Neither batch nor threads change a screened search, and a screen that picks everything changes nothing."""
-    spec, weights, requests, options = build_case(SCREENED, sentences=7, layers=1, max_len=5, prefixed=True)
+def check_selector(make_kernels):
+    """Neither batch nor threads change a selects search, and a selector that picks everything changes nothing."""
+    spec, weights, requests, options = build_case(SELECTORED, sentences=7, layers=1, max_len=5, prefixed=True)
 
-    def search(screen, threads, batch_size):
-        return Engine(spec, weights, kernels=make_kernels(threads), screen=screen).search(requests, options, batch_size)
+    def search(selector, threads, batch_size):
+        return Engine(spec, weights, kernels=make_kernels(threads), selector=selector).search(
+            requests, options, batch_size
+        )
 
     def bits(found):
         return [(h.tokens.tobytes(), h.token_scores.tobytes()) for hypotheses in found for h in hypotheses]
 
-    screen, unscreened = rough_screen(spec, weights), search(None, 1, 3)
-    assert bits(search(screen, 1, 1)) == bits(search(screen, 3, 7)) != bits(unscreened)
-    assert_same_hypotheses(search(screen._replace(most=9999, margin=99), 2, 3), unscreened, tolerance=0.02)
+    selector, unselected = rough_selector(spec, weights), search(None, 1, 3)
+    assert bits(search(selector, 1, 1)) == bits(search(selector, 3, 7)) != bits(unselected)
+    assert_same_hypotheses(search(selector._replace(most=9999, margin=99), 2, 3), unselected, tolerance=0.02)
 
 
 def check_log_probabilities(kernels):
@@ -272,10 +274,10 @@ def check_native(core, instruction_set):
     for precision in ("fp32", "int8"):
         check_products(kernels(precision, 2))
         check_same_bits(functools.partial(kernels, precision))
-        check_screen(functools.partial(kernels, precision))
+        check_selector(functools.partial(kernels, precision))
     check_fullest_sums(kernels("int8", 2))
     check_sparse_products(kernels("int8", 2))
-    check_coarse_products(kernels("int8", 2))
+    check_int4_products(kernels("int8", 2))
     check_int8_rounding(kernels("int8", 2))
     check_log_probabilities(kernels("fp32", 2))
     check_gates(kernels("fp32", 2))

@@ -1,4 +1,4 @@
-"""Compiles the Triton kernels for sm_90 with no GPU, and checks that the trial leaves none of their code out.
+"""Compiles the Triton kernels for sm_90 with no GPU, and checks that the self-test leaves none of their code out.
 
 Triton's own launcher specialises the arguments. Run it as `python -m tests.engine.compiling`, with an empty cache.
 """
@@ -14,7 +14,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler.code_generator import CodeGenerator
 
-from aan_plugin.engine import trial
+from aan_plugin.engine import self_test
 from aan_plugin.engine.kernels import cuda
 from aan_plugin.engine.search import SearchOptions
 from aan_plugin.engine.search_state import Shape
@@ -37,29 +37,31 @@ class Compiling(cuda.TritonKernels):
         assert "sm_90" in compiled.asm["ptx"] and compiled.asm["cubin"]
 
 
-def compile_search(precision, spec, weights, screen, options, slots, shortlist):
+def compile_search(precision, spec, weights, selector, options, slots, shortlist):
     kernels = Compiling(CPU, precision)
-    space = SearchWorkspace(kernels, Weights(spec, weights, kernels, screen), Shape(slots, 64, 64, shortlist), options)
+    space = SearchWorkspace(
+        kernels, Weights(spec, weights, kernels, selector), Shape(slots, 64, 64, shortlist), options
+    )
     space.encoder.encode(8 if spec.encoder.dim <= 32 else 64, slots)  # attention has a block size for each
     space.decoder.extend(slots, slots * options.beam)
     kernels.backtrack(space.search.tokens, space.search.scores, space.search, space.search.active)
 
 
-def compile_trial():
-    for case in trial.CASES:
+def compile_self_test():
+    for case in self_test.CASES:
         shortlist = case.requests[0].shortlist
         size = 0 if shortlist is None else len(shortlist)
-        compile_search("fp16", case.spec, *trial.random_model(case), case.options, len(case.requests), size)
+        compile_search("fp16", case.spec, *self_test.random_model(case), case.options, len(case.requests), size)
     for activation in ACTIVATIONS:
-        trial.gated_values(Compiling(CPU, "fp16"), activation)
+        self_test.gated_values(Compiling(CPU, "fp16"), activation)
 
 
 def compile_other_sizes():
     """The other precisions; strides that 16 does not divide; and real heads, with several tiles of logits."""
-    for number, precision in ((checks.T5_LIKE, "bf16"), (checks.SCREENED, "fp32"), (checks.STUDENT, "bf16")):
+    for number, precision in ((checks.T5_LIKE, "bf16"), (checks.SELECTORED, "fp32"), (checks.STUDENT, "bf16")):
         spec, weights, _, options = checks.build_case(number, layers=1)
-        screen = checks.rough_screen(spec, weights)
-        compile_search(precision, spec, weights, screen, options, 3, checks.CASES[number][-1])
+        selector = checks.rough_selector(spec, weights)
+        compile_search(precision, spec, weights, selector, options, 3, checks.CASES[number][-1])
     stack = StackSpec(vocabulary=2300, layers=1, dim=128, ffn_dim=128, heads=2)
     spec = ModelSpec(stack, stack, "attention", gate=False)
     options = SearchOptions(beam=1, min_len=0, no_repeat_ngram_size=1, sampling=True, sampling_topp=0.8)
@@ -110,6 +112,6 @@ def gaps(seen):
 
 if __name__ == "__main__":
     triton.runtime.driver.set_active(HOPPER)
-    missed = list(gaps(compiled_places(compile_trial)))
-    assert not missed, "add a case to engine/trial.py:\n" + "\n".join(missed)
+    missed = list(gaps(compiled_places(compile_self_test)))
+    assert not missed, "add a case to engine/self_test.py:\n" + "\n".join(missed)
     compile_other_sizes()

@@ -1,4 +1,4 @@
-"""Which kernels run: the trial of Triton's, and AAN_KERNELS. Torch's kernels on the CPU stand in for a GPU's."""
+"""Which kernels run: the self-test of Triton's, and AAN_KERNELS. Torch's kernels on the CPU stand in for a GPU's."""
 
 import copy
 import sys
@@ -12,7 +12,7 @@ from aan_plugin.engine import kernels
 from aan_plugin.engine.kernels import choose_kernels, gpu
 from aan_plugin.engine.kernels.native import loader
 from aan_plugin.engine.kernels.reference import TorchKernels
-from aan_plugin.engine.trial import disagreement
+from aan_plugin.engine.self_test import disagreement
 from tests.helpers import CPU, aan, fairseq, kernel_names
 
 GPU = torch.device("cuda", 0)
@@ -104,7 +104,7 @@ class WrongShortlist(Sound):
         NoDecoderBias,
         WrongShortlist,
         spoiling("gated_recur"),
-        ignoring("screened_candidates", temperature=2.0),
+        ignoring("selected_candidates", temperature=2.0),
         ignoring("candidates", no_repeat_ngram_size=0),
         ignoring("sampled_candidates", no_repeat_ngram_size=0),
         ignoring("sampled_candidates", sampling_topk=None),
@@ -150,7 +150,7 @@ def test_sound_kernels_are_tried_once_for_each_precision_and_then_used(fast, cap
     [
         (WithoutCompiler, "(RuntimeError: Failed to find C compiler. Please specify via CC). They need"),
         (NoCapture, "source capture failed)"),
-        (EmptyEncoderGraph, "in a trial"),
+        (EmptyEncoderGraph, "in a self-test"),
         (WrongCache, "gave the tokens"),
         (WrongSums, "a log-probability that is off by"),
     ],
@@ -175,7 +175,7 @@ def test_a_triton_that_cannot_be_imported_is_named(fast, monkeypatch, caplog):
     assert "ModuleNotFoundError" in caplog.text
 
 
-def test_asking_for_torch_skips_the_trial(fast, monkeypatch, caplog):
+def test_asking_for_torch_skips_the_self_test(fast, monkeypatch, caplog):
     tried = fast(WithoutCompiler)
     monkeypatch.setenv("AAN_KERNELS", "torch")
     assert choose_kernels("cuda", "auto", 2).describe() == "torch kernels, fp16, cuda:0"

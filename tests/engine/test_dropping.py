@@ -1,4 +1,4 @@
-"""The gap and merging, which drop beams, and the packing of the rows that are left."""
+"""The threshold and recombination, which drop beams, and the packing of the rows that are left."""
 
 import math
 from dataclasses import replace
@@ -48,26 +48,28 @@ def test_no_beam_lies_further_below_the_best_than_the_gap():
     def widest(steps):
         return max(beams[0][0] - beams[-1][0] for beams in steps)
 
-    assert 0.25 < widest(beams_under(gap=0.5)) <= 0.5 < widest(beams_under())
+    assert 0.25 < widest(beams_under(threshold=0.5)) <= 0.5 < widest(beams_under())
 
 
-@pytest.mark.parametrize("merge", [1, 2, 3])
-def test_merging_leaves_no_two_beams_with_one_ending(merge):
+@pytest.mark.parametrize("recombine", [1, 2, 3])
+def test_recombining_leaves_no_two_beams_with_one_ending(recombine):
     def has_twins(steps, length):
         return any(len({tuple(tokens[-length:]) for _, tokens in beams}) < len(beams) for beams in steps)
 
-    merged = beams_under(merge=merge)
-    assert has_twins(beams_under(), merge) and not has_twins(merged, merge)
-    assert merge == 1 or has_twins(merged, merge - 1)
+    merged = beams_under(recombine=recombine)
+    assert has_twins(beams_under(), recombine) and not has_twins(merged, recombine)
+    assert recombine == 1 or has_twins(merged, recombine - 1)
 
 
 @pytest.mark.parametrize("name", kernel_names())
-@pytest.mark.parametrize("gap", [math.inf, 1.5])
-def test_a_sentence_that_finds_no_room_sits_the_step_out(name, gap, monkeypatch):
+@pytest.mark.parametrize("threshold", [math.inf, 1.5])
+def test_a_sentence_that_finds_no_room_sits_the_step_out(name, threshold, monkeypatch):
     spec, weights, requests, options = build_case(6, sentences=6, layers=1, prefixed=True)
 
     def search():
-        return Engine(spec, weights, kernels=make_kernels(name, "fp32")).search(requests, replace(options, gap=gap))
+        return Engine(spec, weights, kernels=make_kernels(name, "fp32")).search(
+            requests, replace(options, threshold=threshold)
+        )
 
     roomy = search()
     monkeypatch.setattr(SearchWorkspace, "_expected_rows", lambda *_: options.beam + 1)

@@ -70,9 +70,9 @@ class Cuda:
         self.capturing, self.reserved, self.scratch, self.streams, self.faults = None, set(), {}, [], []
         self.emptied, self.local, self.default = 0, threading.local(), Stream()
 
-    def check(self, holds, fault):
+    def check(self, kind, fault):
         """Faults are noted, because an error in a finaliser would be swallowed."""
-        if not holds:
+        if not kind:
             self.faults.append(fault)
 
     def launch(self, call=lambda: None):

@@ -9,7 +9,7 @@ import torch
 
 from aan_plugin import Translator
 from aan_plugin.engine.engine import Engine
-from aan_plugin.storage.tensors import StoredWeights, save_weights
+from aan_plugin.formats.tensors import StoredWeights, save_weights
 from tests.engine.checks import build_case, product
 from tests.helpers import aan, kernel_names, make_kernels
 

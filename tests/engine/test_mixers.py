@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
+from aan_plugin.engine.activations import Activations
 from aan_plugin.engine.engine import Engine
-from aan_plugin.engine.flow import Flow
-from aan_plugin.engine.kernels.contract import Holds
+from aan_plugin.engine.kernels.contract import BufferKind
 from aan_plugin.engine.mixers.projected import Projected
 from aan_plugin.engine.reading import WeightReader
 from aan_plugin.engine.search import Request, SearchOptions
@@ -45,14 +45,14 @@ def stepped(kernels, module, y):
     (_, count, dim), inner = y.shape, module.forget.out_features
     spec = t5_student(StackSpec(9, 1, dim, 1, 1), "projected", inner)
     mixer = Projected(WeightReader(spec, module.state_dict(prefix=f"{SLOT}."), kernels), SLOT)
-    flow, outputs = Flow.allocate(kernels, spec, spec.decoder, count), []
+    buffers, outputs = Activations.allocate(kernels, spec, spec.decoder, count), []
     state = mixer.new_state(kernels, SimpleNamespace(state_rows=2 * count))
     assert state.past.nbytes == count * mixer.state_bytes(kernels, len(y))
-    read, out = np.full(count, -1, np.int32), kernels.zeros(Holds.FP32, count, dim)
+    read, out = np.full(count, -1, np.int32), kernels.zeros(BufferKind.FP32, count, dim)
     for position, inputs in enumerate(y.numpy()):
         write = np.arange(count, dtype=np.int32) + position % 2 * count
-        flow.y[:] = kernels.upload(inputs)
-        out[:] = mixer.step(flow, state, RowIndex(*map(kernels.upload, (write, write, write, read, write))))
+        buffers.y[:] = kernels.upload(inputs)
+        out[:] = mixer.step(buffers, state, RowIndex(*map(kernels.upload, (write, write, write, read, write))))
         outputs.append(torch.tensor(kernels.download(out)))
         read = write
     return torch.stack(outputs)

@@ -11,7 +11,7 @@ from aan_plugin import InputError
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions
 from aan_plugin.engine.spec import BOS, EOS, PAD, UNK
-from aan_plugin.fairseq_compat.describe import describe
+from aan_plugin.plugin.describe import describe
 from tests.engine.checks import build_case
 from tests.engine.test_search_parity import draw_model, draw_options
 from tests.helpers import assert_same_hypotheses, kernel_names, make_kernels, padded, random_sources, sample_of

@@ -15,7 +15,7 @@ from aan_plugin.engine.sampling import mixed_seed, uniforms
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.engine.spec import EOS, PAD, UNK, ModelSpec, StackSpec
 from aan_plugin.errors import InputError, OptionError
-from tests.engine.checks import SAMPLED, build_case, random_weights, rough_screen
+from tests.engine.checks import SAMPLED, build_case, random_weights, rough_selector
 from tests.helpers import kernel_names, make_kernels
 
 VOCABULARY, LONGEST, SOURCE = 8, 3, [4, 6, 5, EOS]
@@ -125,12 +125,12 @@ def test_samples_depend_on_the_seed_alone(kernels, number):
     options, precision = replace(options, nbest=3), "fp32" if kernels == "torch" else "int8"
 
     def samples(requests, options, threads=1, batch_size=None):
-        engine = engine_of(kernels, spec, weights, precision, threads, screen=rough_screen(spec, weights))
+        engine = engine_of(kernels, spec, weights, precision, threads, selector=rough_selector(spec, weights))
         return [[sample.tokens.tolist() for sample in own] for own in engine.search(requests, options, batch_size)]
 
     found = samples(requests, options)
     assert samples(requests[::-1], options, threads=3, batch_size=2)[::-1] == found
-    assert samples(requests, replace(options, screened=True, gap=0.0)) == found
+    assert samples(requests, replace(options, selects=True, threshold=0.0)) == found
     assert samples(requests, replace(options, nbest=1, rule="fairseq", scored=False)) == [own[:1] for own in found]
     assert samples([request._replace(seed=99) for request in requests], options) != found
 

@@ -10,7 +10,7 @@ from fairseq.sequence_generator import SequenceGenerator
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions
 from aan_plugin.engine.spec import ACTIVATIONS, EOS, PAD
-from aan_plugin.fairseq_compat.describe import describe
+from aan_plugin.plugin.describe import describe
 from tests.helpers import (
     assert_same_hypotheses,
     kernel_names,

@@ -35,8 +35,8 @@ class Counting(TorchKernels):
         super().__init__(torch.device("meta"), precision)
         self.allocated, self.free_memory, self.session = 0, lambda: free, torch.no_grad
 
-    def zeros(self, holds, *shape):
-        return self._counted(super().zeros(holds, *shape))
+    def zeros(self, kind, *shape):
+        return self._counted(super().zeros(kind, *shape))
 
     def upload(self, values):
         return self._counted(super().upload(values))
@@ -49,9 +49,9 @@ class Counting(TorchKernels):
 def first_workspace(monkeypatch, stack, limit, mixer="attention", precision="fp16", free=80 * GB):
     """The spec, shape and allocated bytes for 600 sentences of 25 tokens. The weights are one small layer's."""
     spec, small = ModelSpec(stack, stack, mixer, gate=False), replace(stack, vocabulary=8, layers=1, ffn_dim=1)
-    stand_in, kernels = replace(spec, encoder=small, decoder=small), Counting(precision, free)
-    zeros = {name: np.zeros(shape, np.float32) for name, shape in stand_in.shapes().items()}
-    engine = Engine(stand_in, zeros, kernels=kernels)
+    placeholder, kernels = replace(spec, encoder=small, decoder=small), Counting(precision, free)
+    zeros = {name: np.zeros(shape, np.float32) for name, shape in placeholder.shapes().items()}
+    engine = Engine(placeholder, zeros, kernels=kernels)
     engine._weights.spec = spec
     engine._weights.decoder_layers *= stack.layers
 

@@ -8,12 +8,12 @@ from collections import Counter
 import pytest
 import sentencepiece
 
-from aan_plugin.demo.corpus import generate
-from aan_plugin.preparing.learning import learn_bpe
 from aan_plugin.text import moses
 from aan_plugin.text.conventions import Conventions
 from aan_plugin.text.subwords import MosesBPE, SentencePiece, load_codec
 from aan_plugin.text.vocabulary import UNK, Vocabulary
+from aan_plugin.workflow.demo.corpus import generate
+from aan_plugin.workflow.preparing.learning import learn_bpe
 
 WORDS = ["".join(letters) for letters in itertools.product("bdgklmst", "aeiou", ("n", "rt"))]
 

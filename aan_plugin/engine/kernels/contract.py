@@ -22,7 +22,7 @@ Code outside the kernels only indexes, slices, reshapes and assigns to it, which
 """
 
 
-class Holds(enum.Enum):
+class BufferKind(enum.Enum):
     """What a buffer is for. The kernels choose the dtype of the last two."""
 
     INT32 = enum.auto()
@@ -68,8 +68,8 @@ class Shortlists(NamedTuple):
     selected: Any
 
 
-class PackedScreen(NamedTuple):
-    """A ``Screen`` (see screen.py) as two linear layers."""
+class PackedSelector(NamedTuple):
+    """A ``Selector`` (see selector.py) as two linear layers."""
 
     down: Any
     up: Any
@@ -134,7 +134,7 @@ class Kernels(ABC, Generic[Matrix]):
     # Buffers and weights
 
     @abstractmethod
-    def zeros(self, holds: Holds, *shape: int) -> Array: ...
+    def zeros(self, kind: BufferKind, *shape: int) -> Array: ...
 
     @abstractmethod
     def upload(self, values: np.ndarray) -> Array:
@@ -152,7 +152,7 @@ class Kernels(ABC, Generic[Matrix]):
         """For a layer with no activation of its own, whose inputs may be mostly zeros."""
         return self.pack(weight, bias)
 
-    def coarser(self, matrix: Matrix) -> Matrix:
+    def as_int4(self, matrix: Matrix) -> Matrix:
         """The same layer in fewer bytes, if these kernels have such a form. It is made on first use."""
         return matrix
 
@@ -168,9 +168,9 @@ class Kernels(ABC, Generic[Matrix]):
 
     @abstractmethod
     def embed(
-        self, x: Array, embedding: Embedding, scale: float, offsets: Array, tokens: Array, positions: Array
+        self, x: Array, embedding: Embedding, scale: float, position_embeddings: Array, tokens: Array, positions: Array
     ) -> None:
-        """``x = embedding[tokens] * scale + offsets[positions]``"""
+        """``x = embedding[tokens] * scale + position_embeddings[positions]``"""
 
     @abstractmethod
     def linear(self, out: Array, x: Array, matrix: Matrix, activation: str) -> None:
@@ -257,19 +257,19 @@ class Kernels(ABC, Generic[Matrix]):
         """
 
     @abstractmethod
-    def screened_candidates(
+    def selected_candidates(
         self,
         scores: Array,
         tokens: Array,
         y: Array,
         output: Matrix,
         low: Array,
-        screen: PackedScreen,
+        selector: PackedSelector,
         search: "SearchState",
         rows: "RowIndex",
         segments: Array,
     ) -> None:
-        """As ``candidates``, among the pieces that the screen picks. ``low`` is ``y`` after ``screen.down``.
+        """As ``candidates``, among the pieces that the selector picks. ``low`` is ``y`` after ``selector.down``.
 
         The search blocks no n-grams.
         """

@@ -1,4 +1,4 @@
-"""Chooses a GPU's kernels: Triton's if they pass a trial, and otherwise torch's. Importing this imports no Triton."""
+"""Chooses a GPU's kernels: Triton's if they pass a self-test, or else torch's. Importing this imports no Triton."""
 
 import functools
 import logging
@@ -33,7 +33,9 @@ def gpu_kernels(device: "torch.device", precision: str, threads: int, fits_fp16:
         return _triton_kernels(device, precision, threads)
     if wanted == "triton":
         raise InputError(f"AAN_KERNELS is triton, but {fault}")
-    _warn_once(f"using the slower torch kernels, because {fault}. AAN_KERNELS=torch chooses them without this trial")
+    _warn_once(
+        f"using the slower torch kernels, because {fault}. AAN_KERNELS=torch chooses them without this self-test"
+    )
     return TorchKernels(device, precision, threads)
 
 
@@ -56,13 +58,13 @@ def _triton_fault(device: "torch.device", precision: str) -> str | None:
     import torch
 
     from aan_plugin.engine.kernels.reference import TorchKernels
-    from aan_plugin.engine.trial import disagreement
+    from aan_plugin.engine.self_test import disagreement
 
     subject = f"the Triton kernels for {precision} on {device}"
     try:
         found = disagreement(_triton_kernels(device, precision, 1), TorchKernels(torch.device("cpu"), "fp32", 1))
     except Exception as error:
-        logger.debug("the trial of %s failed", subject, exc_info=True)
+        logger.debug("the self-test of %s failed", subject, exc_info=True)
         reason = str(error).strip()
         if len(reason) > _LONGEST_REASON:  # a compiler's message starts with the source, and ends with the fault
             reason = "..." + reason[-_LONGEST_REASON:]
@@ -70,7 +72,7 @@ def _triton_fault(device: "torch.device", precision: str) -> str | None:
         return f"{subject} failed ({cause}). {_NEEDS}"
     if found is None:
         return None
-    return f"{subject} gave {found} in a trial. Try another precision, or the Triton that this torch asks for"
+    return f"{subject} gave {found} in a self-test. Try another precision, or the Triton that this torch asks for"
 
 
 @functools.cache

@@ -8,14 +8,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from aan_plugin.engine.kernels import int8, reference_search
-from aan_plugin.engine.kernels.contract import Embedding, Norm, PackedScreen, Shortlists
+from aan_plugin.engine.kernels.contract import Embedding, Norm, PackedSelector, Shortlists
 from aan_plugin.engine.kernels.torch_common import (
     ACTIVATE,
     TorchBuffers,
     TorchMatrix,
     float_product,
     pick_log_softmax,
-    screened_columns,
+    selected_columns,
 )
 from aan_plugin.engine.search_state import RowIndex, SearchState
 
@@ -49,12 +49,18 @@ class TorchKernels(TorchBuffers):
         return Shortlists(ids, output.weight.new_zeros(slots, size, output.weight.shape[1], dtype=self.dtype))
 
     def embed(
-        self, x: Tensor, embedding: Embedding, scale: float, offsets: Tensor, tokens: Tensor, positions: Tensor
+        self,
+        x: Tensor,
+        embedding: Embedding,
+        scale: float,
+        position_embeddings: Tensor,
+        tokens: Tensor,
+        positions: Tensor,
     ) -> None:
         words = embedding.table[tokens]
         if embedding.token_scales is not None:
             words = words * embedding.token_scales[tokens, None] * embedding.channel_scales
-        torch.add(offsets[positions], words, alpha=scale, out=x)
+        torch.add(position_embeddings[positions], words, alpha=scale, out=x)
 
     def linear(self, out: Tensor, x: Tensor, matrix: TorchMatrix, activation: str) -> None:
         if matrix.scale is None or matrix.input_factors is None:
@@ -192,22 +198,22 @@ class TorchKernels(TorchBuffers):
                 logits += output.bias[ids]
         return logits, ids
 
-    def screened_candidates(
+    def selected_candidates(
         self,
         scores: Tensor,
         tokens: Tensor,
         y: Tensor,
         output: TorchMatrix,
         low: Tensor,
-        screen: PackedScreen,
+        selector: PackedSelector,
         search: SearchState,
         rows: RowIndex,
         segments: Tensor,
     ) -> None:
         preview, logits = y.new_empty(2, len(y), output.outputs)
-        self.linear(preview, low, screen.up, "linear")
+        self.linear(preview, low, selector.up, "linear")
         self.linear(logits, y, output, "linear")
-        columns = screened_columns(preview, screen, search, rows)
+        columns = selected_columns(preview, selector, search, rows)
         picked = torch.full_like(logits, -torch.inf).scatter_(1, columns, logits.gather(1, columns))
         reference_search.candidates(scores, tokens, picked, None, search, rows)
 

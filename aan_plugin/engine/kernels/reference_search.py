@@ -174,7 +174,7 @@ def advance(search: SearchState, scores: Tensor, tokens: Tensor, segments: Tenso
     # The best K that do not end are the next step's beams.
     survivors = ranking.ends.byte().argsort(dim=1, stable=True)[:, :beam]
     totals, parents, next_tokens = (x.gather(1, survivors) for x in (ranking.total, ranking.parent, ranking.token))
-    if search.options.merge:
+    if search.options.recombine:
         totals = totals.masked_fill(_repeats_a_better_beam(search, slot, parents, next_tokens), -torch.inf)
         totals, order = totals.sort(dim=1, descending=True, stable=True)
         parents, next_tokens = parents.gather(1, order), next_tokens.gather(1, order)
@@ -199,7 +199,7 @@ def advance(search: SearchState, scores: Tensor, tokens: Tensor, segments: Tenso
 
 
 def _rank(search: SearchState, slot: Tensor, lprobs: Tensor, tokens: Tensor) -> _Ranking:
-    """Apply the penalty on UNK, the prefix and the rules of length, add each beam's sum, sort, and apply the gap."""
+    """Apply the penalty on UNK, the prefix and the rules of length, add each beam's sum, sort, and prune."""
     step, limit, per_beam = search.status[slot, STEP], search.status[slot, LIMIT], lprobs.shape[2]
     lprobs = torch.where(tokens == UNK, lprobs - search.options.unkpen, lprobs)
     prefix = search.prefixes[slot, step]
@@ -216,17 +216,17 @@ def _rank(search: SearchState, slot: Tensor, lprobs: Tensor, tokens: Tensor) -> 
     totals, order = totals.masked_fill(totals.isnan(), -torch.inf).sort(dim=1, descending=True, stable=True)
     is_kept = torch.arange(search.beam, device=slot.device) < search.status[slot, KEPT, None]
     best_ended = search.kept_scores[slot, :, 1].masked_fill(~is_kept, -torch.inf).amax(1)
-    floor = torch.maximum(totals[:, 0], best_ended * search.penalties[step]) - search.options.gap
+    floor = torch.maximum(totals[:, 0], best_ended * search.penalties[step]) - search.options.threshold
     totals = totals.masked_fill(totals < floor[:, None], -torch.inf)
     parent, column = (order // per_beam).int(), order % per_beam
     return _Ranking(totals, parent, tokens.flatten(1).gather(1, order), column == per_beam + _EOS_COLUMN)
 
 
 def _repeats_a_better_beam(search: SearchState, slot: Tensor, parents: Tensor, tokens: Tensor) -> Tensor:
-    """S x K: whether each of the next step's beams has the same last ``merge`` tokens as one before it."""
-    step, merge = search.status[slot, STEP], search.options.merge
-    same = (tokens[:, :, None] == tokens[:, None]) & (step + 1 >= merge)[:, None, None]  # S x K x K
-    for back in range(merge - 1):
+    """S x K: whether each of the next step's beams has the same last ``recombine`` tokens as one before it."""
+    step, recombine = search.status[slot, STEP], search.options.recombine
+    same = (tokens[:, :, None] == tokens[:, None]) & (step + 1 >= recombine)[:, None, None]  # S x K x K
+    for back in range(recombine - 1):
         cells = slot[:, None], (step - back).clamp(min=0)[:, None], parents
         tokens, parents = search.tokens[cells], search.parents[cells]
         same &= tokens[:, :, None] == tokens[:, None]

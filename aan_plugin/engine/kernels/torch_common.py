@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from aan_plugin.engine.kernels.contract import Holds, Kernels, PackedScreen
+from aan_plugin.engine.kernels.contract import BufferKind, Kernels, PackedSelector
 from aan_plugin.engine.memory import aligned_zeros
 from aan_plugin.engine.search_state import RowIndex, SearchState
 from aan_plugin.engine.spec import EOS, PAD, UNK
@@ -80,9 +80,9 @@ class TorchBuffers(Kernels[TorchMatrix]):
         words = ("out of memory", "can't allocate memory", "ALLOC_FAILED")
         return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(word in str(error) for word in words)
 
-    def zeros(self, holds: Holds, *shape: int) -> Tensor:
-        dtype = {Holds.INT32: torch.int32, Holds.FP32: torch.float32}.get(holds, self.dtype)
-        if holds is Holds.KEYS_AND_VALUES and self.device.type == "cpu":  # what is never written then costs nothing
+    def zeros(self, kind: BufferKind, *shape: int) -> Tensor:
+        dtype = {BufferKind.INT32: torch.int32, BufferKind.FP32: torch.float32}.get(kind, self.dtype)
+        if kind is BufferKind.KEYS_AND_VALUES and self.device.type == "cpu":  # what is never written then costs nothing
             return torch.from_numpy(aligned_zeros(shape, f"int{8 * dtype.itemsize}")).view(dtype)
         return torch.zeros(shape, dtype=dtype, device=self.device)
 
@@ -104,11 +104,11 @@ def float_product(out: Tensor, x: Tensor, matrix: TorchMatrix) -> None:
         torch.addmm(matrix.bias, x, matrix.weight.T, out=out)
 
 
-def screened_columns(preview: Tensor, screen: PackedScreen, search: SearchState, rows: RowIndex) -> Tensor:
+def selected_columns(preview: Tensor, selector: PackedSelector, search: SearchState, rows: RowIndex) -> Tensor:
     """Rows x (most + 3): the pieces to score exactly, filled up with EOS. It changes ``preview``."""
     preview[:, PAD : UNK + 1] = -torch.inf
-    values, columns = preview.topk(screen.most)
-    is_picked = (values >= values[:, :1] - screen.margin) & (values > -torch.inf)
+    values, columns = preview.topk(selector.most)
+    is_picked = (values >= values[:, :1] - selector.margin) & (values > -torch.inf)
     prefix = search.prefixes[rows.slot, rows.position][:, None].long()
     forced = torch.where((prefix < 0) | (prefix == PAD), EOS, prefix)
     always = torch.full_like(forced, EOS), torch.full_like(forced, UNK), forced

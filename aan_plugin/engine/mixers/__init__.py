@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from aan_plugin.engine.flow import Flow
-from aan_plugin.engine.kernels.contract import Array, Holds, Kernels
+from aan_plugin.engine.activations import Activations
+from aan_plugin.engine.kernels.contract import Array, BufferKind, Kernels
 from aan_plugin.engine.reading import WeightReader
 from aan_plugin.engine.search_state import RowIndex, SearchState
 from aan_plugin.engine.spec import ModelSpec, Shapes
@@ -22,7 +22,7 @@ class StepMixer(ABC):
 
     Attributes:
         looks_back: whether it needs ``SearchState.lineage``.
-        gated: whether ``step`` returns the logits of gates for ``Flow.pair``, and not the output itself.
+        gated: whether ``step`` returns the logits of gates for ``Activations.pair``, and not the output itself.
         state_dim: the width of that vector.
     """
 
@@ -38,11 +38,11 @@ class StepMixer(ABC):
         """Its weights, by their names under a layer's ``self_attn``."""
 
     @abstractmethod
-    def step(self, flow: Flow, state: MixerState, rows: RowIndex) -> Array:
-        """Mix each row of ``flow.y`` with its past, by kernel calls alone."""
+    def step(self, buffers: Activations, state: MixerState, rows: RowIndex) -> Array:
+        """Mix each row of ``buffers.y`` with its past, by kernel calls alone."""
 
     def new_state(self, kernels: Kernels, search: SearchState) -> MixerState:
-        return MixerState(kernels.zeros(Holds.FP32, search.state_rows, self.state_dim))
+        return MixerState(kernels.zeros(BufferKind.FP32, search.state_rows, self.state_dim))
 
     def state_bytes(self, kernels: Kernels, length: int) -> int:
         """For one hypothesis of ``length`` tokens."""

@@ -1,7 +1,7 @@
 """The stock Transformer's self-attention, whose state is a key and a value for every position."""
 
-from aan_plugin.engine.flow import Flow
-from aan_plugin.engine.kernels.contract import Array, Holds, Kernels
+from aan_plugin.engine.activations import Activations
+from aan_plugin.engine.kernels.contract import Array, BufferKind, Kernels
 from aan_plugin.engine.mixers import MixerState, StepMixer
 from aan_plugin.engine.reading import WeightReader
 from aan_plugin.engine.search_state import RowIndex, SearchState
@@ -22,12 +22,12 @@ class CachedAttention(StepMixer):
         return attention_shapes(spec.decoder, spec.decoder.dim)
 
     def new_state(self, kernels: Kernels, search: SearchState) -> MixerState:
-        return MixerState(kernels.zeros(Holds.KEYS_AND_VALUES, search.cells, self.cell_width), search.lineage)
+        return MixerState(kernels.zeros(BufferKind.KEYS_AND_VALUES, search.cells, self.cell_width), search.lineage)
 
     def state_bytes(self, kernels: Kernels, length: int) -> int:
-        return length * kernels.zeros(Holds.KEYS_AND_VALUES, self.cell_width).nbytes
+        return length * kernels.zeros(BufferKind.KEYS_AND_VALUES, self.cell_width).nbytes
 
-    def step(self, flow: Flow, state: MixerState, rows: RowIndex) -> Array:
-        qkv, context = flow.project_inner(flow.y, self.qkv), flow.context()
-        flow.kernels.attend_cache(context, qkv, state.past, state.table, rows, flow.stack.heads, self.bias)
-        return flow.project_result(context, self.out)
+    def step(self, buffers: Activations, state: MixerState, rows: RowIndex) -> Array:
+        qkv, context = buffers.project_inner(buffers.y, self.qkv), buffers.context()
+        buffers.kernels.attend_cache(context, qkv, state.past, state.table, rows, buffers.stack.heads, self.bias)
+        return buffers.project_result(context, self.out)

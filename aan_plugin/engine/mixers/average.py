@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from aan_plugin.engine.flow import Flow
+from aan_plugin.engine.activations import Activations
 from aan_plugin.engine.kernels.contract import Array, Kernels
 from aan_plugin.engine.mixers import MixerState, StepMixer
 from aan_plugin.engine.reading import WeightReader
@@ -29,13 +29,13 @@ class Average(StepMixer):
         rates[:] = 1 / self._weights_by_age(search.shape.positions).cumsum(0)
         return super().new_state(kernels, search)._replace(table=kernels.upload(rates))
 
-    def step(self, flow: Flow, state: MixerState, rows: RowIndex) -> Array:
-        mean = flow.pair[:, self.dim :]
-        flow.kernels.recur(mean, flow.y, None, state.table, state.past, rows)
+    def step(self, buffers: Activations, state: MixerState, rows: RowIndex) -> Array:
+        mean = buffers.pair[:, self.dim :]
+        buffers.kernels.recur(mean, buffers.y, None, state.table, state.past, rows)
         if self.ffn is not None:
             fc1, fc2 = self.ffn
-            flow.kernels.linear(mean, flow.project_inner(mean, fc1, "relu"), fc2, "linear")
-        return mean if self.gate is None else flow.project_result(flow.pair, self.gate)
+            buffers.kernels.linear(mean, buffers.project_inner(mean, fc1, "relu"), fc2, "linear")
+        return mean if self.gate is None else buffers.project_result(buffers.pair, self.gate)
 
     def _weights_by_age(self, positions: int) -> np.ndarray:
         return np.ones((positions, 1))

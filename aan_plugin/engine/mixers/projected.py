@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from aan_plugin.engine.flow import Flow
+from aan_plugin.engine.activations import Activations
 from aan_plugin.engine.kernels.contract import Array
 from aan_plugin.engine.mixers import MixerState, StepMixer
 from aan_plugin.engine.reading import WeightReader
@@ -38,10 +38,10 @@ class Projected(StepMixer):
             shapes |= affine_shapes(name, inner, dim)
         return shapes
 
-    def step(self, flow: Flow, state: MixerState, rows: RowIndex) -> Array:
-        parts, context = flow.project_inner(flow.y, self.parts), flow.context()
-        flow.kernels.gated_recur(context, parts, state.past, rows)
-        return flow.project_result(context, self.out)
+    def step(self, buffers: Activations, state: MixerState, rows: RowIndex) -> Array:
+        parts, context = buffers.project_inner(buffers.y, self.parts), buffers.context()
+        buffers.kernels.gated_recur(context, parts, state.past, rows)
+        return buffers.project_result(context, self.out)
 
 
 def _row_sizes(weight: np.ndarray, bias: np.ndarray) -> np.ndarray:

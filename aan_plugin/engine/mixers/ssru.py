@@ -1,6 +1,6 @@
 """The simpler simple recurrent unit."""
 
-from aan_plugin.engine.flow import Flow
+from aan_plugin.engine.activations import Activations
 from aan_plugin.engine.kernels.contract import Array
 from aan_plugin.engine.mixers import MixerState, StepMixer
 from aan_plugin.engine.reading import WeightReader
@@ -18,8 +18,8 @@ class SSRU(StepMixer):
         dim = spec.decoder.dim
         return affine_shapes("forget", dim, dim) | {"value.weight": (dim, dim)}
 
-    def step(self, flow: Flow, state: MixerState, rows: RowIndex) -> Array:
-        both, out = flow.project_inner(flow.y, self.forget_and_value), flow.result(self.dim)
+    def step(self, buffers: Activations, state: MixerState, rows: RowIndex) -> Array:
+        both, out = buffers.project_inner(buffers.y, self.forget_and_value), buffers.result(self.dim)
         forget, value = both[:, : self.dim], both[:, self.dim :]
-        flow.kernels.recur(out, value, forget, None, state.past, rows)
+        buffers.kernels.recur(out, value, forget, None, state.past, rows)
         return out

@@ -90,7 +90,7 @@ _WINDOWS_ROOT = r"""(?:[A-Za-z]:|\\|%\w{2,40}%|(?<![^\s("'“])(?:\.\.?|~))\\{1,
 _WINDOWS_PATH = (
     rf"""(?<=["“']){_WINDOWS_ROOT}[^"”'<>:|?{_MASKS}]{{1,260}}(?=["”'](?!\w))"""
     rf"|{_TOKEN_START}{_WINDOWS_ROOT}(?:{_FOLDER}\\{{1,2}}){{0,40}}"
-    rf"(?:Program Files(?: \(x86\))?|My Documents|{_ALNUM}{{1,40}}(?: [A-Z\d]{_ALNUM}{{0,40}}){{1,3}}\.{_EXTENSION}\b"
+    rf"(?:Program Files(?: \(x86\))?|My Pipelines|{_ALNUM}{{1,40}}(?: [A-Z\d]{_ALNUM}{{0,40}}){{1,3}}\.{_EXTENSION}\b"
     rf"|{_NAME}{{1,200}}{_PATH_END})?"
     rf"|{_TOKEN_START}{_ALNUM}{{2,80}}(?=\\[^\Wnrt]|(?:\\[a-z][\w-]{{0,80}}){{1,9}}\.{_EXTENSION}\b)"
     rf"(?:\\{_NAME}{{1,80}}){{1,40}}{_PATH_END}"

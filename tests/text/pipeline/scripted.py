@@ -5,8 +5,8 @@ import string
 
 import numpy as np
 
-from aan_plugin.formats.html import HtmlDocument
-from aan_plugin.formats.lines import LineDocument
+from aan_plugin.formats.documents.html import HtmlDocument
+from aan_plugin.formats.documents.lines import LineDocument
 from aan_plugin.text.pipeline.alphabet import Alphabet, Sides
 from aan_plugin.text.pipeline.joining import warnings_of
 from aan_plugin.text.pipeline.parts import Found

@@ -5,11 +5,11 @@ import re
 
 import pytest
 
+from aan_plugin.inference.results import _MESSAGES
 from aan_plugin.text.pipeline.checks import Pair, check
 from aan_plugin.text.pipeline.clauses import halved
 from aan_plugin.text.pipeline.verdicts import WARNINGS
 from aan_plugin.text.reserved import RESERVED
-from aan_plugin.translating.results import _MESSAGES
 from tests.helpers import ROOT
 from tests.text.pipeline.scripted import Scripted, rot13
 

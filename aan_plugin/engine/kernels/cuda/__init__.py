@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from triton import cdiv, next_power_of_2
 
-from aan_plugin.engine.kernels.contract import NO_NORM, Embedding, Norm, PackedScreen, Shortlists
+from aan_plugin.engine.kernels.contract import NO_NORM, Embedding, Norm, PackedSelector, Shortlists
 from aan_plugin.engine.kernels.cuda import bookkeeping, candidates, layers, sampling
 from aan_plugin.engine.kernels.cuda.graphs import GraphPool
 from aan_plugin.engine.kernels.torch_common import (
@@ -17,7 +17,7 @@ from aan_plugin.engine.kernels.torch_common import (
     TorchMatrix,
     float_product,
     pick_log_softmax,
-    screened_columns,
+    selected_columns,
 )
 from aan_plugin.engine.search_state import RowIndex, SearchState
 
@@ -76,11 +76,18 @@ class TritonKernels(TorchBuffers):
         return Shortlists(torch.zeros(slots, size, dtype=torch.int32, device=self.device), None)
 
     def embed(
-        self, x: Tensor, embedding: Embedding, scale: float, offsets: Tensor, tokens: Tensor, positions: Tensor
+        self,
+        x: Tensor,
+        embedding: Embedding,
+        scale: float,
+        position_embeddings: Tensor,
+        tokens: Tensor,
+        positions: Tensor,
     ) -> None:
         self.launch(
             layers.embed, (len(x),),
-            x=x, table=embedding.table, offsets=offsets, tokens=tokens, positions=positions, scale=float(scale),
+            x=x, table=embedding.table, position_embeddings=position_embeddings, tokens=tokens,
+            positions=positions, scale=float(scale),
             **_row_sizes(x),
         )  # fmt: skip
 
@@ -185,23 +192,23 @@ class TritonKernels(TorchBuffers):
     ) -> None:
         self._pick(scores, tokens, self._logits(y, output, lists, search, segments), output, lists, search, rows)
 
-    def screened_candidates(
+    def selected_candidates(
         self,
         scores: Tensor,
         tokens: Tensor,
         y: Tensor,
         output: TorchMatrix,
         low: Tensor,
-        screen: PackedScreen,
+        selector: PackedSelector,
         search: SearchState,
         rows: RowIndex,
         segments: Tensor,
     ) -> None:
         logits = y.new_empty(len(y), output.outputs)
-        float_product(logits, low, screen.up)
-        columns = screened_columns(logits, screen, search, rows)
+        float_product(logits, low, selector.up)
+        columns = selected_columns(logits, selector, search, rows)
         self.launch(
-            candidates.screened_logits, (len(y), cdiv(columns.shape[1], 32)),
+            candidates.selected_logits, (len(y), cdiv(columns.shape[1], 32)),
             logits=logits.fill_(-torch.inf), y=y, y_stride=y.stride(0), weight=output.weight, bias=output.bias,
             columns=columns, PICKS=columns.shape[1], VOCABULARY=output.outputs, DIM=y.shape[1], TOGETHER=32, BLOCK=128,
         )  # fmt: skip
@@ -269,7 +276,7 @@ class TritonKernels(TorchBuffers):
             bookkeeping.advance, (len(segments),),
             candidate_scores=scores, candidate_tokens=tokens, active=search.active, penalties=search.penalties,
             segments=segments, prefixes=search.prefixes, min_len=options.min_len, unkpen=float(options.unkpen),
-            gap=float(options.gap), MERGE=options.merge,
+            threshold=float(options.threshold), RECOMBINE=options.recombine,
             PAPER=options.rule == "paper", FREE_PREFIX=options.free_prefix, WINDOW=options.window,
             BLOCK=_block(search.beam * (options.window + 2)), **_history(search),
         )  # fmt: skip

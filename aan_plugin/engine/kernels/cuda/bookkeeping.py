@@ -93,10 +93,10 @@ def advance(
     positions: int,
     min_len: int,
     unkpen: float,
-    gap: float,
+    threshold: float,
     PAPER: tl.constexpr,
     FREE_PREFIX: tl.constexpr,
-    MERGE: tl.constexpr,
+    RECOMBINE: tl.constexpr,
     BEAM: tl.constexpr,
     BEAMS: tl.constexpr,
     WINDOW: tl.constexpr,
@@ -124,7 +124,7 @@ def advance(
     finished = tl.load(kept_scores + 2 * (slot * BEAM + k) + 1, k < kept, float("inf"))
     penalty = tl.load(penalties + step)
     best_ended = tl.max(tl.where(k < kept, finished, float("-inf")))
-    totals = tl.where(totals < tl.maximum(tl.max(totals), best_ended * penalty) - gap, float("-inf"), totals)
+    totals = tl.where(totals < tl.maximum(tl.max(totals), best_ended * penalty) - threshold, float("-inf"), totals)
     going_on, chosen, sums = tl.zeros([], tl.int32), tl.zeros([BEAMS], tl.int32), tl.zeros([BEAMS], tl.float32)
     tl.debug_barrier()  # every thread has read the status and the kept scores before any is written
 
@@ -155,9 +155,12 @@ def advance(
         done = done & (tl.min(finished) >= tl.maximum(live / soonest, live / latest))
     alive, parent = (k < BEAM) & (sums > float("-inf")), chosen // (WINDOW + 2)
     token = tl.load(candidate_tokens + first + chosen, alive, 0)
-    if MERGE > 0:
-        same, ancestor = (token[:, None] == token[None, :]) & (k[None, :] < k[:, None]) & (step + 1 >= MERGE), parent
-        for back in tl.static_range(MERGE - 1):
+    if RECOMBINE > 0:
+        same, ancestor = (
+            (token[:, None] == token[None, :]) & (k[None, :] < k[:, None]) & (step + 1 >= RECOMBINE),
+            parent,
+        )
+        for back in tl.static_range(RECOMBINE - 1):
             earlier = cell - tl.minimum(back, step) * BEAM + ancestor
             past, ancestor = tl.load(tokens + earlier), tl.load(parents + earlier)
             same = same & (past[:, None] == past[None, :])

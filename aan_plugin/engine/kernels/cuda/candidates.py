@@ -44,7 +44,7 @@ def shortlist_logits(
 
 
 @triton.jit
-def screened_logits(
+def selected_logits(
     logits: tl.tensor,
     y: tl.tensor,
     y_stride: int,

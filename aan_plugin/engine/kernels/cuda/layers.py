@@ -8,7 +8,7 @@ import triton.language as tl
 def embed(
     x: tl.tensor,
     table: tl.tensor,
-    offsets: tl.tensor,
+    position_embeddings: tl.tensor,
     tokens: tl.tensor,
     positions: tl.tensor,
     scale: float,
@@ -17,7 +17,7 @@ def embed(
 ) -> None:
     row, c = tl.program_id(0), tl.arange(0, BLOCK)
     word = tl.load(table + tl.load(tokens + row).to(tl.int64) * DIM + c, c < DIM).to(tl.float32)
-    offset = tl.load(offsets + tl.load(positions + row) * DIM + c, c < DIM)
+    offset = tl.load(position_embeddings + tl.load(positions + row) * DIM + c, c < DIM)
     tl.store(x + row * DIM + c, word * scale + offset, c < DIM)
 
 

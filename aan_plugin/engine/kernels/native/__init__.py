@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from aan_plugin.engine.kernels import int8
-from aan_plugin.engine.kernels.contract import NO_NORM, Embedding, Holds, Kernels, Norm, PackedScreen, Shortlists
+from aan_plugin.engine.kernels.contract import NO_NORM, BufferKind, Embedding, Kernels, Norm, PackedSelector, Shortlists
 from aan_plugin.engine.kernels.native.layout import Arguments, Program
 from aan_plugin.engine.kernels.native.loader import Core, Machine
 from aan_plugin.engine.kernels.native.structures import (
@@ -23,7 +23,7 @@ from aan_plugin.engine.memory import HUGE_PAGE, aligned_zeros, mapped_zeros
 from aan_plugin.engine.search_state import RowIndex, SearchState
 
 STRIP = 128  # kStrip in sparse.h
-BLOCK = 128  # Lottery::kBlock in sampling.h
+BLOCK = 128  # Sampler::kBlock in sampling.h
 
 
 class NativeKernels(Kernels[Packed]):
@@ -45,7 +45,7 @@ class NativeKernels(Kernels[Packed]):
         self._quantised = [self._arena] * 2
         self._logits = np.zeros(0, np.float32)
         self._unpacked: Arguments = {}
-        self._coarse: dict[int, tuple[Packed, Packed]] = {}
+        self._int4: dict[int, tuple[Packed, Packed]] = {}
         self._unpacked_from: Packed | None = None
 
     def describe(self) -> str:
@@ -90,10 +90,10 @@ class NativeKernels(Kernels[Packed]):
 
     # Buffers and weights
 
-    def zeros(self, holds: Holds, *shape: int) -> ndarray:
-        if holds is Holds.KEYS_AND_VALUES and self.precision == "int8":
+    def zeros(self, kind: BufferKind, *shape: int) -> ndarray:
+        if kind is BufferKind.KEYS_AND_VALUES and self.precision == "int8":
             return aligned_zeros(shape, np.uint16)  # bf16
-        return aligned_zeros(shape, np.int32 if holds is Holds.INT32 else np.float32)
+        return aligned_zeros(shape, np.int32 if kind is BufferKind.INT32 else np.float32)
 
     def upload(self, values: ndarray) -> ndarray:
         return np.ascontiguousarray(values)
@@ -126,16 +126,16 @@ class NativeKernels(Kernels[Packed]):
         by_inputs = ByInputs(levels, input_scales, np.pad(output_scales, padding), np.pad(bias, padding))
         return packed._replace(by_inputs=by_inputs)
 
-    def coarser(self, matrix: Packed) -> Packed:
+    def as_int4(self, matrix: Packed) -> Packed:
         """In 4 bits. A matrix whose zeros are skipped is hardly read, so it stays as it is."""
         if not matrix.int8 or matrix.by_inputs is not None:
             return matrix
-        if (address := matrix.data.ctypes.data) not in self._coarse:
-            data = self._from_arena(self._machine.packed_bytes(matrix.outputs, matrix.inputs, True, in_nibbles=True))
-            coarse = matrix._replace(data=data, in_nibbles=True)
-            self._call_now("coarsen", out=coarse.fields, matrix=matrix.fields)
-            self._coarse[address] = matrix, coarse  # the first keeps the address from being used again
-        return self._coarse[address][1]
+        if (address := matrix.data.ctypes.data) not in self._int4:
+            data = self._from_arena(self._machine.packed_bytes(matrix.outputs, matrix.inputs, True, is_int4=True))
+            int4 = matrix._replace(data=data, is_int4=True)
+            self._call_now("to_int4", out=int4.fields, matrix=matrix.fields)
+            self._int4[address] = matrix, int4  # the first keeps the address from being used again
+        return self._int4[address][1]
 
     def pack_embedding(self, table: ndarray) -> Embedding:
         table = self.upload(table)
@@ -157,7 +157,7 @@ class NativeKernels(Kernels[Packed]):
 
     def shortlists(self, output: Packed, slots: int, size: int) -> Shortlists:
         """Weights are gathered as they are used."""
-        return Shortlists(self.zeros(Holds.INT32, slots, size), None)
+        return Shortlists(self.zeros(BufferKind.INT32, slots, size), None)
 
     def _by_outputs(self, output: Packed) -> Arguments:
         """The output matrix with each output's weights together. It is made on first use, and never recorded."""
@@ -184,7 +184,13 @@ class NativeKernels(Kernels[Packed]):
     # The network
 
     def embed(
-        self, x: ndarray, embedding: Embedding, scale: float, offsets: ndarray, tokens: ndarray, positions: ndarray
+        self,
+        x: ndarray,
+        embedding: Embedding,
+        scale: float,
+        position_embeddings: ndarray,
+        tokens: ndarray,
+        positions: ndarray,
     ) -> None:
         rows, dim = x.shape
         self._call(
@@ -194,7 +200,7 @@ class NativeKernels(Kernels[Packed]):
             table=embedding.table,
             token_scales=embedding.token_scales,
             channel_scales=embedding.channel_scales,
-            offsets=offsets,
+            position_embeddings=position_embeddings,
             tokens=tokens,
             positions=positions,
             dim=dim,
@@ -222,7 +228,7 @@ class NativeKernels(Kernels[Packed]):
         if matrix.by_inputs is None:
             self._call("quantise", **quantising)
         else:
-            self._call("sift", rows=rows, dense=quantising, input_scales=matrix.by_inputs.input_scales)
+            self._call("sparsify", rows=rows, dense=quantising, input_scales=matrix.by_inputs.input_scales)
         return out
 
     def gate(self, halves: ndarray, activation: str) -> None:
@@ -353,27 +359,27 @@ class NativeKernels(Kernels[Packed]):
             ids = lists.ids
             self._call("listed_candidates", out=out, x=x, output=self._by_outputs(output), ids=ids, size=ids.shape[1])
 
-    def screened_candidates(
+    def selected_candidates(
         self,
         scores: ndarray,
         tokens: ndarray,
         y: ndarray,
         output: Packed,
         low: ndarray,
-        screen: PackedScreen,
+        selector: PackedSelector,
         search: SearchState,
         rows: RowIndex,
         segments: ndarray,
     ) -> None:
         self._call(
-            "screened_candidates",
+            "selected_candidates",
             out=candidate_fields(scores, tokens, search, rows, segments),
             x=self._operand(y, output, buffer=1),
-            low=self._operand(low, screen.up),
+            low=self._operand(low, selector.up),
             output=self._by_outputs(output),
-            up=screen.up.fields,
-            most=screen.most,
-            margin=screen.margin,
+            up=selector.up.fields,
+            most=selector.most,
+            margin=selector.margin,
         )
 
     def sampled_candidates(

@@ -76,8 +76,8 @@ AAN_EXPORT const char* aan_describe() {
   return description.c_str();
 }
 
-AAN_EXPORT i64 aan_packed_bytes(const InstructionSet* set, i64 outputs, i64 inputs, i64 int8, i64 nibbles) {
-  return set->packed_bytes(outputs, inputs, int8, nibbles);
+AAN_EXPORT i64 aan_packed_bytes(const InstructionSet* set, i64 outputs, i64 inputs, i64 int8, i64 int4) {
+  return set->packed_bytes(outputs, inputs, int8, int4);
 }
 
 AAN_EXPORT i64 aan_quantised_row_bytes(i64 inputs) { return quantised_row_bytes(inputs); }

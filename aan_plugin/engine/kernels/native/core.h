@@ -94,10 +94,10 @@ struct SearchState {
   float* kept_scores;
   const float* penalties;
   const i32 *prefixes, *active;
-  i64 source, positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix, scored, merge;
-  double unkpen, gap, temperature;
+  i64 source, positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix, scored, recombine;
+  double unkpen, threshold, temperature;
   AAN_FIELDS(status, tokens, parents, scores, lineage, kept_at, kept_scores, penalties, prefixes, active, source,
-             positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix, scored, merge, unkpen, gap, temperature)
+             positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix, scored, recombine, unkpen, threshold, temperature)
 
   static constexpr i32 kNoPrefix = -1;
   i32 prefix(i64 slot) const { return prefixes[slot * positions + status[slot].step]; }
@@ -187,7 +187,7 @@ extern const Kernel kSearchKernels[];
 struct InstructionSet {
   const char *name, *title;
   const Kernel* kernels;
-  i64 (*packed_bytes)(i64 outputs, i64 inputs, i64 int8, i64 nibbles);
+  i64 (*packed_bytes)(i64 outputs, i64 inputs, i64 int8, i64 int4);
   void (*relax)();
 };
 

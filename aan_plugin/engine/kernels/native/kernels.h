@@ -6,7 +6,7 @@
 #include "packing.h"
 #include "products.h"
 #include "sparse.h"
-#include "nibbles.h"
+#include "int4.h"
 
 #include "attention.h"
 #include "rowwise.h"
@@ -15,7 +15,7 @@
 #include "candidates.h"
 #include "picking.h"
 #include "sampling.h"
-#include "screening.h"
+#include "selecting.h"
 
 // Both are constants, so loading the library runs no code that the CPU may lack.
 constexpr Kernel kKernels[] = {
@@ -25,12 +25,12 @@ constexpr Kernel kKernels[] = {
     whole_kernel<Unpack>("unpack"),
     row_kernel<Quantise>("quantise"),
     whole_kernel<Linear>("linear"),
-    whole_kernel<Coarsen>("coarsen"),
-    row_kernel<Sift>("sift"),
+    whole_kernel<ToInt4>("to_int4"),
+    row_kernel<Sparsify>("sparsify"),
     whole_kernel<SparseLinear>("sparse_linear"),
     whole_kernel<Candidates>("candidates"),
     whole_kernel<ListedCandidates>("listed_candidates"),
-    whole_kernel<ScreenedCandidates>("screened_candidates"),
+    whole_kernel<SelectedCandidates>("selected_candidates"),
     whole_kernel<ListedLogits>("listed_logits"),
     whole_kernel<Draw>("draw"),
     whole_kernel<Attend<float>>("attend_fp32"),

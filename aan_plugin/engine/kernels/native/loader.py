@@ -83,8 +83,8 @@ class Machine:
         self._owner = self._context = 0
         self.title: str = self._set["title"]
 
-    def packed_bytes(self, outputs: int, inputs: int, is_int8: bool, in_nibbles: bool = False) -> int:
-        return self._core.functions.aan_packed_bytes(self._set["handle"], outputs, inputs, is_int8, in_nibbles)
+    def packed_bytes(self, outputs: int, inputs: int, is_int8: bool, is_int4: bool = False) -> int:
+        return self._core.functions.aan_packed_bytes(self._set["handle"], outputs, inputs, is_int8, is_int4)
 
     def quantised_row_bytes(self, inputs: int) -> int:
         return self._core.functions.aan_quantised_row_bytes(inputs)

@@ -2,23 +2,23 @@
 //
 // A matrix is a row of panels, each of two vectors' worth of outputs. A panel is `depth` lines of one 4-byte word per
 // output (a float, or four int8), then three lines: the scale, the product with a row of zero levels
-// (an integer), and the bias. In `nibbles`, one line holds two (see nibbles.h).
+// (an integer), and the bias. In `int4`, one line holds two (see int4.h).
 
 struct Matrix {
   char* data;
-  i64 outputs, inputs, int8, nibbles;
-  AAN_FIELDS(data, outputs, inputs, int8, nibbles)
+  i64 outputs, inputs, int8, int4;
+  AAN_FIELDS(data, outputs, inputs, int8, int4)
 
   i64 depth() const { return int8 ? round_up(inputs, kRotationBlock) / 4 : inputs; }
   i64 panels() const { return ceil_div(outputs, kPanel); }
-  i64 panel_bytes() const { return ((nibbles ? depth() / 2 : depth()) + 3) * kLine; }
+  i64 panel_bytes() const { return ((int4 ? depth() / 2 : depth()) + 3) * kLine; }
   i64 bytes() const { return panels() * panel_bytes(); }
   char* panel(i64 i) const { return data + i * panel_bytes(); }
   char* word(i64 output, i64 line) const { return panel(output / kPanel) + line * kLine + output % kPanel * 4; }
 };
 
-i64 packed_bytes(i64 outputs, i64 inputs, i64 int8, i64 nibbles) {
-  return Matrix{nullptr, outputs, inputs, int8, nibbles}.bytes();
+i64 packed_bytes(i64 outputs, i64 inputs, i64 int8, i64 int4) {
+  return Matrix{nullptr, outputs, inputs, int8, int4}.bytes();
 }
 
 // Each column's mean magnitude, rounded as ../int8.py rounds it.

@@ -17,7 +17,7 @@ struct Prefetch {
   }
 };
 
-// Makes a group of int8 lines from half as many of nibbles (see nibbles.h).
+// Makes a group of int8 lines from half as many of int4 (see int4.h).
 AAN_INLINE void widen_group(vi* to, const char* from) {
   typedef u8 vbytes __attribute__((vector_size(sizeof(vi))));
   AAN_UNROLL for (int i = 0; i < kGroup; ++i) {
@@ -27,7 +27,7 @@ AAN_INLINE void widen_group(vi* to, const char* from) {
   }
 }
 
-template <int M, bool kNibbles>
+template <int M, bool kInt4>
 void int8_tile(vf* out, Strided<const char> x, const char* w, i64 depth, Prefetch& shared) {
   Prefetch prefetch = shared;
   vi total[2 * M];
@@ -40,9 +40,9 @@ void int8_tile(vf* out, Strided<const char> x, const char* w, i64 depth, Prefetc
       asm("" : "+r"(levels[m]));  // or the compiler keeps an address for every row and line, on the stack
     }
     vi widened[2 * kGroup];
-    if constexpr (kNibbles) widen_group(widened, w);
-    add_group<M>(total, levels, kNibbles ? reinterpret_cast<const char*>(widened) : w);
-    w += kGroup * kLine / (kNibbles ? 2 : 1);
+    if constexpr (kInt4) widen_group(widened, w);
+    add_group<M>(total, levels, kInt4 ? reinterpret_cast<const char*>(widened) : w);
+    w += kGroup * kLine / (kInt4 ? 2 : 1);
   }
   AAN_UNROLL for (int i = 0; i < 2 * M; ++i) {
     const char* tail = w + i % 2 * kLine / 2;
@@ -79,7 +79,7 @@ AAN_INLINE void tile(vf* out, i64 rows, Strided<const char> x, const char* panel
   if constexpr (M > 1) {
     if (rows < M) return tile<M - 1>(out, rows, x, panel, matrix, prefetch);
   }
-  const auto multiply = matrix.nibbles ? int8_tile<M, true> : matrix.int8 ? int8_tile<M, false> : float_tile<M>;
+  const auto multiply = matrix.int4 ? int8_tile<M, true> : matrix.int8 ? int8_tile<M, false> : float_tile<M>;
   multiply(out, x, panel, matrix.depth(), prefetch);
 }
 
@@ -109,8 +109,8 @@ struct Linear {
     const Linear op = *this;  // a copy, which the stores below cannot alias
     const char* panel = op.matrix.panel(index);
     const i64 left = op.matrix.outputs - index * kPanel;
-    // A group of nibbles is half the bytes, so it fetches as little as it would with twice the tiles.
-    Prefetch prefetch(panel, op.matrix.panel_bytes(), round_up(end - first, kTileRows) * (op.matrix.nibbles ? 2 : 1));
+    // A group of int4 is half the bytes, so it fetches as little as it would with twice the tiles.
+    Prefetch prefetch(panel, op.matrix.panel_bytes(), round_up(end - first, kTileRows) * (op.matrix.int4 ? 2 : 1));
     for (i64 row = first; row < end; row += kTileRows) {
       const i64 count = std::min(kTileRows, end - row);
       for (i64 m = 0; m < count; ++m)

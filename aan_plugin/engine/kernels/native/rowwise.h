@@ -6,16 +6,16 @@ struct Embed {
   Strided<float> x;
   Strided<const T> table;
   const float *token_scales, *channel_scales;  // only an int8 table has them
-  Strided<const float> offsets;
+  Strided<const float> position_embeddings;
   const i32 *tokens, *positions;
   i64 dim;
   double scale;
-  AAN_FIELDS(rows, x, table, token_scales, channel_scales, offsets, tokens, positions, dim, scale)
+  AAN_FIELDS(rows, x, table, token_scales, channel_scales, position_embeddings, tokens, positions, dim, scale)
 
   void run(i64 row) const {
     const i32 token = tokens[row];
     const T* word = table[token];
-    const float *offset = offsets[positions[row]], factor = scale;
+    const float *offset = position_embeddings[positions[row]], factor = scale;
     for (i64 c = 0, left = dim; left > 0; c += kLanes, left -= kLanes) {
       vf entry = load(word + c, left);
       if constexpr (std::is_same_v<T, i8>) entry = entry * token_scales[token] * load(channel_scales + c, left);

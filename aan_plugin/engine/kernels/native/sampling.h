@@ -18,14 +18,14 @@ struct ListedLogits {
 };
 
 // One row's logits, in bits and in whole blocks. A piece's mass is relative to that of the best.
-class Lottery {
+class Sampler {
  public:
   static constexpr i64 kBlock = 128;
   static constexpr float kDepth = 64;  // bits below the best; what lies deeper has no chance that a float can hold
 
   static i64 scratch_floats(i64 blocks) { return round_up(blocks * (kBlock + 2), 16); }
 
-  Lottery(const float* logits, i64 blocks, float* scratch)
+  Sampler(const float* logits, i64 blocks, float* scratch)
       : logits_(logits), blocks_(blocks), maxima_(scratch), masses_(scratch + blocks), band_(scratch + 2 * blocks) {
     for (i64 block = 0; block < blocks; ++block) {
       vf tops = splat(-kInfinity);
@@ -132,10 +132,10 @@ struct Draw {
   double topp;
   AAN_FIELDS(out, logits, ids, uniforms, columns, topk, topp)
 
-  i64 blocks() const { return ceil_div(columns, Lottery::kBlock); }
+  i64 blocks() const { return ceil_div(columns, Sampler::kBlock); }
 
   void run(Context& context) const {
-    const i64 per_thread = Lottery::scratch_floats(blocks());
+    const i64 per_thread = Sampler::scratch_floats(blocks());
     float* scratch = context.scratch.floats(context.pool.threads() * per_thread);
     context.pool.run(out.rows(), [&](i64 row, int thread) { sample(row, scratch + thread * per_thread); });
   }
@@ -153,7 +153,7 @@ struct Draw {
       own[kUnk] -= static_cast<float>(search.unkpen) * kLog2e;
       if (step < search.min_len && search.prefix(slot) == SearchState::kNoPrefix) own[kEos] = -kInfinity;
       if (search.no_repeat_ngram_size) ban_repeats(row, own, list);
-      column = draw(Lottery(own, blocks(), scratch), log_total, uniforms[slot * search.positions + step]);
+      column = draw(Sampler(own, blocks(), scratch), log_total, uniforms[slot * search.positions + step]);
     }
 
     std::fill_n(out.scores + row * places, places, -kInfinity);
@@ -164,16 +164,16 @@ struct Draw {
   }
 
   // PAD, whose logit is -inf, if nothing is allowed.
-  i32 draw(const Lottery& lottery, float log_total, float share) const {
-    if (!std::isfinite(lottery.top())) return kPad;
-    if (topk) return lottery.draw(lottery.floor_for(topk, kInfinity), share);
-    if (topp >= 1) return lottery.draw(lottery.top() - Lottery::kDepth, share);
-    return lottery.draw(lottery.floor_for(kInfinity, topp * std::exp2(double{log_total} - lottery.top())), share);
+  i32 draw(const Sampler& sampler, float log_total, float share) const {
+    if (!std::isfinite(sampler.top())) return kPad;
+    if (topk) return sampler.draw(sampler.floor_for(topk, kInfinity), share);
+    if (topp >= 1) return sampler.draw(sampler.top() - Sampler::kDepth, share);
+    return sampler.draw(sampler.floor_for(kInfinity, topp * std::exp2(double{log_total} - sampler.top())), share);
   }
 
   // It also scales the logits, and fills up their last block.
   float log_sum(float* own, float to_bits) const {
-    const i64 padded = blocks() * Lottery::kBlock;
+    const i64 padded = blocks() * Sampler::kBlock;
     vf tops = splat(-kInfinity), total = {};
     for (i64 at = 0; at < padded; at += kLanes) {
       const vf x = fill_from(load(own + at) * to_bits, columns - at, -kInfinity);

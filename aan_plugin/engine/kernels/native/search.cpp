@@ -99,12 +99,12 @@ struct Advance {
     return ranked;
   }
 
-  // The least sum that the gap lets through.
+  // The least sum that the threshold lets through.
   float floor(i64 slot, float best) const {
     const Status& status = search.status[slot];
     for (i64 j = slot * search.beam; j < slot * search.beam + status.kept; ++j)
       best = std::max(best, search.kept_scores[2 * j + 1] * search.penalties[status.step]);
-    return best - static_cast<float>(search.gap);
+    return best - static_cast<float>(search.threshold);
   }
 
   void choose(i64 i, const Choice* choices, i64 ranked) const {
@@ -127,18 +127,18 @@ struct Advance {
     status.step += !status.done;
   }
 
-  // Whether beam k of the next step has the same last `merge` tokens as one before it.
+  // Whether beam k of the next step has the same last `recombine` tokens as one before it.
   bool repeats_a_better_beam(i64 slot, i64 k) const {
     const i64 position = search.status[slot].step + 1;
-    if (!search.merge || position < search.merge) return false;
+    if (!search.recombine || position < search.recombine) return false;
     for (i64 better = 0; better < k; ++better) {
       i64 same = 0;
-      for (i64 a = k, b = better; same < search.merge; ++same) {
+      for (i64 a = k, b = better; same < search.recombine; ++same) {
         const i64 cells = (slot * search.positions + position - same) * search.beam;
         if (search.tokens[cells + a] != search.tokens[cells + b]) break;
         a = search.parents[cells + a], b = search.parents[cells + b];
       }
-      if (same == search.merge) return true;
+      if (same == search.recombine) return true;
     }
     return false;
   }

@@ -21,7 +21,7 @@ constexpr i32 kDense = -1;
 AAN_INLINE i32 nonzeros_in(const char* row) { return read<i32>(row + sizeof(float)); }
 
 // Lists each row's inputs that are not zero if they fit, which is up to an eighth of them, and otherwise quantises it.
-struct Sift {
+struct Sparsify {
   i64 rows;
   Quantise dense;
   const float* input_scales;

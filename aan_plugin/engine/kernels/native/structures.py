@@ -25,7 +25,7 @@ class Packed(NamedTuple):
     int8: bool
     input_factors: ndarray | None
     by_inputs: ByInputs | None = None
-    in_nibbles: bool = False
+    is_int4: bool = False
 
     @property
     def fields(self) -> Arguments:
@@ -34,7 +34,7 @@ class Packed(NamedTuple):
             "outputs": self.outputs,
             "inputs": self.inputs,
             "int8": self.int8,
-            "nibbles": self.in_nibbles,
+            "int4": self.is_int4,
         }
 
 
@@ -75,8 +75,8 @@ def search_fields(search: SearchState) -> Arguments:
         "paper_rule": options.rule == "paper",
         "free_prefix": options.free_prefix,
         "scored": options.scored,
-        "merge": options.merge,
+        "recombine": options.recombine,
         "unkpen": options.unkpen,
-        "gap": options.gap,
+        "threshold": options.threshold,
         "temperature": options.temperature,
     }

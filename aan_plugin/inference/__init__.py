@@ -1,0 +1,1 @@
+"""From a model folder and text to translations: `Translator`, `aan translate` and the server."""

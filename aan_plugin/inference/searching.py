@@ -1,0 +1,72 @@
+"""The one place where text that is being translated reaches the engine."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from aan_plugin.engine.fast import with_fast_search
+from aan_plugin.engine.sampling import mixed_seed
+from aan_plugin.engine.search import Request, SearchOptions
+from aan_plugin.inference.model import Model
+from aan_plugin.inference.selection import uses_int4_weights, uses_selector
+from aan_plugin.inference.settings import Settings
+from aan_plugin.text.framing import Frame
+from aan_plugin.text.pipeline.parts import Found, Query
+
+
+class EngineSearcher:
+    """The pipeline's `Searcher`. It adds a direction's tags or prompt, and takes the forced ones off the results."""
+
+    def __init__(self, model: Model, frame: Frame, settings: Settings, batch_size: int | None = None) -> None:
+        self._model, self._frame, self._settings, self._batch_size = model, frame, settings, batch_size
+
+    def search(self, queries: Sequence[Query]) -> list[list[Found]]:
+        by_bans = defaultdict(list)
+        for number, query in enumerate(queries):
+            by_bans[query.ban_unknown, query.no_repeat_ngram_size].append(number)
+        found: dict[int, list[Found]] = {}
+        skipped = len(self._frame.forced)
+        for bans, numbers in by_bans.items():
+            requests = [self._request(queries[number]) for number in numbers]
+            results = self._model.engine.search(requests, self._options(*bans), self._batch_size)
+            for number, hypotheses in zip(numbers, results, strict=True):
+                found[number] = [
+                    Found(each.tokens[skipped:].tolist(), each.score, each.truncated) for each in hypotheses
+                ]
+        return [found[number] for number in range(len(queries))]
+
+    def score(self, sources: Sequence[list[int]], targets: Sequence[list[int]]) -> list[np.ndarray]:
+        frame = self._frame
+        framed = [frame.wrap(ids) for ids in sources], [[*frame.forced, *ids] for ids in targets]
+        found = self._model.engine.score(*framed, self._batch_size, frame.start)
+        return [scores[len(frame.forced) :] for scores in found]
+
+    def _options(self, ban_unknown: bool, no_repeat_ngram_size: int) -> SearchOptions:
+        folder, settings = self._model.folder, self._settings
+        asked = settings.search
+        options = replace(
+            asked,
+            min_len=asked.min_len + len(self._frame.forced),
+            unkpen=math.inf if ban_unknown else asked.unkpen,
+            no_repeat_ngram_size=min(filter(None, [asked.no_repeat_ngram_size, no_repeat_ngram_size]), default=0),
+            free_prefix=folder.framing.free_prefix,
+            scored=settings.scored or asked.beam > 1 or asked.rule != "fairseq",
+        )
+        if not settings.fast:
+            return options
+        return with_fast_search(
+            options, asked.nbest, uses_selector(folder, settings), uses_int4_weights(folder, settings)
+        )
+
+    def _request(self, query: Query) -> Request:
+        frame, settings = self._frame, self._settings
+        limit = len(frame.forced) + settings.length_limit(len(query.ids))
+        shortlist = None
+        if settings.shortlist is not None:
+            size = min(settings.shortlist, len(self._model.target))
+            shortlist = self._model.shortlist.choose(query.ids, size, frame.forced)
+        seed = mixed_seed(settings.seed, *query.key) if settings.search.sampling else 0
+        return Request(frame.wrap(query.ids), limit, shortlist, frame.forced, frame.start, seed)

@@ -1,0 +1,117 @@
+"""``--arch transformer_aan_folder``: the Transformer of a model folder, with a mixer for its decoder self-attention."""
+
+import argparse
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+from fairseq.models import FairseqEncoderDecoderModel, register_model, register_model_architecture
+from omegaconf import DictConfig
+from torch import Tensor, nn
+
+from aan_plugin.engine.spec import ModelSpec
+from aan_plugin.errors import InputError
+from aan_plugin.formats.folder import ModelFolder
+from aan_plugin.mixers import STOCK, mixer_kind
+from aan_plugin.models import config
+from aan_plugin.models.pretrained_layers import Decoder, Encoder, new_mixer, sinusoids
+
+ARCH = "transformer_aan_folder"
+
+_POSITIONS = "decoder.embed_positions.weight"
+_POSITIONS_SIZE = 0.1  # of added positions, beside the embeddings: the frozen layers have never seen any
+
+
+@register_model(ARCH)
+class FolderModel(FairseqEncoderDecoderModel):
+    """Any model that the engine runs, for training and scoring. It cannot decode: that is the engine's job.
+
+    Attributes:
+        has_added_positions: whether its decoder's positions came with the mixer, and so are trained with it.
+    """
+
+    has_added_positions = False
+
+    def __init__(self, spec: ModelSpec, weights: Mapping[str, Tensor]) -> None:
+        """It takes over ``weights`` without a copy. Names that have the same tensor are tied."""
+        with torch.device("meta"):
+            super().__init__(Encoder(spec), Decoder(spec))
+        self.spec = spec
+        parameters = {id(value): nn.Parameter(value.detach()) for value in weights.values()}
+        nn.Module.load_state_dict(self, {name: parameters[id(value)] for name, value in weights.items()}, assign=True)
+
+    @classmethod
+    def add_args(cls, parser: argparse.ArgumentParser) -> None:
+        config.add_arguments(parser)
+        parser.add_argument("--decoder-layers", type=int, metavar="N", help="keep N decoder layers, evenly spaced")
+        parser.add_argument("--dropout", type=float, metavar="P", help="of embeddings and sublayers (default: 0)")
+
+    @classmethod
+    def build_model(cls, args: argparse.Namespace | DictConfig, task: Any) -> "FolderModel":
+        if not isinstance(getattr(task, "folder", None), ModelFolder):
+            raise InputError(f"--arch {ARCH} needs --task aan_folder")
+        model = student_of(load_folder(task.folder), student_spec(task.folder, args))
+        for module in model.modules():
+            if isinstance(module, nn.Dropout):
+                module.p = getattr(args, "dropout", None) or 0.0
+        return model
+
+    def weights(self) -> dict[str, Tensor]:
+        return dict(self.named_parameters(remove_duplicate=False))
+
+
+@register_model_architecture(ARCH, ARCH)
+def _architecture(args: argparse.Namespace) -> None:
+    config.resolve(args, ffn=False)
+
+
+def load_folder(folder: ModelFolder) -> FolderModel:
+    """The folder's own model, in fp32 and in evaluation mode."""
+    with folder.reading():
+        stored = folder.load_weights()
+        own = {name: torch.from_numpy(stored[name]).float() for name in stored if name not in folder.tied}
+    return FolderModel(folder.spec, own | {name: own[twin] for name, twin in folder.tied.items()}).eval()
+
+
+def student_spec(folder: ModelFolder, options: Any) -> ModelSpec:
+    """``options`` are this architecture's, resolved."""
+    old = folder.spec
+    if old.mixer != STOCK:
+        raise InputError(f"{folder.path} is already an AAN model")
+    count = len(kept_layers(old.decoder.layers, getattr(options, "decoder_layers", None)))
+    decoder = replace(old.decoder, layers=count, relative_distance=0)
+    if decoder.positions == "none" and mixer_kind(options.aan_mixer).needs_positions:
+        decoder = replace(decoder, positions="learned")
+    ffn_dim = decoder.ffn_dim if options.aan_ffn else 0
+    return replace(old, decoder=decoder, mixer=options.aan_mixer, gate=bool(options.aan_gate), mixer_ffn_dim=ffn_dim)
+
+
+def kept_layers(layers: int, count: int | None) -> list[int]:
+    """The numbers of ``count`` evenly spaced decoder layers, or of all."""
+    count = layers if count is None else count
+    if not 1 <= count <= layers:
+        raise InputError(f"--decoder-layers must be from 1 to the model's {layers}, not {count}")
+    return [round(i * (layers - 1) / max(count - 1, 1)) for i in range(count)]
+
+
+def student_of(teacher: FolderModel, spec: ModelSpec) -> FolderModel:
+    """It shares the teacher's memory, but for its mixers and their norms. Each mixer imitates the old attention."""
+    names = spec.shapes()
+    weights = {name: value for name, value in teacher.weights().items() if name in names}
+    for i, source in enumerate(kept_layers(teacher.spec.decoder.layers, spec.decoder.layers)):
+        old, mixer = teacher.decoder.layers[source], new_mixer(spec)
+        with torch.no_grad():
+            mixer.imitate(old.self_attn.v_proj, old.self_attn.out_proj)
+        own = {name: value for name, value in old.state_dict().items() if not name.startswith("self_attn")}
+        own |= {f"self_attn_layer_norm.{name}": x.clone() for name, x in old.self_attn_layer_norm.state_dict().items()}
+        own |= mixer.state_dict(prefix="self_attn.")
+        weights |= {f"decoder.layers.{i}.{name}": value for name, value in own.items()}
+
+    adds_positions = spec.decoder.positions != teacher.spec.decoder.positions
+    if adds_positions:
+        size = teacher.decoder.embed_tokens.weight.detach().std() * spec.decoder.embed_scale
+        weights[_POSITIONS] = sinusoids(spec.decoder.max_positions, spec.decoder.dim) * (_POSITIONS_SIZE * size)
+    student = FolderModel(spec, weights)
+    student.has_added_positions = adds_positions
+    return student

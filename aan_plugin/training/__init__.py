@@ -1,3 +1,0 @@
-"""Criterions and training speed. Importing this package registers them with fairseq."""
-
-from aan_plugin.training import criterions, distillation, optimizer, soap  # noqa: F401

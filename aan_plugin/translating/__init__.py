@@ -1,1 +1,0 @@
-"""From a model folder and lines of text to their translations."""

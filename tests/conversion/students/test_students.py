@@ -1,0 +1,205 @@
+"""From a model folder, through `aan convert` and fairseq-train, to another model folder."""
+
+import argparse
+import contextlib
+import functools
+import io
+import shlex
+
+import numpy as np
+import pytest
+import torch
+
+from aan_plugin import InputError, Translator
+from aan_plugin.formats.folder import ModelFolder
+from aan_plugin.models import config
+from aan_plugin.models.pretrained import load_folder, student_of, student_spec
+from aan_plugin.plugin.tasks.folder import FolderConfig, FolderTask
+from tests.helpers import aan, fairseq, weights_of
+from tests.importing import seeded
+
+DIRECTION = ("-s", "en", "-t", "de")
+DISTIL = ("--criterion", "aan_distillation", "--aan-teacher-share", 1, "--aan-freeze", "--optimizer", "aan_soap")
+
+
+@pytest.fixture(scope="module")
+def imported(tmp_path_factory):
+    @functools.cache
+    def make(name):
+        theirs = seeded.save(seeded.build(name), name, tmp_path_factory.mktemp("theirs"))
+        folder = tmp_path_factory.mktemp(name) / "model"
+        assert aan("import", theirs, *DIRECTION, "-o", folder) == 0
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def text(tmp_path_factory):
+    """The targets lack the last six words."""
+    folder, rng = tmp_path_factory.mktemp("text"), np.random.default_rng(0)
+    for split, count in (("train", 400), ("valid", 12)):
+        for side, words in (("source", seeded.WORDS), ("target", seeded.WORDS[:-6])):
+            lines = (" ".join(rng.choice(words, rng.integers(1, 12))) for _ in range(count))
+            (folder / f"{split}.{side}").write_text("\n".join(lines) + "\n")
+    return folder
+
+
+def task_of(folder, text):
+    return FolderTask(FolderConfig(data=str(text), aan_folder=str(folder)))
+
+
+def whole_batch(folder, text):
+    pairs = task_of(folder, text).read_pairs("valid")
+    return pairs.collater([pairs[i] for i in range(len(pairs))])
+
+
+@torch.no_grad()
+def log_probabilities(model, batch):
+    return model(**batch["net_input"])[0].log_softmax(-1)
+
+
+def assert_scores_as_the_engine(model, folder, text, batch):
+    real = batch["target"] != 1
+    found = (log_probabilities(model, batch).gather(2, batch["target"][..., None])[..., 0] * real).sum(1) / real.sum(1)
+    lines = [(text / f"valid.{side}").read_text().splitlines() for side in ("source", "target")]
+    expected = np.array(Translator.load(folder, "cpu", "fp32").score(*lines))[batch["id"]]
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+    assert batch["ntokens"] == real.sum()
+
+
+def convert(folder, output, *flags):
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        assert aan("convert", folder, "-o", output, *flags) == 0
+    return shlex.split(printed.getvalue())
+
+
+def export(checkpoint, folder):
+    assert aan("export", checkpoint, "--data", folder, "-o", checkpoint.with_suffix("")) == 0
+    return checkpoint.with_suffix("")
+
+
+def divergence(checkpoint, folder, text):
+    """From the teacher, for each piece of the held-out text."""
+    batch = whole_batch(folder, text)
+    theirs, ours = (
+        log_probabilities(load_folder(ModelFolder.open(path)), batch) for path in (folder, export(checkpoint, folder))
+    )
+    return (theirs.exp() * (theirs - ours)).sum(2)[batch["target"] != 1].mean().item()
+
+
+def train(text, run, *flags, updates=3):
+    schedule = ("--lr", 0.03, "--max-update", updates, "--max-tokens", 300, "--no-epoch-checkpoints")
+    fairseq("train", text, "--save-dir", run, *schedule, "--distributed-world-size", 1, *flags)
+    return run / "checkpoint_last.pt"
+
+
+@pytest.mark.parametrize("name", [*seeded.CASES, "an exported AAN"])
+def test_a_folders_model_scores_a_padded_batch_as_the_engine_does(imported, model, text, name):
+    folder = imported(name) if name in seeded.CASES else model
+    assert_scores_as_the_engine(load_folder(ModelFolder.open(folder)), folder, text, whole_batch(folder, text))
+
+
+@pytest.mark.parametrize(
+    ("name", "mixer", "ffn", "layers", "positions"),
+    [
+        ("t5", "average", True, None, "learned"),
+        ("t5", "decay", None, 1, "none"),
+        ("madlad", "projected", None, None, "none"),
+        ("marian-separate", "ssru", None, None, "learned"),
+        ("mbart", "average", None, None, "learned"),
+    ],
+)
+def test_an_exported_student_is_the_model_that_training_builds(
+    imported, text, tmp_path, name, mixer, ffn, layers, positions
+):
+    folder, teacher = imported(name), ModelFolder.open(imported(name))
+    flags = ["--aan-mixer", mixer, *["--aan-ffn"] * bool(ffn), *["--decoder-layers", layers] * bool(layers)]
+    convert(folder, tmp_path / "start.pt", *flags)
+    options = argparse.Namespace(aan_mixer=mixer, aan_ffn=ffn, decoder_layers=layers)
+    config.resolve(options, ffn=False)
+    student = student_of(load_folder(teacher), student_spec(teacher, options))
+    student.load_state_dict(weights_of(tmp_path / "start.pt"))
+    exported = ModelFolder.open(export(tmp_path / "start.pt", folder))
+    assert_scores_as_the_engine(student, exported.path, text, whole_batch(folder, text))
+    assert exported.spec.decoder.positions == positions
+    assert student.has_added_positions == (positions != teacher.spec.decoder.positions)
+    inherited = ("tied", "defaults", "origin", "split", "text", "langs")
+    assert all(getattr(exported, key) == getattr(teacher, key) for key in inherited)
+
+
+@pytest.mark.parametrize(
+    ("name", "mixer"),
+    [("t5", ["--aan-mixer", "projected"]), ("t5", ["--aan-ffn"]), ("bart", ["--aan-mixer", "projected"])],
+)
+def test_the_fit_and_then_distillation_each_bring_a_student_nearer(imported, text, tmp_path, name, mixer):
+    folder, plain, fitted = imported(name), tmp_path / "plain.pt", tmp_path / "fitted.pt"
+    convert(folder, plain, *mixer)
+    flags = convert(folder, fitted, *mixer, "--fit", text)
+    trained = train(text, tmp_path, *flags, *DISTIL, "--finetune-from-model", fitted, updates=30)
+    distances = [divergence(checkpoint, folder, text) for checkpoint in (plain, fitted, trained)]
+    assert distances[1] < 0.9 * distances[0] and distances[2] < 0.95 * distances[1], distances
+
+    before, after = weights_of(fitted), weights_of(trained)
+    changed = {key for key in before if not torch.equal(before[key], after[key])}
+    mixers = {key for key in before if key.startswith("decoder") and ".self_attn" in key}
+    assert changed == mixers | ({"decoder.embed_positions.weight"} if "--aan-ffn" in mixer else set())
+
+
+def test_a_run_of_a_student_resumes_exactly(imported, text, tmp_path):
+    flags = (*convert(imported("t5"), tmp_path / "start.pt", "--aan-mixer", "projected"), *DISTIL)
+    whole = train(text, tmp_path / "whole", *flags, updates=14)
+    train(text, tmp_path / "parts", *flags, updates=7)
+    parts = train(text, tmp_path / "parts", *flags, updates=14)
+    torch.testing.assert_close(weights_of(whole), weights_of(parts), rtol=0, atol=0)
+    with pytest.raises(InputError, match="translates en to de, not en to fr"):
+        train(text, tmp_path / "parts", *flags, "-t", "fr", updates=15)
+
+
+def test_a_student_that_was_trained_in_fp16_keeps_its_ties(imported, text, tmp_path):
+    flags = *convert(imported("bart"), tmp_path / "start.pt"), *DISTIL, "--fp16", "--fp16-no-flatten-grads"
+    student = ModelFolder.open(export(train(text, tmp_path, *flags), imported("bart")))
+    assert student.tied == ModelFolder.open(imported("bart")).tied != {}
+
+
+def test_checkpoints_of_two_directions_are_not_mixed(imported, text, tmp_path, capsys):
+    french, german = tmp_path / "fr.pt", tmp_path / "de.pt"
+    convert(imported("t5"), french, "-t", "fr")
+    with pytest.raises(InputError, match="translates en to fr, not en to de"):
+        train(text, tmp_path, *convert(imported("t5"), german), *DISTIL, "--finetune-from-model", french)
+    assert aan("average", french, german, "-o", tmp_path / "mean.pt") == 2
+    assert "model folders or directions" in capsys.readouterr().err
+
+
+def test_a_student_offers_only_the_direction_that_it_learnt(imported, tmp_path):
+    assert convert(imported("t5"), tmp_path / "fr.pt", "-t", "fr")[-2:] == ["-t", "fr"]
+    student = Translator.load(export(tmp_path / "fr.pt", imported("t5")))
+    assert student.translate(["w4 w5"]) == student.translate(["w4 w5"], target="fr")
+    with pytest.raises(InputError, match="'de' is not a target language"):
+        student.translate(["w4 w5"], target="de")
+
+
+def test_what_cannot_be_converted_or_exported_is_refused(imported, model, tmp_path, capsys):
+    folder, start, out = imported("t5"), tmp_path / "start.pt", tmp_path / "out"
+    convert(folder, start)
+    (tmp_path / "train.source").write_text("w1\nw2\n")
+    (tmp_path / "train.target").write_text("w1\n")
+    refusals = {
+        "already an AAN model": ("convert", model, "-o", out),
+        "from 1 to the model's 2": ("convert", folder, "--decoder-layers", 3, "-o", out),
+        "-t 'xx' is not a target language": ("convert", folder, "-t", "xx", "-o", out),
+        "train.target ends after line 1": ("convert", folder, "--fit", tmp_path, "-o", out),
+        "weights.safetensors": ("convert", folder, "-o", folder / "weights.safetensors"),
+        "not the model folder that the checkpoint": ("export", start, "--data", imported("madlad"), "-o", out),
+        "would replace the model folder": ("export", start, "--data", folder, "-o", folder),
+        "only --data": ("export", start, "--data", folder, "--shortlist", "-o", out),
+    }
+    for message, command in refusals.items():
+        assert aan(*command) == 2
+        assert message in capsys.readouterr().err and not out.exists()
+
+
+def test_a_teacher_that_reads_other_ids_is_refused(imported, text, tmp_path):
+    flags = convert(imported("t5"), tmp_path / "start.pt")
+    with pytest.raises(InputError, match="other dictionaries, tags or prompts"):
+        train(text, tmp_path, *flags, *DISTIL, "--aan-teacher", imported("madlad"))

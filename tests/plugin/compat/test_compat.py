@@ -1,0 +1,84 @@
+import argparse
+import os
+import pickle
+import sys
+
+import fairseq
+import numpy as np
+import pytest
+import torch
+from omegaconf import OmegaConf
+
+from aan_plugin.formats.checkpoints import load_checkpoint
+from aan_plugin.plugin.compat.batching import with_last_batch
+from build_support import bundle
+from build_support.patching import PatchError, apply_patch
+from tests.helpers import FORMAT_1, spawn
+
+bundled = pytest.mark.skipif(bundle.FOLDER not in fairseq.__file__, reason="tests the bundled fairseq")
+
+
+def test_a_dropped_last_batch_is_put_back():
+    def dropping(indices):
+        return [indices[start : start + 8] for start in range(0, len(indices) - 7, 8)]
+
+    for count in (3, 16, 19):
+        assert np.concatenate(with_last_batch(dropping)(iter(range(count)))).tolist() == list(range(count))
+
+
+@bundled
+def test_the_bundle_never_shadows_another_fairseq(tmp_path):
+    (tmp_path / "fairseq").mkdir()
+    (tmp_path / "fairseq" / "__init__.py").write_text("owner = 'user'")
+    script = f"import sys; sys.path.append({str(tmp_path)!r}); import fairseq; print(fairseq.owner)"
+    assert spawn(sys.executable, "-c", script).stdout == "user\n"
+
+
+@bundled
+def test_the_bundle_runs_no_pickled_code(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save({"args": argparse.Namespace(), "model": Payload()}, tmp_path / "bad.pt")
+    with pytest.raises(pickle.UnpicklingError, match="could run code"):
+        fairseq.checkpoint_utils.load_checkpoint_to_cpu(str(tmp_path / "bad.pt"))
+    assert not (tmp_path / "ran").exists()
+
+
+@bundled
+@pytest.mark.parametrize("zipped", [True, False])
+def test_the_bundle_loads_what_other_builds_stored(tmp_path, zipped):
+    state, words = load_checkpoint(FORMAT_1 / "checkpoint.pt"), fairseq.data.Dictionary()
+    words.add_symbol("Hund")
+    state["cfg"] = OmegaConf.create(state["cfg"], flags={"allow_objects": True})
+    state["extra_state"]["train_meters"] = {"loss": fairseq.meters.AverageMeter()}
+    state["task_state"] = {"dictionary": words}
+    torch.save(state, tmp_path / "c.pt", _use_new_zipfile_serialization=zipped)
+    loaded = fairseq.checkpoint_utils.load_checkpoint_to_cpu(str(tmp_path / "c.pt"))
+    assert (loaded["cfg"].task._name, loaded["cfg"].model.arch) == (state["cfg"].task._name, state["cfg"].model.arch)
+    assert loaded["task_state"]["dictionary"].index("Hund") == 4
+    torch.testing.assert_close(loaded["model"], state["model"])
+
+
+def test_the_plugin_lets_an_unpatched_fairseq_load_its_checkpoints(tmp_path):
+    state = {"args": argparse.Namespace(lr=0.5), "best": np.float64(2.5), "counts": np.arange(3, dtype=np.int16)}
+    torch.save(state, tmp_path / "c.pt")
+    loaded = torch.load(tmp_path / "c.pt", weights_only=True)
+    assert (loaded["args"].lr, loaded["best"], loaded["counts"].tolist()) == (0.5, 2.5, [0, 1, 2])
+
+
+def test_a_patch_applies_exactly_or_stops_the_build(tmp_path):
+    (tmp_path / "fix.patch").write_text("Why.\n\n--- a/file\n+++ b/file\n@@ -1,2 +1,2 @@\n one\n-two\n+2\n")
+    (tmp_path / "file").write_text("one\ntwo\n")
+    apply_patch(tmp_path / "fix.patch", tmp_path)
+    assert (tmp_path / "file").read_text() == "one\n2\n"
+    with pytest.raises(PatchError, match="does not apply to file"):
+        apply_patch(tmp_path / "fix.patch", tmp_path)
+
+
+def test_an_sdist_with_another_hash_stops_the_build(tmp_path, monkeypatch):
+    (tmp_path / "fairseq.tar.gz").write_text("something else")
+    monkeypatch.setenv(bundle.SDIST_VARIABLE, str(tmp_path / "fairseq.tar.gz"))
+    with pytest.raises(bundle.BundleError, match="not the official"):
+        bundle.find_sdist(tmp_path)

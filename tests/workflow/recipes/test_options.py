@@ -1,0 +1,119 @@
+"""The recipes' options, by the commands that they lead to."""
+
+import re
+import shlex
+
+import pytest
+
+from aan_plugin.workflow.demo import steps
+from tests.helpers import ROOT
+from tests.workflow.recipes.running import LANGUAGES, commands_in, recipe, value
+
+OWN = *LANGUAGES, "--train", "a", "--valid", "v"
+
+
+def plan(name, *flags, **options):
+    return recipe(name, "--dry-run", "--gpus", 0, *flags, **options)
+
+
+@pytest.mark.parametrize("name", ["wmt14_en_de", "wmt14_en_fr", "wmt17", "multi30k", "own_corpus", "student"])
+def test_every_recipe_has_help_and_refuses_unknown_options(name):
+    assert "--dry-run" in recipe(name, "--help")
+    assert "unknown option --what" in recipe(name, "--what", status=2)
+
+
+@pytest.mark.parametrize("name", ["wmt14_en_de", "wmt14_en_fr", "wmt17"])
+def test_published_results_are_reproduced_on_unchanged_text(name):
+    assert re.search(r"aan prepare .* --no-stand-ins ", plan(name))
+
+
+@pytest.mark.parametrize("lang", ["cs", "de", "fi", "lv", "ru", "tr"])
+def test_every_wmt17_pair_has_its_corpora_in_both_directions(lang):
+    for source, target in (("en", lang), (lang, "en")):
+        printed = plan("wmt17", "--pair", f"{source}-{target}", "--stages", "download,prepare")
+        assert f"newstest2017-{source}{target}-ref.{target}.sgm" in printed
+        assert all(f" --{split} " in printed for split in ("train", "valid", "test"))
+        assert ("and put it at" in printed) == (lang in ("cs", "ru"))
+        assert ("object.pouta.csc.fi/OPUS-SETIMES/v2/moses/en-tr.txt.zip" in printed) == (lang == "tr")
+
+
+@pytest.mark.parametrize("name", ["wmt14_en_de", "wmt14_en_fr", "wmt17", "multi30k", "own_corpus", "student"])
+def test_every_recipe_passes_the_cleaning_flags_on(name):
+    needs = {"own_corpus": OWN, "student": ("--teacher", "t.pt", "--data", "d")}.get(name, ())
+    printed = plan(name, *needs, "--stages", "prepare", "--max-length", 80, "--max-ratio", 1.5)
+    (arguments,) = commands_in(printed, "aan prepare")
+    assert (value(arguments, "--max-length"), value(arguments, "--max-ratio")) == ("80", "1.5")
+
+
+def test_the_papers_setting_limits_only_the_length_but_parts_no_run_from_its_data(tmp_path):
+    flags = "--stages", "prepare", "--work", tmp_path
+    (tmp_path / ".prepare.done").write_text("aan prepare --max-length 256")
+    assert " --max-length 256 --max-ratio inf " in plan("wmt14_en_de", *flags)
+    (tmp_path / "aan" / "checkpoints").mkdir(parents=True)
+    (tmp_path / "aan" / "checkpoints" / "checkpoint_last.pt").touch()
+    printed = plan("wmt14_en_de", *flags)
+    assert "keep their data" in printed and " --max-length 256 --vocab-size " in printed
+
+
+def test_a_repeated_corpus_is_added():
+    printed = plan("own_corpus", *OWN, "--train", "b, too", "--valid=w", "--test", "t", "--test", "u")
+    assert "--train a 'b, too' --valid v w --test t u -o work/a-en-de/data" in printed
+
+
+def test_no_repeated_option_is_dropped_in_silence():
+    assert "given both de and fr" in plan("own_corpus", *OWN, "--target", "fr", status=2)
+    assert "given both en-fi and en-lv" in plan("wmt17", "--pair", "en-fi", "--pair", "en-lv", status=2)
+    printed = plan("own_corpus", *OWN, "--updates", 10, "--updates", 20, "--stages", "train", "--stages", "export")
+    assert "--updates is given twice: 20 replaces 10" in printed
+    assert value(commands_in(printed, "fairseq-train")[0], "--max-update") == "20"
+    assert commands_in(printed, "aan export")
+
+
+def test_all_goes_with_other_systems_and_none_is_trained_twice():
+    printed = plan("own_corpus", *OWN, "--stages", "train", "--systems", "all,ssru,aan", "--systems", "projected")
+    trainings = commands_in(printed, "fairseq-train")
+    runs = [value(arguments, "--save-dir").split("/")[2] for arguments in trainings]
+    assert runs == ["transformer", "aan", "aan-no-ffn", "aan-no-gate", "ssru", "projected"]
+    assert value(trainings[-1], "--aan-mixer") == "projected"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (("--seed", "1,x"), "--seed takes whole numbers"),
+        (("--seed", "1,2", "--", "--seed", 3), "give --seed before the --"),
+        (("--name", "a/b"), "--name is part of a folder's name"),
+        (("--name", "seed2"), "use --seed"),
+        (("--name", "--compile"), "--name needs a value"),
+        (("--max-ratio", "0.5"), "--max-ratio must be a number"),
+        (("--max-length", "x"), "--max-length must be a whole number"),
+        (("--like", "data"), "--finetune-from"),
+        (("--finetune-from", "x.pt", "--systems", "ssru"), "leave out --systems"),
+    ],
+)
+def test_a_bad_option_is_refused_by_name(flags, message):
+    assert message in plan("own_corpus", *OWN, *flags, status=2)
+
+
+@pytest.mark.parametrize(("setting", "pieces"), [("paper", "subword_nmt"), ("modern", "sentencepiece")])
+def test_validation_measures_bleu_on_whole_words(setting, pieces):
+    (arguments,) = commands_in(plan("wmt14_en_de", "--setting", setting, "--stages", "train"), "fairseq-train")
+    assert "--eval-bleu" in arguments
+    assert value(arguments, "--eval-bleu-remove-bpe") == pieces
+    assert ("moses" in arguments) == (setting == "paper")
+
+
+def test_each_run_has_its_own_tensorboard_folder():
+    printed = plan("own_corpus", *OWN, "--stages", "train", "--seed", "1,2", "--", "--tensorboard-logdir", "board")
+    folders = [value(arguments, "--tensorboard-logdir") for arguments in commands_in(printed, "fairseq-train")]
+    assert folders == ["board/aan", "board/aan.seed2"]
+
+
+def test_the_quick_start_trains_the_mixer_that_the_manual_advises():
+    advised = re.search(r"\*\*To train from scratch, choose `(\w+)`", (ROOT / "docs" / "training.md").read_text())[1]
+    readme = (ROOT / "README.md").read_text().replace("\\\n", "")
+    (quick_start,) = commands_in(readme, "recipes/own_corpus.sh")
+    printed = plan("own_corpus", *quick_start)
+    trainings = [*commands_in(printed + readme, "fairseq-train"), shlex.split(steps._TRAINING)]
+    assert [value(arguments, "--aan-mixer") for arguments in trainings] == [advised] * 3
+    assert f"aan translate {value(commands_in(printed, 'aan export')[0], '-o')} " in readme
