@@ -12,7 +12,7 @@ from aan_plugin.errors import InputError
 if TYPE_CHECKING:
     from aan_plugin.inference.translator import Translation, Translator
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["InputError", "Translation", "Translator", "__version__"]
 
 
