@@ -1,1 +1,1 @@
-"""The `aan` command: one module per subcommand, each only parsing arguments and printing."""
+"""The `aan` command, with one module for each subcommand; it may import any package."""

@@ -1,1 +1,3 @@
-"""Makes one kind of model from another: `aan import`, `aan export`, `aan convert`, and calibration."""
+"""Makes one kind of model from another: import, export, convert and calibrate; it may import engine, formats,
+inference, models, modules, plugin and text.
+"""

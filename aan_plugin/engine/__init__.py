@@ -1,1 +1,1 @@
-"""The decoding engine: ids in, ids out. It knows neither fairseq nor text. ``engine.Engine`` is the way in."""
+"""Ids in, ids out: the search, the decoder step and the kernels; it imports no other package of ours."""

@@ -1,1 +1,3 @@
-"""What is stored: model folders, checkpoints and datasets, and the documents that are translated."""
+"""What is stored: model folders, checkpoints, datasets, and the documents that are translated; it may import engine
+and text.
+"""

@@ -1,1 +1,3 @@
-"""From a model folder and text to translations: `Translator`, `aan translate` and the server."""
+"""From a model folder and text to translations: `Translator`, `aan translate` and the server; it may import engine,
+formats and text.
+"""

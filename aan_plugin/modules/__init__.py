@@ -1,4 +1,4 @@
-"""Decoder self-attention with a state of fixed size. Needs torch only."""
+"""The mixers' equations, in torch alone; it imports no other package of ours."""
 
 from aan_plugin.modules.average import AverageAttention
 from aan_plugin.modules.mixer import Mixer, State

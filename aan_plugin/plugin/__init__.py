@@ -1,1 +1,3 @@
-"""What fairseq loads besides the models: tasks, criterions, optimisers, and mends to fairseq itself."""
+"""What else fairseq loads: tasks, criterions, optimisers and mends to fairseq; it may import engine, formats,
+models, modules and text.
+"""

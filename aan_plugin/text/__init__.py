@@ -1,1 +1,3 @@
-"""Reading lines and corpora, subword models, vocabularies and scores. Nothing here imports torch or fairseq."""
+"""Reading text, tokenisers, languages and scores, and the pipeline that protects, checks and repairs; it imports no
+other package of ours.
+"""

@@ -1,1 +1,3 @@
-"""Experiments: `aan prepare`, the recipes' steps and reports, `aan bench` and the demo."""
+"""Experiments: preparing data, the recipes' steps and reports, benchmarks and the demo; it may import any package
+but cli.
+"""
