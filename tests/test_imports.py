@@ -1,45 +1,35 @@
+"""The package's structure: who may import whom, and what translating must do without."""
+
 import ast
 import functools
 import graphlib
 import re
 import sys
+from collections import Counter
 
 import pytest
 
 from tests.helpers import FORMAT_1, ROOT, spawn
 
-# A part may import from the levels after its own, and from its own if that makes no cycle.
-LEVELS = [
-    {"__main__", "cli"},
-    {"recipes"},
-    {"bench", "demo"},
-    {"serving"},
-    {"translating", "importing", "exporting", "preparing", "converting", "tasks"},
-    {"training"},
-    {"fairseq_compat"},
-    {"models"},
-    {"storage", "formats"},
-    {"engine", "text"},
-    {"modules"},
-    {"mixers"},
-    {"workers", "caching", "cgroups", "files", "errors", "_registration"},
-]
-LEVEL = {part: number for number, parts in enumerate(LEVELS) for part in parts}
-FORBIDDEN = {
-    "engine": {"fairseq", "text"},
-    "text": {"fairseq", "torch", "engine"},
-    "modules": {"fairseq"},
-    "storage": {"fairseq"},
-}
 PACKAGE = ROOT / "aan_plugin"
+MODULES = {
+    ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in PACKAGE.rglob("*.py")
+}
+PACKAGES = sorted(file.parent.name for file in PACKAGE.glob("*/__init__.py"))
+FORBIDDEN = {"engine": {"fairseq"}, "text": {"fairseq", "torch"}, "modules": {"fairseq"}, "formats": {"fairseq"}}
+EXPORTED = dict.fromkeys(("aan_plugin.Translator", "aan_plugin.Translation"), "aan_plugin.inference.translator")
 # Of the engine's modules, only the sets of kernels that are written in torch may import it.
-TRANSLATING_PATH = ["cli/main.py", "cli/translate.py", "cli/serve.py", "serving", "translating", "text", "engine"]
-IN_TORCH = ("engine/kernels/cuda", "engine/kernels/reference", "engine/kernels/torch_common")
+TRANSLATING_PATH = tuple(
+    f"aan_plugin.{name}" for name in ("cli.main", "cli.translate", "cli.serve", "inference", "text", "engine")
+)
+IN_TORCH = tuple(f"aan_plugin.engine.kernels.{name}" for name in ("cuda", "reference", "torch_common"))
 FULL_INSTALL_ONLY = {"torch", "triton", "fairseq", "omegaconf", "sacrebleu", "matplotlib", "tokenizers"}
 
 
-def files_of(name):
-    return [*PACKAGE.glob(f"{name.removesuffix('.py')}.py"), *PACKAGE.glob(f"{name}/**/*.py")]
+@functools.cache
+def tree_of(module):
+    return ast.parse(MODULES[module].read_text("utf-8"))
 
 
 def imports_in(node, eager_only=False):
@@ -53,65 +43,84 @@ def imports_in(node, eager_only=False):
             yield from imports_in(child, eager_only)
 
 
+def module_of(name):
+    """Ours in full, and another project's by its first name."""
+    name = EXPORTED.get(name, name)
+    while name not in MODULES and "." in name:
+        name = name.rpartition(".")[0]
+    return name
+
+
 @functools.cache
-def tree_of(file):
-    return ast.parse(file.read_text("utf-8"))
+def imported_by(module):
+    return {module_of(name) for name in imports_in(tree_of(module))} - {module}
 
 
-def imported_by(file):
-    """Our parts, and other packages. What the package itself exports counts as the part that defines it."""
-    exported = {"Translator": "translating", "Translation": "translating", "InputError": "errors"}
-    for name in imports_in(tree_of(file)):
-        package, *inside = name.split(".")
-        yield exported.get(inside[0], inside[0]) if package == "aan_plugin" and inside else package
+def package_of(module):
+    """None for the few modules at the top, which any package may import."""
+    name = [*module.split("."), ""][1]
+    return name if module in MODULES and name in PACKAGES else None
 
 
-def test_every_part_has_a_level():
-    parts = {path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in PACKAGE.rglob("*.py")}
-    assert parts == {"__init__", *LEVEL}
+def allowed_in(package):
+    """As the package's docstring says."""
+    rule = " ".join(ast.get_docstring(tree_of(f"aan_plugin.{package}")).split()).rpartition("; it ")[2]
+    named = set(re.findall(r"\w+", rule)) & set(PACKAGES)
+    return set(PACKAGES) - named - {package} if "any package" in rule else named
 
 
-@pytest.mark.parametrize("part", sorted(LEVEL))
-def test_imports_run_one_way(part):
-    files = files_of(part)
-    assert files
-    for file in files:
-        for name in imported_by(file):
-            assert LEVEL.get(name, len(LEVELS)) >= LEVEL[part], f"{file} imports {name}"
-            assert name not in FORBIDDEN.get(part, ()), f"{file} imports {name}"
+def assert_no_circle(graph):
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        pytest.fail(" is imported by ".join(error.args[1]))
 
 
-def test_the_manual_gives_this_order():
+@pytest.mark.parametrize("package", [*PACKAGES, None])
+def test_a_package_imports_only_what_its_docstring_allows(package):
+    allowed = {package, None, *(allowed_in(package) if package else ())}
+    modules = {module for module in MODULES if package_of(module) == package} - {"aan_plugin", "aan_plugin.__main__"}
+    assert modules
+    for module in modules:
+        for name in imported_by(module):
+            assert package_of(name) in allowed and name not in FORBIDDEN.get(package, ()), f"{module} imports {name}"
+
+
+def test_there_are_at_most_ten_packages_and_their_rules_run_one_way():
+    assert len(PACKAGES) <= 10
+    assert_no_circle({package: allowed_in(package) for package in PACKAGES})
+
+
+def test_no_modules_import_each_other_even_inside_functions_or_for_types():
+    assert_no_circle({module: imported_by(module) for module in MODULES if module != "aan_plugin"})
+
+
+def test_the_manual_lists_every_package():
     manual = (ROOT / "docs" / "architecture.md").read_text("utf-8")
-    table = manual.partition("| Part |")[2].partition("\n\n")[0]
-    rows = [set(re.findall(r"`(\w+)(?:/|\.py)`", row.split("|")[1])) for row in table.splitlines()[2:]]
-    listed = set().union(*rows)
-    assert listed >= LEVEL.keys() - LEVELS[-1] - {"__main__"}
-    assert rows == [parts & listed for parts in LEVELS if parts & listed]
+    table = manual.partition("| Package |")[2].partition("\n\n")[0]
+    assert sorted(re.findall(r"^\| `(\w+)/`", table, re.MULTILINE)) == PACKAGES
 
 
-def test_no_parts_import_each_other():
-    graph = {part: {name for file in files_of(part) for name in imported_by(file)} - {part} for part in LEVEL}
-    order = list(graphlib.TopologicalSorter(graph).static_order())  # a cycle raises an error that names it
-    assert order.index("errors") < order.index("files") < order.index("cli")
+def test_no_two_classes_share_a_name():
+    nodes = (node for module in MODULES for node in ast.walk(tree_of(module)))
+    names = Counter(node.name.lstrip("_") for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_no_module_on_the_translating_path_imports_torch_as_it_loads():
-    files = [file for name in TRANSLATING_PATH for file in files_of(name)]
-    waiting = [file for file in files if not file.relative_to(PACKAGE).as_posix().startswith(IN_TORCH)]
+    waiting = [name for name in MODULES if name.startswith(TRANSLATING_PATH) and not name.startswith(IN_TORCH)]
     seen = set(waiting)
     while waiting:
-        file = waiting.pop()
-        for name in imports_in(tree_of(file), eager_only=True):
-            parts = name.split(".")
-            assert parts[0] not in FULL_INSTALL_ONLY, f"{file} imports {name}"
-            for stem in (ROOT.joinpath(*parts[:length]) for length in range(1, len(parts) + 1)):
-                reached = {path for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file()} - seen
-                seen |= reached
-                waiting += reached
-    assert PACKAGE / "storage" / "tensors.py" in seen
+        module = waiting.pop()
+        for name in map(module_of, imports_in(tree_of(module), eager_only=True)):
+            assert name not in FULL_INSTALL_ONLY, f"{module} imports {name}"
+            reached = {other for other in MODULES if f"{name}.".startswith(f"{other}.")} - seen
+            seen |= reached
+            waiting += reached
+    assert "aan_plugin.formats.tensors" in seen
 
 
+@pytest.mark.slow
 def test_translating_needs_no_fairseq_changes_no_torch_setting_and_registration_follows():
     script = f"""
 import sys
