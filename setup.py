@@ -1,5 +1,6 @@
 """Adds to what pyproject.toml declares: the dependencies, the commands, the C++ core and the bundled fairseq."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -30,14 +31,16 @@ class BuildFairseq(Command):
         # Of an editable build, only what lies in the installation folder reaches the wheel.
         site = self.get_finalized_command("install").install_lib if self.editable_mode else self.build_lib
         Path(str(site)).mkdir(parents=True, exist_ok=True)
-        if TRANSLATING_ONLY:
-            bundle.remove(Path(str(site)))  # an earlier, full build in this checkout may have left one
-        else:
-            bundle.build(Path(str(site)))
+        bundle.build(Path(str(site)))
 
 
 class Build(build):
-    sub_commands = [*build.sub_commands, ("build_fairseq", None)]  # noqa: RUF012
+    sub_commands = [*build.sub_commands, ("build_fairseq", lambda _: not TRANSLATING_ONLY)]  # noqa: RUF012
+
+    def run(self) -> None:
+        # All that lies there goes into the wheel, and an earlier build may have left other modules, or a fairseq.
+        shutil.rmtree(self.build_platlib, ignore_errors=True)
+        super().run()
 
 
 class PlatformDistribution(Distribution):
@@ -67,4 +70,5 @@ setup(
     install_requires=dependencies,
     setup_requires=build_tools,
     entry_points={"console_scripts": commands},
+    options={"egg_info": {"tag_build": editions.VERSION_LABEL if TRANSLATING_ONLY else ""}},
 )

@@ -18,7 +18,7 @@ SHA256 = "34f1b18426bf3844714534162f065ab733e049597476daa35fffb4d06a92b524"
 SDIST_VARIABLE = "AAN_FAIRSEQ_SDIST"
 
 PLUGIN = Path(__file__).parent.parent / "aan_plugin"
-PATCHES = PLUGIN / "fairseq_compat" / "patches"
+PATCHES = PLUGIN / "plugin" / "compat" / "patches"
 FALLBACK = Path(__file__).parent / "fallback"
 FOLDER = "_aan_fairseq"
 PTH_FILE = "aan_fairseq.pth"
@@ -28,29 +28,26 @@ _OFFLINE_HINT = f"To build offline, set {SDIST_VARIABLE} to the path of fairseq-
 
 
 class BundleError(Exception):
-    """fairseq's source cannot be had, or is not the official one."""
+    """fairseq's source or its patches cannot be had, or the source is not the official one."""
 
 
 def build(site: Path) -> None:
     """Writes the private folder and its import hook into `site`, the root of the wheel."""
+    patches = sorted(PATCHES.glob("*.patch"))
+    if not patches:
+        raise BundleError(f"{PATCHES} holds no patches, and fairseq {VERSION} does not run without them.")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         tree = scratch / FOLDER
         unpack(find_sdist(scratch), tree)
-        for patch in sorted(PATCHES.glob("*.patch")):
+        for patch in patches:
             apply_patch(patch, tree)
         # A copy, since importing it from the plugin would load the plugin into runs that did not ask for it.
-        shutil.copyfile(PLUGIN / "storage" / "unpickling.py", tree / "fairseq" / "unpickling.py")
+        shutil.copyfile(PLUGIN / "formats" / "unpickling.py", tree / "fairseq" / "unpickling.py")
         _compile(tree, scratch / "objects")
         shutil.copyfile(FALLBACK / "hook.py", tree / "__init__.py")
-        remove(site)
         shutil.copytree(tree, site / FOLDER, ignore=shutil.ignore_patterns("clib", "*.cpp", "*.pyx"))
     (site / PTH_FILE).write_text(f"import {FOLDER}; {FOLDER}.install()\n")
-
-
-def remove(site: Path) -> None:
-    shutil.rmtree(site / FOLDER, ignore_errors=True)
-    (site / PTH_FILE).unlink(missing_ok=True)
 
 
 def find_sdist(scratch: Path) -> Path:
@@ -109,8 +106,7 @@ def _compile(tree: Path, objects: Path) -> None:
     extensions.append(Extension("fairseq.libbleu", sorted(map(str, (package / "clib" / "libbleu").glob("*.cpp")))))
     for extension in extensions:
         extension.include_dirs.append(numpy.get_include())
-        if os.name != "nt":
-            extension.extra_compile_args += ["-std=c++17", "-O2", "-g0", "-w"]
+        extension.extra_compile_args += ["-std=c++17", "-O2", "-g0", "-w"]
 
     command = Distribution({"ext_modules": extensions}).get_command_obj("build_ext")
     command.build_lib = str(tree)

@@ -3,6 +3,8 @@
 import os
 
 VARIABLE = "AAN_TRANSLATE_ONLY"
+# Follows the version of a translating-only build, so that neither its wheel nor its install passes for a full one.
+VERSION_LABEL = "+translate.only"
 
 TRANSLATING = [
     "babel>=2.16",
@@ -25,6 +27,7 @@ THE_REST = [
     "huggingface-hub>=0.25",
     "matplotlib>=3.7",
     "sacrebleu[ja]>=2.4",
+    "tabulate>=0.9",
     "tokenizers>=0.20,<1",  # 1.0 has another interface
     "torch>=2.10",
     # For the bundled fairseq.

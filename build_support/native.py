@@ -1,6 +1,7 @@
 """How the engine's C++ core is compiled. It is a plain shared library: it needs neither Python's headers nor torch."""
 
 import platform
+import sys
 from pathlib import Path
 
 from setuptools import Extension
@@ -13,6 +14,9 @@ FLAGS = [
     *("-std=c++17", "-pthread", "-fvisibility=hidden", "-Wno-psabi"),
     *("-O3", "-g0", "-fno-wrapv", "-ffp-contract=fast", "-fno-math-errno"),
 ]
+if sys.platform == "darwin":
+    # Some Pythons compile for macOS 10.9, for which clang refuses to allocate the thread pool's over-aligned types.
+    FLAGS.append("-faligned-allocation")
 
 
 def extensions() -> list[Extension]:

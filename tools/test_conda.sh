@@ -10,4 +10,4 @@ trap 'rm -rf "$scratch"' EXIT
     micromamba create --yes --quiet --prefix "$environment" -c conda-forge python=3.10 fairseq=0.12.3 'pytorch=*=cpu*'
 git clone --quiet "$root" "$scratch/clone"
 cd "$scratch"
-PATH=$environment/bin:$PATH "$root/scripts/smoke.sh" "$scratch/clone/aan_plugin"
+PATH=$environment/bin:$PATH "$root/tools/smoke_train.sh" "$scratch/clone/aan_plugin"

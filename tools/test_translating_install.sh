@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes a translating-only install of the last commit, checks what it holds, and translates and serves with it.
+# Makes a translating-only install of the last commit from a git URL, checks what it holds, and translates and serves.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
@@ -18,9 +18,9 @@ fail() {
 PATH=$scratch/venv/bin:$PATH
 unset PYTHONPATH
 git clone --quiet "$root" "$scratch/clone"
-(cd "$scratch/clone" && AAN_TRANSLATE_ONLY=1 pip install --quiet ".[serve]")
-rm -rf "$scratch/clone"
 cd "$scratch"
+AAN_TRANSLATE_ONLY=1 pip install --quiet --no-cache-dir "aan-plugin[serve] @ git+file://$scratch/clone"
+rm -rf "$scratch/clone"
 
 megabytes=$(python -c '
 from pathlib import Path
@@ -29,9 +29,7 @@ print(sum(file.lstat().st_size for file in Path("venv").rglob("*") if file.is_fi
 unwanted=$(find venv -name torch -o -name '_aan_fairseq' -o -name 'aan_fairseq.pth' -o -name 'fairseq-*')
 [[ -z $unwanted ]] || fail "the environment holds $unwanted"
 
-for precision in int8 fp32; do
-    cut -f 1 "$expected" | aan translate "$model" --precision $precision | diff - <(cut -f 2 "$expected")
-done
+"$root/tools/smoke_translate.sh"
 
 status=0
 aan export checkpoint.pt --data data -o model 2>error.txt || status=$?

@@ -6,12 +6,12 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 if ((!$#)); then
-    "$root/scripts/test_translating_install.sh"
+    "$root/tools/test_translating_install.sh"
     set -- checkout wheel git
 fi
 
 "${PYTHON:-python3}" -m venv "$scratch/venv"
-"$root/scripts/install_torch.sh" "$scratch/venv/bin/python"
+"$root/tools/install_torch.sh" "$scratch/venv/bin/python"
 PATH=$scratch/venv/bin:$PATH
 for way; do
     git clone --quiet "$root" "$scratch/clone"
@@ -22,6 +22,6 @@ for way; do
     esac
     rm -rf "$scratch/clone"
     mkdir "$scratch/$way"
-    (cd "$scratch/$way" && "$root/scripts/smoke.sh" "$(aan path)")
+    (cd "$scratch/$way" && "$root/tools/smoke_train.sh" "$(aan path)")
     pip uninstall --quiet --yes aan-plugin
 done

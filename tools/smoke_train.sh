@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# smoke.sh USER_DIR: in the current folder, trains and decodes with the fairseq and Python that are on PATH.
+# smoke_train.sh USER_DIR: in the current folder, trains and decodes with the fairseq and Python that are on PATH.
 set -euo pipefail
 export OMP_NUM_THREADS=1
 plugin=(--user-dir "$1" --cpu)
