@@ -69,7 +69,7 @@ def _columns(text: str) -> tuple[int, int]:
 
 def run(args: argparse.Namespace) -> None:
     from aan_plugin.workflow.preparing.prepare import Preparation, prepare
-    from aan_plugin.workflow.preparing.segmenting import Limits
+    from aan_plugin.workflow.preparing.segmenting import LengthLimits
 
     if args.source_lang == args.target_lang:
         raise InputError("-s and -t must differ, since they name the files")
@@ -83,7 +83,7 @@ def run(args: argparse.Namespace) -> None:
         langs=(args.source_lang, args.target_lang),
         train=args.train,
         held_out={split: prefixes for split in ("valid", "test") if (prefixes := getattr(args, split))},
-        limits=Limits(args.max_length, args.max_ratio),
+        limits=LengthLimits(args.max_length, args.max_ratio),
         subwords=args.subwords or ("bpe" if args.train_tokenized else "sentencepiece"),
         vocab_size=args.vocab_size,
         separate_vocabularies=args.separate_vocabularies,

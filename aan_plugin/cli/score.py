@@ -19,10 +19,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from tabulate import tabulate
+
     scores = score_files(args.hypotheses, args.references, args.lang, args.tokenized, args.encoding, args.tokenize)
     if args.json:
         print(json.dumps(scores))
         return
-    for name, label in LABELS.items():
-        print(f"     -  {label}: needs --lang" if scores[name] is None else f"{scores[name]:6.2f}  {label}")
+    rows = [
+        (scores[name], f"{label}: needs --lang" if scores[name] is None else label) for name, label in LABELS.items()
+    ]
+    print(tabulate(rows, tablefmt="plain", floatfmt=".2f", missingval="-"))
     print(f"signature: {scores['signature']}")

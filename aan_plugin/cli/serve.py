@@ -15,7 +15,7 @@ from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
 from aan_plugin.formats.folder import ModelFolder
 from aan_plugin.inference.model import Model
-from aan_plugin.inference.serving.directions import Directions
+from aan_plugin.inference.serving.directions import ServedDirections
 from aan_plugin.inference.serving.limits import Limits, usual_sentences
 from aan_plugin.inference.serving.served import Served
 
@@ -89,7 +89,7 @@ def run(args: argparse.Namespace) -> None:
     with listen(args.host, args.port) as listener:
         is_local = ip_address(listener.getsockname()[0]).is_loopback
         hosts = _hosts(args, is_private=is_local and api_key is None)
-        directions = Directions(args.models, load, args.source, args.target)
+        directions = ServedDirections(args.models, load, args.source, args.target)
         app = make_app(directions, limits, api_key, hosts)
         if api_key is None and not is_local:
             logger.warning("anyone who can reach this machine may translate; $%s sets a key", KEY_VARIABLE)

@@ -6,15 +6,14 @@ The output is UTF-8.
 
 import argparse
 import logging
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
 
 from aan_plugin.cli import options, translation_flags
 from aan_plugin.formats.folder import ModelFolder
 from aan_plugin.inference.column import ColumnReader
 from aan_plugin.inference.output import open_output
 from aan_plugin.inference.selection import SelectorNotice
-from aan_plugin.inference.streaming import Job, translate_stream
+from aan_plugin.inference.streaming import StreamJob, translate_stream
 from aan_plugin.text.lines import LineReader
 from aan_plugin.text.segments import PACKED, open_segments
 from aan_plugin.workers import threads_per_worker, usable_workers
@@ -60,11 +59,8 @@ def run(args: argparse.Namespace) -> None:
     SelectorNotice().check(model, settings)
     devices = [device.strip() for device in args.device.split(",")] * usable_workers(args.workers)
     threads = args.threads or (threads_per_worker(len(devices)) if len(devices) > 1 else None)
-    job = Job(args.model, devices, args.precision, threads, args.batch_size, settings, style, model.checksum)
-    record: dict[str, Any] = {"model": model.checksum, "search": asdict(settings), "output form": style}
-    named = "source", "target", "split", "carry", "fast", "seed"
-    record |= {f"--{name}": record["search"].pop(name) for name in named}
-    del record["search"]["scored"]  # the output form tells
+    job = StreamJob(args.model, devices, args.precision, threads, args.batch_size, settings, style, model.checksum)
+    record = {"model": model.checksum, **settings.record(), "output form": style}
     record |= {"--precision": args.precision, "--column": args.column}
     with _open_input(args) as reader, open_output(args.output, reader, model, record, args.resume) as output:
         translate_stream(job, reader, output)

@@ -51,7 +51,7 @@ _SIDES = ("source", "target")
 _OUTPUT_BIAS = "decoder.output_projection.bias"
 
 
-class Text(NamedTuple):
+class TextProcessing(NamedTuple):
     """How one side's text becomes pieces. ``subwords`` names a file. Without ``conventions``, the dictionary tells."""
 
     subwords: str
@@ -82,7 +82,7 @@ class Provenance(NamedTuple):
     revision: str | None = None
 
 
-class Selection(NamedTuple):
+class SelectorRecord(NamedTuple):
     """The direction that the folder's selector was learnt in, and the limits of its picks (see `Selector`).
 
     ``int4`` is whether the decoder bore weights of 4 bits in that direction.
@@ -95,7 +95,7 @@ class Selection(NamedTuple):
     int4: bool = False
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Selection":
+    def from_dict(cls, stored: dict[str, Any]) -> "SelectorRecord":
         return cls(stored["source"], stored["target"], stored["most"], stored["margin"], stored.get("coarse", False))
 
     def to_dict(self) -> dict[str, Any]:
@@ -123,11 +123,11 @@ class ModelFolder:
     files: dict[str, str]
     checksum: str
     split: str
-    text: tuple[Text, ...]
+    text: tuple[TextProcessing, ...]
     framing: Framing
     defaults: Defaults
     origin: Provenance | None
-    selector: Selection | None = None
+    selector: SelectorRecord | None = None
     translates: bool = True
     job: str | None = None
 
@@ -157,7 +157,7 @@ class ModelFolder:
             framing = Framing.from_dict(config["framing"]) if "framing" in config else Framing()
             defaults = Defaults(**config.get("defaults", {}))
             origin = Provenance(**config["origin"], revision=config.get("revision")) if "origin" in config else None
-            selector = Selection.from_dict(config["screen"]) if SELECTOR in files else None
+            selector = SelectorRecord.from_dict(config["screen"]) if SELECTOR in files else None
             tied, translates = config["tied"], config.get("translates")
             if translates is None:
                 translates = not evidence_against_translating(langs, framing)
@@ -269,7 +269,7 @@ def seal(
     spec: ModelSpec,
     tied: dict[str, str],
     split: str,
-    text: Sequence[Text] = (),
+    text: Sequence[TextProcessing] = (),
     *,
     framing: Framing | None = None,
     defaults: Defaults | None = None,
@@ -314,7 +314,7 @@ def add_selector(folder: Path, selector: Selector, langs: tuple[str, str], int4:
     config = json.loads((folder / CONFIG).read_bytes())
     del config["checksum"]
     config["files"][SELECTOR] = sha256(folder / SELECTOR)
-    config["screen"] = Selection(*langs, selector.most, selector.margin, int4).to_dict()
+    config["screen"] = SelectorRecord(*langs, selector.most, selector.margin, int4).to_dict()
     _write_config(folder, config)
 
 
@@ -328,15 +328,15 @@ def _write_config(folder: Path, config: dict[str, Any]) -> None:
     (folder / CONFIG).write_text(json.dumps({**config, "checksum": _digest(config)}, indent=2) + "\n")
 
 
-def _read_text(config: dict[str, Any]) -> tuple[Text, ...]:
+def _read_text(config: dict[str, Any]) -> tuple[TextProcessing, ...]:
     if config["format"] == 1:
         return _plain_text(config["files"])
     sides = (dict(config["text"][side]) for side in _SIDES)
-    return tuple(Text(side.pop("subwords"), Conventions(**side) if side else None) for side in sides)
+    return tuple(TextProcessing(side.pop("subwords"), Conventions(**side) if side else None) for side in sides)
 
 
-def _plain_text(files: dict[str, str]) -> tuple[Text, ...]:
-    return (Text(BPE_FILE if BPE_FILE in files else SPM_FILE, None),) * 2
+def _plain_text(files: dict[str, str]) -> tuple[TextProcessing, ...]:
+    return (TextProcessing(BPE_FILE if BPE_FILE in files else SPM_FILE, None),) * 2
 
 
 def _stamp(path: Path) -> tuple[int, ...] | None:

@@ -25,7 +25,7 @@ _OPENING = 256  # bytes
 _WORTH_KEEPING = 1000  # lines
 
 
-class Output:
+class OutputWriter:
     """``lines`` counts the input lines whose translations have been written."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -39,7 +39,7 @@ class Output:
         self.lines += len(sources)
 
 
-class _Progress(NamedTuple):
+class _ResumeRecord(NamedTuple):
     """The record NAME.partial.json. ``input`` and ``output`` are digests of the lines and bytes that are done.
 
     While none is done, ``opening`` has the first bytes that are about to be written, in hexadecimal.
@@ -53,7 +53,7 @@ class _Progress(NamedTuple):
     opening: str = ""
 
 
-class _Resumable(Output):
+class _Resumable(OutputWriter):
     """Writes NAME.partial. After each block is on disk, NAME.partial.json records how much of it counts."""
 
     def __init__(self, file: IO[bytes], record: Path, job: dict[str, Any]) -> None:
@@ -77,7 +77,7 @@ class _Resumable(Output):
         self.written = hashlib.sha256()
         self._save()
 
-    def recognises(self, progress: _Progress) -> bool:
+    def recognises(self, progress: _ResumeRecord) -> bool:
         """Whether the file begins with the recorded output. A kill may have left a part of a block after that."""
         if not progress.bytes:
             return progress.opening.startswith(self.file.read(_OPENING).hex())
@@ -85,7 +85,7 @@ class _Resumable(Output):
             self.written.update(block)
         return self.written.hexdigest() == progress.output
 
-    def resume(self, progress: _Progress, reader: LineReader) -> None:
+    def resume(self, progress: _ResumeRecord, reader: LineReader) -> None:
         """After `recognises`: skip the input that is done, if it and the settings are as recorded."""
         again = "to start again, leave out --resume"
         if changed := [key for key, value in self.job.items() if progress.job.get(key) != value]:
@@ -100,7 +100,7 @@ class _Resumable(Output):
 
     def _save(self, opening: str = "") -> None:
         os.fsync(self.file.fileno())
-        progress = _Progress(
+        progress = _ResumeRecord(
             self.job, self.lines, self.file.tell(), self.read.hexdigest(), self.written.hexdigest(), opening
         )
         with atomic_file(self.record, "w") as file:
@@ -111,7 +111,7 @@ class _Resumable(Output):
 @contextmanager
 def open_output(
     path: str | None, reader: LineReader, model: ModelFolder, job: dict[str, Any], resume: bool
-) -> Iterator[Output]:
+) -> Iterator[OutputWriter]:
     """``job`` is all that the translations depend on besides the input."""
     if path is None or path == "-":
         opened: AbstractContextManager[IO[bytes]] | None = nullcontext(sys.stdout.buffer)
@@ -123,7 +123,7 @@ def open_output(
                 raise InputError("--resume needs -o FILE")
             with suppress(OSError):  # a stream in memory has no file
                 refuse_in_use(os.fstat(stream.fileno()), path or "standard output", reader, model)
-            yield Output(stream)
+            yield OutputWriter(stream)
         return
     assert path is not None
     if os.path.isdir(path) or not os.path.basename(path):
@@ -168,11 +168,11 @@ def open_output(
         record.unlink(missing_ok=True)
 
 
-def _read_progress(record: Path, path: str) -> _Progress | None:
+def _read_progress(record: Path, path: str) -> _ResumeRecord | None:
     if not record.exists():
         return None
     try:
-        progress = _Progress(**json.loads(record.read_bytes()))
+        progress = _ResumeRecord(**json.loads(record.read_bytes()))
     except (ValueError, TypeError):
         raise _in_the_way(record, path) from None
     if list(map(type, progress)) != [dict, int, int, str, str, str] or min(progress.lines, progress.bytes) < 0:

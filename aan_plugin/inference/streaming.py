@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from aan_plugin.inference.model import Model
-from aan_plugin.inference.output import Output
+from aan_plugin.inference.output import OutputWriter
 from aan_plugin.inference.pipelines import Pipelines
 from aan_plugin.inference.results import LanguageWarning, Result, Warnings
 from aan_plugin.inference.settings import Settings
@@ -25,7 +25,7 @@ _PATIENCE = 0.002  # seconds to wait for a pipe's next line before answering tho
 
 
 @dataclass(frozen=True)
-class Job:
+class StreamJob:
     """One process runs on each entry of ``devices``. ``style`` is "text", "scores" or "jsonl"."""
 
     model: str
@@ -38,7 +38,7 @@ class Job:
     checksum: str
 
 
-def translate_stream(job: Job, reader: LineReader, output: Output) -> None:
+def translate_stream(job: StreamJob, reader: LineReader, output: OutputWriter) -> None:
     warnings = Warnings("--jsonl")
     language_warning = LanguageWarning(job.settings.source or "", is_file=bool(reader.size))
     sent: deque[list[str]] = deque()
@@ -55,7 +55,7 @@ def translate_stream(job: Job, reader: LineReader, output: Output) -> None:
             size = min(8 * size, _BATCHES_PER_WINDOW * max(job.batch_size or usual_batch, 16), _LARGEST_WINDOW)
 
     results = ordered_map([partial(_worker, job, device) for device in job.devices], windows())
-    with closing(results), _Progress(reader) as progress:  # type: ignore[type-var]
+    with closing(results), _ProgressBar(reader) as progress:  # type: ignore[type-var]
         for found, batch in results:
             usual_batch = batch
             numbered = list(enumerate(found, output.lines + 1))
@@ -69,7 +69,7 @@ def translate_stream(job: Job, reader: LineReader, output: Output) -> None:
     warnings.finish()
 
 
-def _worker(job: Job, device: str) -> Callable[[tuple[int, list[str]]], tuple[list[Result], int]]:
+def _worker(job: StreamJob, device: str) -> Callable[[tuple[int, list[str]]], tuple[list[Result], int]]:
     """What it returns takes a window: the number of its first line, and its lines."""
     with_shortlist, with_selector = job.settings.shortlist is not None, job.settings.fast
     with starting_up():
@@ -104,7 +104,7 @@ def _render(number: int, result: Result, style: str) -> str:
     return json.dumps(record, ensure_ascii=False) + "\n"
 
 
-class _Progress:
+class _ProgressBar:
     """A bar over a file's bytes, on a terminal."""
 
     def __init__(self, reader: LineReader) -> None:
@@ -121,7 +121,7 @@ class _Progress:
                 self.reader.position * lines // max(1, self.reader.number + self.reader.buffered) - self.bar.n
             )
 
-    def __enter__(self) -> "_Progress":
+    def __enter__(self) -> "_ProgressBar":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,20 +1,40 @@
 """The Python interface."""
 
-from collections.abc import Iterable
+import inspect
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
-from aan_plugin.engine.search import MAX_BEAM, MAX_SAMPLES, require_count
+from aan_plugin.engine.search import MAX_SAMPLES, SearchOptions, require_count
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
 from aan_plugin.inference import reloading
 from aan_plugin.inference.model import Model
+from aan_plugin.inference.options import OPTIONS, read_options
 from aan_plugin.inference.pipelines import Pipelines
 from aan_plugin.inference.results import Translation, Warnings
 from aan_plugin.inference.selection import SelectorNotice
-from aan_plugin.inference.settings import Settings, beam_width
+from aan_plugin.inference.settings import Settings
 from aan_plugin.text.cleaning import clean
 from aan_plugin.text.lines import MAX_LINE_CHARS
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _showing_options(method: _Method) -> _Method:
+    """Lists the decoding options in the method's signature, in place of ``**options``, and in its docstring."""
+    signature = inspect.signature(method)
+    *named, _ = signature.parameters.values()
+    keywords = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option.default, annotation=option.annotation)
+        for name, option in OPTIONS.items()
+        if name not in signature.parameters
+    ]
+    method.__signature__ = signature.replace(parameters=[*named, *keywords])  # type: ignore[attr-defined]
+    described = "".join(f"\n    {name}: {option.help}" for name, option in OPTIONS.items())
+    heading = "Decoding options (the model folder's own settings come before these defaults):"
+    method.__doc__ = f"{inspect.getdoc(method)}\n\n{heading}{described}"
+    return method
 
 
 class Translator:
@@ -63,6 +83,7 @@ class Translator:
         """
         return cls(Model(model, device, precision, threads))
 
+    @_showing_options
     def translate(
         self,
         lines: Iterable[str],
@@ -70,74 +91,19 @@ class Translator:
         batch_size: int | None = None,
         max_len_a: float | None = None,
         max_len_b: int | None = None,
-        *,
-        source: str | None = None,
-        target: str | None = None,
-        lenpen: float | None = None,
-        search: str = "fairseq",
-        no_repeat_ngram_size: int | None = None,
-        shortlist: bool | int = False,
-        shortlist_size: int | None = None,
-        split: str | None = None,
-        carry: bool | None = None,
-        fast: bool = False,
-        sampling: bool = False,
-        sampling_topk: int | None = None,
-        sampling_topp: float | None = None,
-        temperature: float = 1.0,
-        seed: int = 1,
+        **options: Any,
     ) -> list[str]:
         """Return one translation for each string, in order. A blank string gives "".
 
-        Where ``beam``, ``lenpen``, ``no_repeat_ngram_size`` or the length limit is None, the model folder's default
-        holds. If it has none, they are 4, 1, 0 and ``2 * source pieces + 10``.
-
         Args:
-            lines: raw text. A line break inside a string is read as a space.
-            beam: the beam's width.
+            lines: raw text. A line break inside a string is read as a space. A line's number is its place here.
             batch_size: how many sentences are in flight at once. It affects speed and memory, not the result.
-            max_len_a, max_len_b: a translation has at most ``a * source pieces + b`` pieces.
-            source, target: a multilingual model's direction, such as "en" and "de". By default, the folder's.
-            lenpen: a score is divided by its length to this power, so higher values favour longer output.
-            search: the length penalty and stopping rule: "fairseq", or the AAN authors' ("paper").
-            no_repeat_ngram_size: no run of this many pieces occurs twice in a sentence. 0 allows any.
-            shortlist: whether to choose from the model's shortlist only, or that list's size.
-            shortlist_size: that list's size. It implies ``shortlist``.
-            split: "sentences" translates each sentence of a string by itself, and "none" keeps the string whole. By
-                default, the model folder decides.
-            carry: whether layout, addresses, tags and variables are kept from the model, and its translations are
-                checked and repaired. By default they are, if the model folder says that it translates.
-            fast: whether to drop hopeless beams, and to use a calibrated folder's selector and int4 weights. Not exact.
-            sampling: whether to draw each piece at random from the model's distribution, with no beam.
-            sampling_topk, sampling_topp: draw only from the k likeliest pieces, or the fewest that reach probability p.
-            temperature: the logits are divided by it, so lower values favour the likeliest pieces.
-            seed: with a string's place in ``lines``, it decides the samples. Equal calls give equal results.
         """
-        settings = Settings.from_options(
-            self._model.folder.defaults,
-            beam=beam,
-            nbest=1,
-            source=source,
-            target=target,
-            lenpen=lenpen,
-            search=search,
-            max_len_a=max_len_a,
-            max_len_b=max_len_b,
-            no_repeat_ngram_size=no_repeat_ngram_size,
-            shortlist=shortlist,
-            shortlist_size=shortlist_size,
-            split=split,
-            carry=carry,
-            fast=fast,
-            sampling=sampling,
-            sampling_topk=sampling_topk,
-            sampling_topp=sampling_topp,
-            temperature=temperature,
-            seed=seed,
-        )
-        found = self._translate(lines, replace(settings, scored=False), batch_size)
-        return [translations[0].text for translations in found]
+        options |= {"beam": beam, "max_len_a": max_len_a, "max_len_b": max_len_b}
+        settings = replace(self._settings(1, options), scored=False)
+        return [translations[0].text for translations in self._translate(lines, settings, batch_size)]
 
+    @_showing_options
     def nbest(
         self,
         lines: Iterable[str],
@@ -146,54 +112,20 @@ class Translator:
         batch_size: int | None = None,
         max_len_a: float | None = None,
         max_len_b: int | None = None,
-        *,
-        source: str | None = None,
-        target: str | None = None,
-        lenpen: float | None = None,
-        search: str = "fairseq",
-        no_repeat_ngram_size: int | None = None,
-        shortlist: bool | int = False,
-        shortlist_size: int | None = None,
-        split: str | None = None,
-        carry: bool | None = None,
-        fast: bool = False,
-        sampling: bool = False,
-        sampling_topk: int | None = None,
-        sampling_topp: float | None = None,
-        temperature: float = 1.0,
-        seed: int = 1,
+        **options: Any,
     ) -> list[list[Translation]]:
         """As ``translate``, but return up to ``n`` translations of each string with their scores, best first.
 
         With ``sampling``, they are ``n`` independent samples.
         """
-        defaults = self._model.folder.defaults
-        if not sampling:
-            require_count("beam", beam_width(beam, defaults), 1, MAX_BEAM)
-        require_count("n", n, 1, MAX_SAMPLES if sampling else beam_width(beam, defaults))  # the search says nbest
-        settings = Settings.from_options(
-            defaults,
-            beam=beam,
-            nbest=n,
-            source=source,
-            target=target,
-            lenpen=lenpen,
-            search=search,
-            max_len_a=max_len_a,
-            max_len_b=max_len_b,
-            no_repeat_ngram_size=no_repeat_ngram_size,
-            shortlist=shortlist,
-            shortlist_size=shortlist_size,
-            split=split,
-            carry=carry,
-            fast=fast,
-            sampling=sampling,
-            sampling_topk=sampling_topk,
-            sampling_topp=sampling_topp,
-            temperature=temperature,
-            seed=seed,
-        )
-        return self._translate(lines, settings, batch_size)
+        options |= {"beam": beam, "max_len_a": max_len_a, "max_len_b": max_len_b}
+        return self._translate(lines, self._settings(n, options), batch_size)
+
+    def _settings(self, n: int, given: dict[str, Any]) -> Settings:
+        defaults, options = self._model.folder.defaults, read_options(given)
+        most = MAX_SAMPLES if options.sampling else options.beam or defaults.beam or SearchOptions.beam
+        require_count("n", n, 1, most)  # the search would call it nbest
+        return Settings.from_options(defaults, nbest=n, **given)
 
     def _translate(self, lines: Iterable[str], settings: Settings, batch_size: int | None) -> list[list[Translation]]:
         sources = _checked(lines, "lines")

@@ -4,7 +4,7 @@ import bz2
 import codecs
 import lzma
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -43,16 +43,31 @@ def decompress(stream: Any) -> Iterator[bytes]:
 
     try:
         with xopen(stream, "rb", threads=0) as unpacked:
-            if isinstance(unpacked, lzma.LZMAFile | bz2.BZ2File):
-                # lzma and bz2 take a damaged later member for padding, and would end there without a word.
-                unpacked._buffer.raw._trailing_error = ()  # type: ignore[union-attr]
-            yield from iter(partial(unpacked.read1, CHUNK), b"")  # type: ignore[attr-defined]
+            if isinstance(unpacked, lzma.LZMAFile):
+                yield from _members(stream, lzma.LZMADecompressor)
+            elif isinstance(unpacked, bz2.BZ2File):
+                yield from _members(stream, bz2.BZ2Decompressor)
+            else:
+                yield from iter(partial(unpacked.read1, CHUNK), b"")  # type: ignore[attr-defined]
     except EOFError:
         raise UnreadableError("the compressed data ends early; the file is cut short") from None
     except MemoryError:
         raise
     except Exception as error:  # each of xopen's back ends has its own class
         raise UnreadableError(getattr(error, "strerror", None) or f"the compressed data is damaged ({error})") from None
+
+
+def _members(stream: Any, new_decompressor: Callable[[], Any]) -> Iterator[bytes]:
+    """`LZMAFile` and `BZ2File` take a damaged later member for padding, and would end there without a word."""
+    data = b""
+    while data := data or stream.read1(CHUNK):
+        member = new_decompressor()
+        while not member.eof:
+            if member.needs_input and not (data := data or stream.read1(CHUNK)):
+                raise EOFError
+            yield member.decompress(data, CHUNK)
+            data = b""
+        data = member.unused_data
 
 
 def decode(chunks: Iterator[bytes], encoding: str | None) -> Iterator[str]:

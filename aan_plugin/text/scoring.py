@@ -7,6 +7,7 @@ from typing import Any
 from aan_plugin.errors import InputError
 from aan_plugin.text import moses
 from aan_plugin.text.bleu import make_bleu
+from aan_plugin.text.chrf import ChrfTally
 from aan_plugin.text.cleaning import clean
 from aan_plugin.text.hypotheses import read_hypotheses, unmarked
 from aan_plugin.text.languages import base_language
@@ -79,7 +80,7 @@ def score(
     A sentence has one reference or a row of them. `tokenized` says that the hypotheses are Moses tokens, with
     compounds split or not. `tokenize` names one of sacreBLEU's tokenisers.
     """
-    from sacrebleu.metrics import BLEU, CHRF
+    from sacrebleu.metrics import BLEU
 
     if tokenized and not lang:
         raise InputError("--tokenized needs --lang, since Moses' rules depend on the language")
@@ -94,8 +95,8 @@ def score(
     def moses_tokens(line: str) -> str:
         return moses.tokenize(bleu.tokenizer(clean(line)) if unspaced else clean(line), target)
 
-    standard, chrf = _Tally(bleu), _Tally(CHRF())
-    on_tokens, on_split = (_Tally(BLEU(tokenize="none", force=True)) for _ in range(2))
+    standard, chrf = _BleuTally(bleu), ChrfTally()
+    on_tokens, on_split = (_BleuTally(BLEU(tokenize="none", force=True)) for _ in range(2))
     for start in range(0, len(rows), _CHUNK_LINES):
         chunk = slice(start, start + _CHUNK_LINES)
         standard.add(texts[chunk], rows[chunk])
@@ -109,8 +110,8 @@ def score(
         gold = _map_rows(moses_tokens, rows[chunk])
         on_tokens.add(tokens, gold)
         on_split.add(list(map(moses.split_compounds, tokens)), _map_rows(moses.split_compounds, gold))
-    tallies = zip(LABELS, (standard, chrf, on_tokens, on_split), strict=True)
-    return {name: tally.score() for name, tally in tallies} | {"signature": standard.signature()}
+    scores = standard.score(), chrf.score() if rows else None, on_tokens.score(), on_split.score()
+    return {**dict(zip(LABELS, scores, strict=True)), "signature": standard.signature()}
 
 
 def detokenized(hypotheses: Sequence[str], lang: str) -> list[str]:
@@ -121,24 +122,25 @@ def _map_rows(change: Callable[[str], str], rows: Sequence[Row]) -> list[Row]:
     return [tuple(None if text is None else change(text) for text in row) for row in rows]
 
 
-class _Tally:
-    """A sacreBLEU metric, fed a chunk at a time. A corpus's score depends only on the sums of its sentences' counts.
-
-    The two methods with an underscore are those by which sacreBLEU's own significance tests take a metric apart.
-    """
+class _BleuTally:
+    """sacreBLEU's BLEU, fed a chunk at a time. A corpus's score depends only on the sums of its sentences' counts."""
 
     def __init__(self, metric: Any) -> None:
         self._metric = metric
-        self._sums: list[list[int]] = []  # one for each chunk
+        self._chunks: list[Any] = []  # the score of each, with its counts
         self._reference_counts: set[int] = set()
 
     def add(self, hypotheses: Sequence[str], rows: Sequence[Row]) -> None:
-        counts = self._metric._extract_corpus_statistics(hypotheses, list(zip(*rows, strict=True)))
-        self._sums.append([sum(column) for column in zip(*counts, strict=True)])
+        self._chunks.append(self._metric.corpus_score(hypotheses, list(zip(*rows, strict=True))))
         self._reference_counts.add(self._metric.num_refs)
 
     def score(self) -> float | None:
-        return round(self._metric._aggregate_and_compute(self._sums).score, 2) if self._sums else None
+        if not (chunks := self._chunks):
+            return None
+        matches = [sum(order) for order in zip(*(chunk.counts for chunk in chunks), strict=True)]
+        ngrams = [sum(order) for order in zip(*(chunk.totals for chunk in chunks), strict=True)]
+        lengths = sum(chunk.sys_len for chunk in chunks), sum(chunk.ref_len for chunk in chunks)
+        return round(self._metric.compute_bleu(matches, ngrams, *lengths, self._metric.smooth_method).score, 2)
 
     def signature(self) -> str:
         signature = self._metric.get_signature()

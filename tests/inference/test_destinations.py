@@ -8,7 +8,7 @@ import pytest
 
 from aan_plugin import Translator
 from aan_plugin.formats.folder import ModelFolder
-from aan_plugin.inference.output import Output, open_output
+from aan_plugin.inference.output import OutputWriter, open_output
 from aan_plugin.text.lines import LineReader
 from tests.helpers import AAN, aan
 
@@ -124,7 +124,7 @@ def test_a_kill_during_the_first_block_leaves_output_that_is_known_for_ours(job,
         open_output(str(tmp_path / "q"), reader, ModelFolder.open(model), {}, resume=False) as output,
         pytest.MonkeyPatch.context() as patch,
     ):
-        patch.setattr(Output, "write", lambda *_: shutil.copyfile(output.record, tmp_path / "p.partial.json"))
+        patch.setattr(OutputWriter, "write", lambda *_: shutil.copyfile(output.record, tmp_path / "p.partial.json"))
         output.write([LINE], "our first block\n")
     (tmp_path / "p.partial").write_text("our fir")
     assert aan(*job, "-o", tmp_path / "p") == 0

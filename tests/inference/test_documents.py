@@ -98,14 +98,15 @@ def test_a_cell_with_a_line_break_is_refused_not_shifted(translate, tmp_path):
     assert "in.tsv, line 2: a quoted cell" in translate.printed.err
 
 
-def test_four_sentences_to_a_line_score_as_they_do_singly(shared, trained):
+def test_four_sentences_to_a_line_score_as_they_do_singly(model):
     def by_fours(lines):
         return [" ".join(lines[start : start + 4]) for start in range(0, len(lines), 4)]
 
     def bleu(translations, references):
         return sacrebleu.corpus_bleu(translations, [references]).score
 
-    sources, references = (read_lines(shared / f"data/multi30k/test_2016_flickr.{lang}") for lang in ("en", "de"))
+    trained = Translator.load(model, "cpu")
+    sources, references = map(list, zip(*generate(200, seed=7), strict=True))
     singly = trained.translate(sources, split="none")
     assert bleu(singly, references) > 34
     assert bleu(trained.translate(sources), references) == pytest.approx(bleu(singly, references), abs=0.2)

@@ -3,11 +3,15 @@
 import argparse
 import inspect
 import json
+import re
+from pathlib import Path
 
 import pytest
 
 from aan_plugin import InputError, Translator
 from aan_plugin.cli import translate
+from aan_plugin.formats.folder import Defaults
+from aan_plugin.inference.options import OPTIONS, REQUEST_OPTIONS
 from aan_plugin.inference.settings import Settings
 from tests.helpers import aan
 
@@ -35,11 +39,37 @@ def test_the_command_and_the_methods_have_the_same_options_and_defaults():
     translate.add_arguments(parser)
     others = NOT_DECODING | defaults_of(Translator.load).keys()
     flags = {name: value for name, value in vars(parser.parse_args(["MODEL"])).items() if name not in others}
-    assert defaults_of(Settings.from_options).keys() - {"defaults"} == flags.keys() - {"batch_size"}
+    assert OPTIONS.keys() == flags.keys() - {"batch_size", "nbest"}
     del flags["nbest"]  # a method of its own
     required = inspect.Parameter.empty
     assert defaults_of(Translator.translate) == {"lines": required, **flags}
     assert defaults_of(Translator.nbest) == {"lines": required, "n": required, **flags}
+    assert all(f"{name}: {option.help}" in Translator.nbest.__doc__ for name, option in OPTIONS.items())
+
+
+def first_cells(page, heading):
+    """The names in the first column of the tables between a heading of the manual and the next."""
+    section = (Path(__file__).parents[2] / "docs" / page).read_text().split(f"# {heading}\n")[1].split("\n#")[0]
+    cells = re.findall(r"(?m)^\| (.*?) \|", section)
+    return {name for cell in cells for name in re.findall(r"`((?:--)?\w[\w-]*)", cell)}
+
+
+def test_the_manual_lists_just_the_declared_options():
+    flags = first_cells("translating.md", "Decoding options") - {"--no-carry"}
+    assert flags == {option.flag for option in OPTIONS.values()}
+    assert first_cells("serving.md", "Decoding options") == REQUEST_OPTIONS.keys()
+
+
+def test_every_option_is_in_the_record_of_a_job():
+    record = Settings.from_options(Defaults(lenpen=0.6), beam=2, search="paper", shortlist=9).record()
+    assert record.keys() >= {option.flag for option in OPTIONS.values()}
+    assert [record[flag] for flag in ("--lenpen", "--beam", "--search", "--shortlist-size")] == [0.6, 2, "paper", 9]
+
+
+@pytest.mark.parametrize(("name", "hint"), [("beam_size", "did you mean"), ("nbest", "the options are source, ")])
+def test_an_unknown_keyword_is_named(translator, name, hint):
+    with pytest.raises(TypeError, match=f"'{name}' is not a decoding option; {hint}"):
+        translator.translate(LINES, **{name: 2})
 
 
 @pytest.mark.parametrize(

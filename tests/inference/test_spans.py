@@ -173,12 +173,10 @@ def test_input_in_another_script_is_warned_of(translator, caplog, carry):
     assert "unknown to the model" in caplog.text
 
 
-def test_a_trained_model_puts_tags_around_the_right_word(shared, trained):
-    words = {"dog": "Hund", "street": "Straße", "water": "Wasser", "table": "Tisch", "holding": "hält"}
-    cases = [
-        (line, word) for line in read_lines(shared / "data/multi30k/val.en") for word in words if f" {word} " in line
-    ]
-    found = trained.translate([line.replace(f" {word} ", f" <b>{word}</b> ", 1) for line, word in cases])
+def test_a_trained_model_puts_tags_around_the_right_word(translator):
+    words = {"dog": "Hund", "cat": "Katze", "horse": "Pferd", "teacher": "Lehrer", "woman": "Frau"}
+    cases = [(line, word) for line, _ in generate(400, seed=7) for word in words if f" {word} " in line]
+    found = translator.translate([line.replace(f" {word} ", f" <b>{word}</b> ", 1) for line, word in cases])
     judged = [
         (text, words[word])
         for text, (_, word) in zip(found, cases, strict=True)

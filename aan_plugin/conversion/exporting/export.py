@@ -100,7 +100,7 @@ def export(
     defaults = behaviour.apply_lengths(own_lengths, spec.decoder.max_positions - len(framing.target))
     found = _infer_conventions(source, target, writes_trees, translates)
     conventions = map(inspecting.choose_conventions, (source, target), found, cases, tokenizers)
-    text = [folder.Text(name, chosen) for (_, name), chosen in zip(subwords, conventions, strict=True)]
+    text = [folder.TextProcessing(name, chosen) for (_, name), chosen in zip(subwords, conventions, strict=True)]
     training = _training_data(data, languages) if shortlist else None
     if sample:
         calibrating.check_direction(Directions(framing, languages.default))
@@ -163,14 +163,16 @@ def _check_sizes(languages: Languages, spec: ModelSpec, name: str) -> None:
 
 def _inspect_text(
     data: str, languages: Languages, subwords: list[tuple[Path, str]], source_tokenizer: str
-) -> list[inspecting.Side]:
+) -> list[inspecting.ExportedSide]:
     """All the languages of a side are taken to have been prepared alike."""
     sides = []
     for index, (file, name) in enumerate(subwords):
         pair_of = {pair[index]: pair for pair in reversed(languages.pairs)}
         counts, openings = inspecting.count_pieces(data, pair_of, languages.vocabularies[index])
         lang = next(iter(pair_of)) if len(pair_of) == 1 else ("source", "target")[index]
-        sides.append(inspecting.Side(lang, languages.dictionaries[index], counts, openings, file, is_bpe_file(name)))
+        sides.append(
+            inspecting.ExportedSide(lang, languages.dictionaries[index], counts, openings, file, is_bpe_file(name))
+        )
     inspecting.check_subwords(*sides)
     for side in sides:
         inspecting.refuse_language_tags(side)
@@ -182,7 +184,7 @@ def _inspect_text(
 
 
 def _infer_conventions(
-    source: inspecting.Side, target: inspecting.Side, writes_trees: bool, translates: bool
+    source: inspecting.ExportedSide, target: inspecting.ExportedSide, writes_trees: bool, translates: bool
 ) -> tuple[Conventions, Conventions]:
     read, written = (Conventions.infer(side.counts, side.is_bpe, side.openings) for side in (source, target))
     if not writes_trees:

@@ -23,7 +23,7 @@ _FEWEST_TAGS = 0.002  # of all pieces; a tag on each sentence makes ten times as
 
 
 @dataclass(frozen=True)
-class Side:
+class ExportedSide:
     """The source or the target. ``counts`` say how often its text has each piece, and ``openings`` how often
     a sentence starts with it, if that is known.
     """
@@ -76,7 +76,7 @@ def _sample(data: str, langs: Sequence[str], lang: str, symbols: int) -> np.ndar
     return None
 
 
-def check_subwords(source: Side, target: Side) -> None:
+def check_subwords(source: ExportedSide, target: ExportedSide) -> None:
     """The right model can make nearly all of a side's longer pieces, and another model cannot."""
     codecs = [
         MosesBPE(side.subwords, side.lang) if side.is_bpe else SentencePiece(side.subwords) for side in (source, target)
@@ -101,7 +101,7 @@ def check_subwords(source: Side, target: Side) -> None:
         )
 
 
-def _check_share(side: Side, codec: MosesBPE | SentencePiece, pieces: list[str]) -> None:
+def _check_share(side: ExportedSide, codec: MosesBPE | SentencePiece, pieces: list[str]) -> None:
     """Of two models behind a joint dictionary, one must not hide that the other made none of it."""
     marked = (piece for piece in pieces if piece.endswith("@@") or piece.startswith("▁"))
     if sum(map(codec.can_make, marked)) < _LEAST_OWN_PIECES * len(pieces):
@@ -111,7 +111,7 @@ def _check_share(side: Side, codec: MosesBPE | SentencePiece, pieces: list[str])
         )
 
 
-def refuse_language_tags(side: Side) -> None:
+def refuse_language_tags(side: ExportedSide) -> None:
     """Tags that the text itself carries. Those that only fill a borrowed dictionary are harmless."""
     tags = {piece: count for piece, count in side.counts.items() if count > 1 and LANGUAGE_TAG.fullmatch(piece)}
     if len(tags) > 1 and sum(tags.values()) > _FEWEST_TAGS * sum(side.counts.values()):
@@ -121,7 +121,7 @@ def refuse_language_tags(side: Side) -> None:
         )
 
 
-def check_word_segmentation(source: Side, accepted: bool) -> None:
+def check_word_segmentation(source: ExportedSide, accepted: bool) -> None:
     """Chinese and Japanese have many word segmenters, and nothing says which one was used."""
     if base_language(source.lang) not in ("zh", "ja") or not is_word_segmented(source.counts, source.is_bpe):
         return
@@ -131,7 +131,7 @@ def check_word_segmentation(source: Side, accepted: bool) -> None:
     logger.warning("%s; give it text that you have cut likewise", problem)
 
 
-def choose_conventions(side: Side, found: Conventions, case: str, tokenizer: str) -> Conventions:
+def choose_conventions(side: ExportedSide, found: Conventions, case: str, tokenizer: str) -> Conventions:
     """``case`` and ``tokenizer`` are the user's, or "auto" for those that were ``found``."""
     chosen = Conventions(found.case if case == "auto" else case, found.tokenizer if tokenizer == "auto" else tokenizer)
     logger.info("%s text: %s", side.lang, chosen.describe())

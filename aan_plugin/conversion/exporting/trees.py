@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from aan_plugin.conversion.exporting.inspecting import Side
+from aan_plugin.conversion.exporting.inspecting import ExportedSide
 from aan_plugin.formats.folder import Defaults
 from aan_plugin.text.conventions import Conventions, Counts
 
@@ -25,7 +25,7 @@ def are_trees(counts: Counts, is_bpe: bool) -> bool:
     return are_common and 2 * closed > opened
 
 
-def sentence_conventions(source: Side, found: Conventions) -> Conventions:
+def sentence_conventions(source: ExportedSide, found: Conventions) -> Conventions:
     """A treebank's tokens look like Moses', which would cut them again: "n't" into "n" and "'t".
 
     They are the tree's leaves, so they stay as given, unless escapes show that Moses did cut the training text.

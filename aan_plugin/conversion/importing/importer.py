@@ -12,7 +12,7 @@ from aan_plugin.conversion.importing.families import FAMILIES
 from aan_plugin.conversion.importing.generation import merge_settings, read_defaults
 from aan_plugin.conversion.importing.pieces import TOKENISER_FILES, ImportedText, read_text
 from aan_plugin.conversion.importing.pieces.tables import JSON
-from aan_plugin.conversion.importing.plan import Plan
+from aan_plugin.conversion.importing.plan import ImportPlan
 from aan_plugin.conversion.importing.shards import Shards
 from aan_plugin.conversion.importing.source import CONFIG, GENERATION, Source
 from aan_plugin.conversion.importing.weights import ConvertedWeights
@@ -88,7 +88,7 @@ def import_model(
 
 def _inspect(
     source: Source, config: Config, langs: Langs, prompt: str | None, needs_direction: bool
-) -> tuple[ImportedText, tuple[str, str], Plan, Shards]:
+) -> tuple[ImportedText, tuple[str, str], ImportPlan, Shards]:
     """Refuses with all the reasons. Weights are downloaded only for a model that has passed every other check."""
     _check_kind(config)
     family = FAMILIES.get(str(config.get("model_type")))

@@ -33,7 +33,7 @@ def first_stored(names: list[str], stored: Collection[str], shape: tuple[int, ..
 
 
 @dataclass(frozen=True)
-class Plan:
+class ImportPlan:
     """Ids are still the model's own.
 
     Attributes:

@@ -7,7 +7,14 @@ import torch
 from torch import Tensor
 
 from aan_plugin.conversion.importing.pieces import MISSING
-from aan_plugin.conversion.importing.plan import OUTPUT_BIAS, OUTPUT_TABLE, SOURCE_TABLE, TABLES, TARGET_TABLE, Plan
+from aan_plugin.conversion.importing.plan import (
+    OUTPUT_BIAS,
+    OUTPUT_TABLE,
+    SOURCE_TABLE,
+    TABLES,
+    TARGET_TABLE,
+    ImportPlan,
+)
 from aan_plugin.conversion.importing.shards import Shards
 from aan_plugin.engine.spec import PAD
 from aan_plugin.formats.folder import NEVER
@@ -20,7 +27,9 @@ class ConvertedWeights:
         tied: each table that equals an earlier one, and that one's name.
     """
 
-    def __init__(self, plan: Plan, shards: Shards, source_rows: Sequence[int], target_rows: Sequence[int]) -> None:
+    def __init__(
+        self, plan: ImportPlan, shards: Shards, source_rows: Sequence[int], target_rows: Sequence[int]
+    ) -> None:
         self._plan, self._shards = plan, shards
         source, target = torch.tensor(source_rows), torch.tensor(target_rows)
         self._rows = {SOURCE_TABLE: source, TARGET_TABLE: target, OUTPUT_TABLE: target}

@@ -15,7 +15,7 @@ import aan_plugin
 from aan_plugin.inference.serving import schemas
 from aan_plugin.inference.serving.admission import Admission, Ticket
 from aan_plugin.inference.serving.bodies import BODY_SECONDS, MEDIA_TYPES, parse_fields, read_body
-from aan_plugin.inference.serving.directions import Directions
+from aan_plugin.inference.serving.directions import ServedDirections
 from aan_plugin.inference.serving.keys import check_key, key_in_head
 from aan_plugin.inference.serving.limits import Limits
 from aan_plugin.inference.serving.metrics import Counting, Metrics
@@ -27,7 +27,7 @@ from aan_plugin.inference.serving.sites import ANY, KnownSitesOnly
 Route = Callable[[Any, threading.Event], object]
 
 
-def make_app(directions: Directions, limits: Limits, api_key: str | None, hosts: Collection[str]) -> FastAPI:
+def make_app(directions: ServedDirections, limits: Limits, api_key: str | None, hosts: Collection[str]) -> FastAPI:
     """``hosts`` are the names that `Host` and `Origin` may have beside this machine's, and may hold `ANY`."""
     admission, workers = Admission(limits), Workers(limits.queue)
     metrics = Metrics(directions, admission)

@@ -10,7 +10,7 @@ from aan_plugin.engine.cancelling import Cancelled
 from aan_plugin.errors import InputError
 from aan_plugin.formats.documents.html import HtmlDocument
 from aan_plugin.inference.results import Translation
-from aan_plugin.inference.serving.directions import Directions
+from aan_plugin.inference.serving.directions import ServedDirections
 from aan_plugin.inference.serving.offers import AUTO
 from aan_plugin.inference.serving.schemas import DetectedLanguage
 from aan_plugin.text.directions import listed
@@ -22,7 +22,7 @@ LANGUAGE = "language"  # the warning for text that is not in the language that i
 _CHECKED_CHARACTERS = 10_000  # of a text whose source is named
 
 
-class Part(NamedTuple):
+class LanguagePart(NamedTuple):
     """With no ``source``, it comes back unchanged."""
 
     text: str
@@ -30,11 +30,11 @@ class Part(NamedTuple):
     warnings: Sequence[str] = ()
 
 
-class Plan(NamedTuple):
+class DetectionPlan(NamedTuple):
     """``join`` makes the whole text of one for each part."""
 
     detected: DetectedLanguage
-    parts: list[Part]
+    parts: list[LanguagePart]
     join: Callable[[list[str]], str] = "".join
 
     def joined(self, translations: list[list[Translation]]) -> list[Translation]:
@@ -57,7 +57,7 @@ def language_warnings(text: str, is_html: bool, source: str) -> list[str]:
 class Detector:
     """Unclear text is taken for a language that is translated to ``target``, or with None for any that is served."""
 
-    def __init__(self, directions: Directions, target: str | None, cancel: threading.Event) -> None:
+    def __init__(self, directions: ServedDirections, target: str | None, cancel: threading.Event) -> None:
         sources = list(directions.targets) if target is None else directions.sources_for(target)
         self._cancel, self._target = cancel, standard_code(target or "")
         self._reads_any = AUTO in sources
@@ -74,7 +74,7 @@ class Detector:
         prose = Prose(HtmlDocument(text).segments if is_html else _lines(text))
         return self._detected(prose, self._identify(prose))
 
-    def plan(self, text: str, is_html: bool) -> Plan:
+    def plan(self, text: str, is_html: bool) -> DetectionPlan:
         """A text of several languages is taken by its lines, or by the blocks of its HTML."""
         page = HtmlDocument(text) if is_html else None
         segments = page.segments if page else _lines(text)
@@ -90,10 +90,10 @@ class Detector:
                 f"{self._target or self._target_language}; `source` may be {listed(self._codes)}"
             )
         if not any(own):
-            return Plan(detected, [self._part(text, whole)])
+            return DetectionPlan(detected, [self._part(text, whole)])
         texts = [one.restored(partial(escape, quote=False)) for one in segments] if page else text.splitlines(True)
         parts = [self._part(one, code or whole) for one, code in zip(texts, own, strict=True)]
-        return Plan(detected, parts, partial(_write_html, page) if page else "".join)
+        return DetectionPlan(detected, parts, partial(_write_html, page) if page else "".join)
 
     def _check_cancelled(self) -> None:
         if self._cancel.is_set():
@@ -128,11 +128,11 @@ class Detector:
         meant = matching(code, {standard_code(other) for other in self._codes}) or set(alike)
         return min(meant, default=AUTO if self._reads_any else None)
 
-    def _part(self, text: str, code: str) -> Part:
+    def _part(self, text: str, code: str) -> LanguagePart:
         if self._is_target(code):
-            return Part(text, None)
+            return LanguagePart(text, None)
         source = self._source(code)
-        return Part(text, source, () if source else [LANGUAGE])
+        return LanguagePart(text, source, () if source else [LANGUAGE])
 
     def _detected(self, prose: Prose, verdict: Verdict) -> DetectedLanguage:
         """Under the code that `/languages` has for it, if any."""

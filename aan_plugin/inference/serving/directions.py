@@ -6,7 +6,7 @@ from typing import NamedTuple
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
 from aan_plugin.formats.folder import ModelFolder
-from aan_plugin.inference.serving.offers import AUTO, Offer, Pair
+from aan_plugin.inference.serving.offers import AUTO, Offer, OfferedPair
 from aan_plugin.inference.serving.served import Served
 from aan_plugin.text.directions import listed, nearest
 from aan_plugin.text.languages import matching, standard_code
@@ -16,12 +16,12 @@ class _Match(NamedTuple):
     """``source`` and ``target`` are the pair's standard codes."""
 
     served: Served
-    pair: Pair
+    pair: OfferedPair
     source: str
     target: str
 
 
-class Directions:
+class ServedDirections:
     """Where models share a direction, the one with the fewest directions serves it, and then the first.
 
     ``targets`` has each language's target languages. A language that is only a target has none.
@@ -52,7 +52,7 @@ class Directions:
         for offer, served in zip(self.offers, self.all, strict=True):
             served.try_out(offer.usual.own)
 
-    def find(self, source: str, target: str) -> tuple[Served, Pair]:
+    def find(self, source: str, target: str) -> tuple[Served, OfferedPair]:
         """``source`` is "auto" only for a model that reads any language."""
         models = sorted(zip(self.offers, self.all, strict=True), key=lambda entry: entry[0].size)
         found = [

@@ -10,13 +10,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from aan_plugin.engine.scheduler import Load
 from aan_plugin.inference.serving.admission import Admission
-from aan_plugin.inference.serving.directions import Directions
+from aan_plugin.inference.serving.directions import ServedDirections
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
 
 class Metrics:
-    def __init__(self, directions: Directions, queue: Admission) -> None:
+    def __init__(self, directions: ServedDirections, queue: Admission) -> None:
         self.registry = registry = CollectorRegistry()
         self.requests = Counter("aan_requests", "Requests answered", ["path", "status"], registry=registry)
         self.seconds = Histogram(
@@ -37,7 +37,7 @@ class Metrics:
 
 
 class _EngineLoad(Collector):
-    def __init__(self, directions: Directions) -> None:
+    def __init__(self, directions: ServedDirections) -> None:
         self._directions = directions
 
     def collect(self) -> Iterator[GaugeMetricFamily]:

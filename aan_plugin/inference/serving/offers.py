@@ -14,7 +14,7 @@ AUTO = "auto"
 _SEVERAL = "*"
 
 
-class Pair(NamedTuple):
+class OfferedPair(NamedTuple):
     """A direction in the codes that clients see. ``own`` has the model's."""
 
     source: str
@@ -65,7 +65,7 @@ class Offer:
         source = self.usual.source if len(self._table) == 1 else _SEVERAL
         return source, self.usual.target if len(self._targets) == 1 else _SEVERAL
 
-    def pairs(self) -> Iterator[Pair]:
+    def pairs(self) -> Iterator[OfferedPair]:
         return (self._pair(source, target) for source, targets in self._table.items() for target in targets)
 
     def sources_for(self, target: str) -> set[str]:
@@ -73,7 +73,7 @@ class Offer:
         targets = self._meant(target, self._targets, to_write=True)
         return {self._names[source] for source, own in self._table.items() if any(code in own for code in targets)}
 
-    def matches(self, source: str, target: str) -> list[Pair]:
+    def matches(self, source: str, target: str) -> list[OfferedPair]:
         """The directions that a client may mean."""
         sources = self._meant(source, self._table.keys() - {ANY})
         if ANY in self._table and len(sources) != 1:
@@ -81,12 +81,12 @@ class Offer:
         targets = self._meant(target, self._targets, to_write=True)
         return [self._pair(one, other) for one in sources for other in targets if other in self._table[one]]
 
-    def standard(self, pair: Pair) -> tuple[str, str]:
+    def standard(self, pair: OfferedPair) -> tuple[str, str]:
         """Its codes in full, with the script or region that its names may leave out."""
         return self._standard.get(pair.own[0], AUTO), self._standard[pair.own[1]]
 
-    def _pair(self, source: str, target: str) -> Pair:
-        return Pair(self._names[source], self._names[target], (source, target))
+    def _pair(self, source: str, target: str) -> OfferedPair:
+        return OfferedPair(self._names[source], self._names[target], (source, target))
 
     def _meant(self, asked: str, codes: Collection[str], to_write: bool = False) -> list[str]:
         if asked in codes:

@@ -6,8 +6,8 @@ from typing import Any
 
 from aan_plugin.inference.results import Translation
 from aan_plugin.inference.serving import schemas
-from aan_plugin.inference.serving.detecting import Detector, Part, language_warnings
-from aan_plugin.inference.serving.directions import Directions
+from aan_plugin.inference.serving.detecting import Detector, LanguagePart, language_warnings
+from aan_plugin.inference.serving.directions import ServedDirections
 from aan_plugin.inference.serving.languages import listed_languages
 from aan_plugin.inference.serving.offers import AUTO
 from aan_plugin.text.identification import identifiable
@@ -16,7 +16,7 @@ from aan_plugin.text.identification import identifiable
 class Routes:
     """Each answer is plain data, ready for JSON. ``cancel`` is set when nobody waits for it any more."""
 
-    def __init__(self, directions: Directions, has_key: bool, count: Callable[[str, str, int], None]) -> None:
+    def __init__(self, directions: ServedDirections, has_key: bool, count: Callable[[str, str, int], None]) -> None:
         """``count`` is told the source, the target and the number of characters of what was translated."""
         self._directions, self._has_key, self._count = directions, has_key, count
         self._languages = listed_languages(directions.targets)
@@ -35,7 +35,7 @@ class Routes:
             warnings = [best.warnings for best, *_ in found]
         else:
             served, direction = self._directions.find(asked.source, asked.target)
-            found = served.translate(texts, direction.own, is_html, asked.alternatives, cancel)
+            found = served.translate(texts, direction.own, is_html, asked.alternatives, cancel, asked.options())
             self._count(direction.source, direction.target, sum(map(len, texts)))
             warnings = [
                 [*best.warnings, *language_warnings(text, is_html, direction.source)]
@@ -47,7 +47,7 @@ class Routes:
         return answer if isinstance(asked.q, list) else {name: one for name, (one,) in answer.items()}
 
     def _translate_parts(
-        self, parts: list[Part], asked: schemas.TranslateRequest, cancel: threading.Event
+        self, parts: list[LanguagePart], asked: schemas.TranslateRequest, cancel: threading.Event
     ) -> list[list[Translation]]:
         """The parts in one language share batches."""
         found = [[Translation(part.text, 0.0, False, 0, part.warnings)] for part in parts]
@@ -58,7 +58,9 @@ class Routes:
         for source, indices in by_source.items():
             served, direction = self._directions.find(source, asked.target)
             texts = [parts[index].text for index in indices]
-            results = served.translate(texts, direction.own, asked.format == "html", asked.alternatives, cancel)
+            results = served.translate(
+                texts, direction.own, asked.format == "html", asked.alternatives, cancel, asked.options()
+            )
             self._count(direction.source, direction.target, sum(map(len, texts)))
             for index, translations in zip(indices, results, strict=True):
                 found[index] = translations

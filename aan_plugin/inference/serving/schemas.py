@@ -1,13 +1,16 @@
 """The bodies of LibreTranslate's API, under its names. They check requests and make the OpenAPI document."""
 
+import math
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, field_validator
 
 from aan_plugin.errors import InputError
+from aan_plugin.inference.options import REQUEST_OPTIONS, Option
 from aan_plugin.text.directions import listed
 
 _LONGEST_NAME = 40  # of an unknown field, in an error
+_LARGEST_NUMBER = 2**63 - 1  # of an option that has no bound of its own
 
 Code = Annotated[str, Field(min_length=1, max_length=35)]
 
@@ -33,10 +36,30 @@ class TextRequest(BaseModel):
         return q
 
 
-class TranslateRequest(TextRequest):
+def _field(option: Option) -> Any:
+    """The type and the field of a decoding option. None leaves the server's own."""
+    kind: Any = Literal[option.choices] if option.choices else option.types[0]
+    bounds: dict[str, Any] = {}
+    if kind in (int, float):
+        bounds = {"ge": option.low if option.low > -math.inf else 0, "le": min(option.high, _LARGEST_NUMBER)}
+    meaning = option.help.partition(" (default")[0]
+    rule = "By default, and at most," if option.request == "lower" else "By default,"
+    return kind | None, Field(None, description=f"{meaning}. {rule} the server's own", **bounds)
+
+
+_WithOptions: Any = create_model(
+    "_WithOptions", __base__=TextRequest, **{name: _field(option) for name, option in REQUEST_OPTIONS.items()}
+)
+
+
+class TranslateRequest(_WithOptions):
     source: Code = Field(description="A language code, or `auto` to identify each text's language", examples=["en"])
     target: Code = Field(description="A language code", examples=["de"])
     alternatives: int = Field(0, ge=0, description="At most this many other translations, as the search allows")
+
+    def options(self) -> dict[str, Any]:
+        """The decoding options that it sets."""
+        return self.model_dump(include=set(REQUEST_OPTIONS), exclude_none=True)
 
 
 class DetectedLanguage(BaseModel):

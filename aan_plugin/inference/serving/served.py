@@ -1,9 +1,10 @@
 """A model as a server holds it: requests' texts in, their translations out."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from typing import Any
 
 from aan_plugin.engine.cancelling import cancelled_by
 from aan_plugin.formats.documents.html import HtmlDocument
@@ -33,10 +34,19 @@ class Served:
         self.translate(["A"], langs, False, 0, threading.Event())
 
     def translate(
-        self, texts: Sequence[str], langs: tuple[str, str], html: bool, alternatives: int, cancel: threading.Event
+        self,
+        texts: Sequence[str],
+        langs: tuple[str, str],
+        html: bool,
+        alternatives: int,
+        cancel: threading.Event,
+        options: Mapping[str, Any] | None = None,
     ) -> list[list[Translation]]:
-        """For each text, its translation and up to ``alternatives`` others. Setting ``cancel`` raises `Cancelled`."""
-        settings = replace(self._settings, source=langs[0], target=langs[1], scored=False)
+        """For each text, its translation and up to ``alternatives`` others. Setting ``cancel`` raises `Cancelled`.
+
+        ``options`` are the decoding options that the request sets.
+        """
+        settings = replace(self._settings.for_request(options or {}), source=langs[0], target=langs[1], scored=False)
         self._notice.check(self._pipelines.model.folder, settings)
         most = _MOST_SAMPLES if settings.search.sampling else settings.search.beam
         search = replace(settings.search, nbest=min(1 + alternatives, most))

@@ -21,7 +21,7 @@ from aan_plugin.text.pipeline.parts import Draft, Output, Part, Query, Searcher
 from aan_plugin.text.pipeline.placeholders import Supply
 from aan_plugin.text.pipeline.repairs import Repairs, Tries
 from aan_plugin.text.pipeline.restoring import Restored, restore
-from aan_plugin.text.pipeline.sentences import Sentence, Splitter
+from aan_plugin.text.pipeline.sentences import SplitSentence, Splitter
 from aan_plugin.text.pipeline.splitting import sentence_gap
 from aan_plugin.text.pipeline.verdicts import MARKUP, TOO_LONG, TRUNCATED, faults_of, faults_of_all
 
@@ -187,7 +187,7 @@ class _Trip:
             choices.append(Choice(texts[rank], output.score, frozenset([*faults, *[TRUNCATED] * output.truncated])))
         return choices or [Choice(texts[0] if texts else Masked(""))]
 
-    def _join(self, sentences: list[Sentence], kept: list[tuple[Draft, list[Choice]]]) -> Translated:
+    def _join(self, sentences: list[SplitSentence], kept: list[tuple[Draft, list[Choice]]]) -> Translated:
         drafts = [draft for draft, _ in kept]
         searched = sum(bool(draft.ids) for draft in drafts)
         pieces = sum(len(draft.ids) - 1 for draft in drafts if draft.ids)

@@ -24,7 +24,7 @@ _CUTS = ((350, CONJUNCTION), (240, MAIN_CLAUSE), (80, SEMICOLON))
 _CLAUSE_MARK = re.compile(r"(?:[,;:，；：、،؛]| [–—-]+)(?=\W*$)")
 
 
-class Sentence(NamedTuple):
+class SplitSentence(NamedTuple):
     """``was_chopped`` says that it had to be cut where no clause ends."""
 
     parts: list[Part]
@@ -46,7 +46,7 @@ class Splitter:
         self._room = max(1, min(_LONGEST_PART, sides.positions - 1, sides.longest_output // 2, comfortable // 2))
         self._longest = sides.positions if keeps_whole else min(sides.positions, comfortable)
 
-    def split(self, segment: Masked) -> list[Sentence]:
+    def split(self, segment: Masked) -> list[SplitSentence]:
         if self._protects:
             segment = mask_spans(segment)
         if self._keeps_whole and self._fits(Part(segment)):
@@ -68,11 +68,11 @@ class Splitter:
             return Masked(bare_in_notation(sentence.text, self._sides.langs), sentence.spans)
         return mask_unknown(mask_signs(lower_capitals(sentence, self._sides.source), self._sides), self._sides)
 
-    def _sentence(self, whole: Part) -> Sentence:
+    def _sentence(self, whole: Part) -> SplitSentence:
         cuts_clauses = self._protects and not self._keeps_whole and len(whole.source.text) <= _LONGEST_SENTENCE
         clauses = self._clauses(whole) if cuts_clauses else [whole]
         parts = [part for clause in clauses for part in self._fitting(clause, self._room)]
-        return Sentence(parts, len(parts) > len(clauses))
+        return SplitSentence(parts, len(parts) > len(clauses))
 
     def _clauses(self, whole: Part) -> list[Part]:
         done, waiting = [], [whole]

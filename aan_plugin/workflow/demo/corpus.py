@@ -34,38 +34,38 @@ _FORMS = {
 }
 
 
-class Pair(NamedTuple):
+class SentencePair(NamedTuple):
     en: str
     de: str
 
 
-def generate(count: int, seed: int = 1) -> list[Pair]:
+def generate(count: int, seed: int = 1) -> list[SentencePair]:
     """That many pairs, no two alike."""
-    rng, pairs = random.Random(seed), dict[Pair, None]()
+    rng, pairs = random.Random(seed), dict[SentencePair, None]()
     while len(pairs) < count:
         pairs[_sentence(rng)] = None
     return list(pairs)
 
 
-def _noun_phrase(rng: random.Random, nouns: list[tuple[str, str, str]], case: str) -> Pair:
+def _noun_phrase(rng: random.Random, nouns: list[tuple[str, str, str]], case: str) -> SentencePair:
     (noun, german, gender), article = rng.choice(nouns), rng.choice(["the", "a"])
     determiner, ending = _FORMS[article, case][gender]
     if rng.random() < 0.6:
-        return Pair(f"{article} {noun}", f"{determiner} {german}")
+        return SentencePair(f"{article} {noun}", f"{determiner} {german}")
     adjective, stem = rng.choice(_ADJECTIVES)
-    return Pair(f"{article} {adjective} {noun}", f"{determiner} {stem}{ending} {german}")
+    return SentencePair(f"{article} {adjective} {noun}", f"{determiner} {stem}{ending} {german}")
 
 
-def _sentence(rng: random.Random) -> Pair:
+def _sentence(rng: random.Random) -> SentencePair:
     subject, rest = _noun_phrase(rng, _ANIMATE, "nominative"), _noun_phrase(rng, _ANIMATE, "accusative")
     if rng.random() < 0.3:
         place = _noun_phrase(rng, _PLACES, "dative")
-        rest = Pair(f"{rest.en} in {place.en}", f"{rest.de} in {place.de}".replace("in dem", "im"))
+        rest = SentencePair(f"{rest.en} in {place.en}", f"{rest.de} in {place.de}".replace("in dem", "im"))
     stem, finite, infinitive = rng.choice(_VERBS)
     verb = f"{stem}s"
     if rng.random() < 0.3:
         modal, finite = rng.choice(_MODALS)
-        verb, rest = f"{modal} {stem}", Pair(rest.en, f"{rest.de} {infinitive}")
+        verb, rest = f"{modal} {stem}", SentencePair(rest.en, f"{rest.de} {infinitive}")
     english, form = f"{subject.en} {verb} {rest.en}", rng.random()
     if form < 0.25:
         adverb, fronted = rng.choice(_ADVERBS)
@@ -75,4 +75,4 @@ def _sentence(rng: random.Random) -> Pair:
         english, german = f"{opening} {english}", f"{main} {subject.de} {rest.de} {finite}"
     else:
         german = f"{subject.de} {finite} {rest.de}"
-    return Pair(*(f"{text[0].upper()}{text[1:]}." for text in (english, german)))
+    return SentencePair(*(f"{text[0].upper()}{text[1:]}." for text in (english, german)))

@@ -24,7 +24,7 @@ from aan_plugin.workers import available_cores, ordered_map
 from aan_plugin.workflow.preparing import corpus, learning, placeholders
 from aan_plugin.workflow.preparing.data_folder import RECORD as RECORD
 from aan_plugin.workflow.preparing.data_folder import DataFolder
-from aan_plugin.workflow.preparing.segmenting import Chunk, Limits, Pairs, Segmenter, Side, Tokeniser
+from aan_plugin.workflow.preparing.segmenting import Chunk, LengthLimits, Pairs, SegmentedSide, Segmenter, Tokeniser
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Preparation:
     langs: tuple[str, str]
     train: Sequence[str]
     held_out: dict[str, Sequence[str]]
-    limits: Limits
+    limits: LengthLimits
     subwords: str = "sentencepiece"
     vocab_size: int | None = None
     separate_vocabularies: bool = False
@@ -283,7 +283,7 @@ class _SideWriter:
         self._numbers: dict[str, int] = {}
         self._lengths: list[np.ndarray] = []
 
-    def add(self, side: Side) -> None:
+    def add(self, side: SegmentedSide) -> None:
         numbers = np.array([self._numbers.setdefault(piece, len(self._numbers)) for piece in side.symbols], np.int32)
         self.counts.update(dict(zip(side.symbols, np.bincount(side.ids).tolist(), strict=True)))
         with open(self.path, "ab") as file:

@@ -17,7 +17,7 @@ Pairs = list[tuple[str, ...]]
 _SHORT = 5  # for the ratio, a shorter side counts as this many pieces: short sentences vary a lot
 
 
-class Side(NamedTuple):
+class SegmentedSide(NamedTuple):
     """Sentences end to end, without EOS. ``ids`` index ``symbols``, which are this chunk's own."""
 
     symbols: list[str]
@@ -27,13 +27,13 @@ class Side(NamedTuple):
 
 class Chunk(NamedTuple):
     texts: list[str]  # for each language, the lines that were kept
-    sides: list[Side]
+    sides: list[SegmentedSide]
     dropped: Counter[str]
     placeholders: int  # how many pairs got some
 
 
 @dataclass(frozen=True)
-class Limits:
+class LengthLimits:
     max_length: int
     max_ratio: float
 
@@ -79,7 +79,7 @@ class Segmenter:
         model: str,
         langs: tuple[str, str],
         vocabularies: Sequence[Vocabulary] | None,
-        limits: Limits | None = None,
+        limits: LengthLimits | None = None,
         tokenized: bool = False,
         placeholder_share: float = 0.0,
     ) -> None:
@@ -130,11 +130,11 @@ class _Cutter:
             return [self.codec.segment(line) for line in lines]
         return [self.codec.encode(line) for line in lines]
 
-    def pack(self, lines: list[list]) -> Side:
+    def pack(self, lines: list[list]) -> SegmentedSide:
         lengths = np.array([len(line) for line in lines], np.int32)
         if self.processor is not None:
             seen, ids = np.unique(np.fromiter(chain.from_iterable(lines), np.int32), return_inverse=True)
-            return Side([self.processor.id_to_piece(i) for i in seen.tolist()], ids.astype(np.int32), lengths)
+            return SegmentedSide([self.processor.id_to_piece(i) for i in seen.tolist()], ids.astype(np.int32), lengths)
         numbers: dict[str, int] = {}
         ids = np.array([numbers.setdefault(piece, len(numbers)) for piece in chain.from_iterable(lines)], np.int32)
-        return Side(list(numbers), ids, lengths)
+        return SegmentedSide(list(numbers), ids, lengths)

@@ -155,7 +155,7 @@ def test_language_tags_are_refused_only_if_the_text_has_them(count, code, tmp_pa
 
 def test_chinese_that_a_segmenter_cut_is_refused_unless_the_user_will_cut_it(caplog):
     def side(counts):
-        return inspecting.Side("zh_CN", "dict.zh.txt", counts, None, "spm.model", False)
+        return inspecting.ExportedSide("zh_CN", "dict.zh.txt", counts, None, "spm.model", False)
 
     words = side({"▁一只": 40, "▁猫": 30, "▁在": 50, "▁雪地": 20, "里": 20})
     with pytest.raises(InputError, match="--tokenizer none,auto"):

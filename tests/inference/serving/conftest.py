@@ -6,7 +6,7 @@ import pytest
 
 from aan_plugin.inference.model import Model
 from aan_plugin.inference.serving.app import make_app
-from aan_plugin.inference.serving.directions import Directions
+from aan_plugin.inference.serving.directions import ServedDirections
 from aan_plugin.inference.serving.limits import Limits
 from aan_plugin.inference.serving.served import Served
 from aan_plugin.inference.serving.server import Server, listen
@@ -27,7 +27,7 @@ def running(
     **languages,
 ):
     """A client of a real server on a free loopback port, which runs in a thread of this process."""
-    directions = Directions(
+    directions = ServedDirections(
         paths, lambda path: Served(Model(path, "cpu", "auto", 1), settings or Settings()), **languages
     )
     app = make_app(directions, Limits(max_body, max_queue, max_sentences), api_key, hosts)

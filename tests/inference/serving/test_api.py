@@ -9,7 +9,7 @@ from libretranslatepy import LibreTranslateAPI
 from aan_plugin import InputError, Translator
 from aan_plugin.engine.search import SearchOptions
 from aan_plugin.formats.folder import _digest
-from aan_plugin.inference.serving.directions import Directions
+from aan_plugin.inference.serving.directions import ServedDirections
 from aan_plugin.inference.settings import Settings
 from aan_plugin.text.languages import matching, standard_code
 from aan_plugin.workflow.demo.corpus import generate
@@ -203,7 +203,7 @@ def test_several_models_give_several_directions(start, model, tmp_path):
 
 def test_two_models_for_one_direction_are_refused_before_either_loads(model, tmp_path):
     with pytest.raises(InputError, match="both translate en to de"):
-        Directions([model, relabelled(model, tmp_path / "other", "eng", "DE")], pytest.fail)
+        ServedDirections([model, relabelled(model, tmp_path / "other", "eng", "DE")], pytest.fail)
 
 
 @pytest.mark.parametrize(

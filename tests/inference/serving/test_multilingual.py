@@ -4,7 +4,7 @@ import pytest
 
 from aan_plugin import InputError, Translator
 from aan_plugin.engine.engine import Engine
-from aan_plugin.inference.serving.directions import Directions
+from aan_plugin.inference.serving.directions import ServedDirections
 from aan_plugin.text.framing import Framing
 from tests.framed import MADLAD, NLLB, framed
 from tests.inference.serving.helpers import SCHAF, SHEEP, metric, translate
@@ -64,7 +64,7 @@ def test_a_source_or_target_limits_what_is_served(start, folder, model):
     assert translate(client, SHEEP, source="ja").status_code == 400
     assert targets_of(start([folder], source="en", target="ja")) == {"en": ["ja"], "ja": []}
     with pytest.raises(InputError, match=f"{model}: `target` 'ja' is not"):
-        Directions([folder, model], pytest.fail, target="ja")
+        ServedDirections([folder, model], pytest.fail, target="ja")
 
 
 def test_a_model_that_reads_any_language_takes_any_source(start, tmp_path):
@@ -77,7 +77,7 @@ def test_a_model_that_reads_any_language_takes_any_source(start, tmp_path):
 
 def test_a_folder_that_names_no_language_is_refused(tmp_path):
     with pytest.raises(InputError, match="import it with -s and -t"):
-        Directions([framed(tmp_path / "model", Framing())], pytest.fail)
+        ServedDirections([framed(tmp_path / "model", Framing())], pytest.fail)
 
 
 def test_a_model_from_many_languages_to_one_has_settings_for_clients(start, tmp_path):

@@ -10,7 +10,7 @@ from aan_plugin.conversion.importing.plan import (
     OUTPUT_TABLE,
     SOURCE_TABLE,
     TARGET_TABLE,
-    Plan,
+    ImportPlan,
     Recipe,
     first_stored,
 )
@@ -46,7 +46,7 @@ def read_spec(config: Config, vocabularies: tuple[int, int], activation: str, sc
     return ModelSpec(encoder, decoder, mixer="attention", gate=False, activation=activation)
 
 
-def plan_by_name(spec: ModelSpec, stored: Collection[str], joint: bool, tied: bool) -> Plan:
+def plan_by_name(spec: ModelSpec, stored: Collection[str], joint: bool, tied: bool) -> ImportPlan:
     """``joint``: whether both sides have one embedding. ``tied``: whether the output layer is the target's."""
     spec = replace(spec, output_bias=_BIAS in stored)
     shapes = spec.shapes()
@@ -55,7 +55,7 @@ def plan_by_name(spec: ModelSpec, stored: Collection[str], joint: bool, tied: bo
     if spec.output_bias:
         recipes[OUTPUT_BIAS] = Recipe({_BIAS: (1, *shapes[OUTPUT_BIAS])}, lambda bias: bias[0])
     left_over = (f"{side}.{name}" for side in SIDES for name in _LEFT_BY_FAIRSEQ)
-    return Plan(spec, recipes, {_SHARED, *left_over, *(_OUTPUTS if tied else ())})
+    return ImportPlan(spec, recipes, {_SHARED, *left_over, *(_OUTPUTS if tied else ())})
 
 
 def stores_output_layer(stored: Collection[str]) -> bool:

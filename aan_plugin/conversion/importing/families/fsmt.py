@@ -9,11 +9,11 @@ from aan_plugin.conversion.importing.families.fairseq_like import (
     stores_output_layer,
     vocabulary_size,
 )
-from aan_plugin.conversion.importing.plan import Plan
+from aan_plugin.conversion.importing.plan import ImportPlan
 from aan_plugin.engine.spec import PAD
 
 
-def plan(config: Config, stored: Collection[str]) -> Plan:
+def plan(config: Config, stored: Collection[str]) -> ImportPlan:
     if config.get("pad_token_id", PAD) != PAD:
         config.refuse("pad_token_id", f"not {PAD}, which shifts the positions")
     sizes = vocabulary_size(config, "src_vocab_size", 42024), vocabulary_size(config, "tgt_vocab_size", 42024)

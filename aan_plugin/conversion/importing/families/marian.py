@@ -9,11 +9,11 @@ from torch import Tensor
 
 from aan_plugin.conversion.importing.config import Config
 from aan_plugin.conversion.importing.families.fairseq_like import SIDES, plan_by_name, read_spec, vocabulary_size
-from aan_plugin.conversion.importing.plan import Plan, Recipe
+from aan_plugin.conversion.importing.plan import ImportPlan, Recipe
 from aan_plugin.engine.spec import FIRST_POSITION
 
 
-def plan(config: Config, stored: Collection[str]) -> Plan:
+def plan(config: Config, stored: Collection[str]) -> ImportPlan:
     joint = config.flag("share_encoder_decoder_embeddings", True)
     source_size = vocabulary_size(config, "vocab_size", 58101)
     target_size = source_size if joint else vocabulary_size(config, "decoder_vocab_size", source_size)

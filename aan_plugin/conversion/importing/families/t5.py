@@ -14,7 +14,7 @@ from aan_plugin.conversion.importing.families.fairseq_like import (
     table_recipes,
     vocabulary_size,
 )
-from aan_plugin.conversion.importing.plan import Plan, Recipe, zeros
+from aan_plugin.conversion.importing.plan import ImportPlan, Recipe, zeros
 from aan_plugin.engine.spec import ModelSpec, Shapes, StackSpec
 
 MAX_POSITIONS = 1024  # T5 has no limit of its own. It was trained on 512, and Flan-T5 on more.
@@ -23,7 +23,7 @@ _SELF, _CROSS = ("self_attn", "SelfAttention"), ("encoder_attn", "EncDecAttentio
 _PROJECTIONS = {"q_proj": "q", "k_proj": "k", "v_proj": "v", "out_proj": "o"}
 
 
-def plan(config: Config, stored: Collection[str]) -> Plan:
+def plan(config: Config, stored: Collection[str]) -> ImportPlan:
     buckets = config.size("relative_attention_num_buckets", 32, least=4, most=MOST_POSITIONS)
     distance = config.size("relative_attention_max_distance", 128, least=buckets // 2 + 1, most=MOST_POSITIONS)
     spec = _read_spec(config, distance)
@@ -62,7 +62,7 @@ def plan(config: Config, stored: Collection[str]) -> Plan:
                 recipes[f"{layer}.fc1.weight"] = Recipe(halves, lambda *weights: torch.cat(weights))
             else:
                 take(f"{layer}.fc1", f"{ffn}.DenseReluDense.wi")
-    return Plan(spec, recipes, _SPARE)
+    return ImportPlan(spec, recipes, _SPARE)
 
 
 def _read_spec(config: Config, distance: int) -> ModelSpec:

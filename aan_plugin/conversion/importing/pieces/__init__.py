@@ -5,10 +5,10 @@ from pathlib import Path
 
 from aan_plugin.conversion.importing.pieces import bart, fsmt, m2m100, marian, mbart, t5
 from aan_plugin.conversion.importing.pieces.files import TOKENISER_FILES, TokeniserFiles
-from aan_plugin.conversion.importing.pieces.imported import MISSING, ImportedText, Side
+from aan_plugin.conversion.importing.pieces.imported import MISSING, ImportedSide, ImportedText
 from aan_plugin.errors import InputError
 
-__all__ = ["MISSING", "TOKENISER_FILES", "ImportedText", "Side", "read_text"]
+__all__ = ["MISSING", "TOKENISER_FILES", "ImportedSide", "ImportedText", "read_text"]
 
 # By the tokeniser's class, without "Tokenizer" or "TokenizerFast".
 _READERS: dict[str, Callable[[TokeniserFiles], ImportedText]] = {

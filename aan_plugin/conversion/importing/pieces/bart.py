@@ -3,7 +3,7 @@
 from typing import Any
 
 from aan_plugin.conversion.importing.pieces.files import ADDED_OPTIONS, TokeniserFiles
-from aan_plugin.conversion.importing.pieces.imported import ImportedText, Sides
+from aan_plugin.conversion.importing.pieces.imported import ImportedSides, ImportedText
 from aan_plugin.conversion.importing.pieces.tables import JSON, json_table
 from aan_plugin.conversion.importing.pieces.wholeness import lacks_merges
 from aan_plugin.errors import InputError
@@ -17,7 +17,7 @@ def read(files: TokeniserFiles) -> ImportedText:
     tokenizer, name = (files.json(JSON), JSON) if files.has(JSON) else (_from_tables(files), "merges.txt")
     if isinstance(splitter := tokenizer.get("pre_tokenizer"), dict) and splitter.get("type") == "ByteLevel":
         splitter["add_prefix_space"] = bool(files.setting("add_prefix_space", bool))  # the settings outrank the file
-    sides = Sides(files, json_table(files, tokenizer, name=name), may_tidy=False)
+    sides = ImportedSides(files, json_table(files, tokenizer, name=name), may_tidy=False)
     return sides.framed(Framing(("<s>", TEXT, "</s>"), sides.opening("</s>"), free_prefix=True))
 
 

@@ -1,7 +1,7 @@
 """FSMT (WMT19): Moses tokens and BPE, with a vocabulary for each side. Pieces get fairseq's spelling back."""
 
 from aan_plugin.conversion.importing.pieces.files import TokeniserFiles
-from aan_plugin.conversion.importing.pieces.imported import ImportedText, Sides
+from aan_plugin.conversion.importing.pieces.imported import ImportedSides, ImportedText
 from aan_plugin.conversion.importing.pieces.tables import JSON, Table, json_table, with_added
 from aan_plugin.conversion.importing.pieces.wholeness import lacks_merges
 from aan_plugin.errors import InputError
@@ -17,14 +17,14 @@ def read(files: TokeniserFiles) -> ImportedText:
     if len(langs) != 2 or not all(isinstance(lang, str) for lang in langs):
         raise InputError(f"{files.folder}: langs should name the source and the target language, not {langs!r:.60}")
     if files.has(JSON) and not files.has("vocab-src.json"):
-        sides = Sides(files, json_table(files, files.json(JSON)))
+        sides = ImportedSides(files, json_table(files, files.json(JSON)))
     else:
         codes = _codes(files)
         source, target = (_table(files, f"vocab-{side}.json", codes) for side in ("src", "tgt"))
         if (source := with_added(files, source)).words:
             raise InputError(f"{files.folder}: FSMT's added pieces, such as {min(source.words)!r}, cannot be read")
         conventions = Conventions("lower" if files.setting("do_lower_case", bool) else "kept", "moses")
-        sides = Sides(files, source, target, conventions)
+        sides = ImportedSides(files, source, target, conventions)
     return sides.framed(Framing(target=sides.opening("</s>"), free_prefix=True), (langs[0], langs[1]))
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from aan_plugin.conversion.importing.pieces.files import TokeniserFiles
 from aan_plugin.conversion.importing.pieces.tables import Table
 from aan_plugin.errors import InputError, OptionError
-from aan_plugin.formats.folder import DICTIONARIES, Text
+from aan_plugin.formats.folder import DICTIONARIES, TextProcessing
 from aan_plugin.text.conventions import Conventions
 from aan_plugin.text.directions import Directions
 from aan_plugin.text.framing import Framing
@@ -19,7 +19,7 @@ from aan_plugin.text.vocabulary import BOS, EOS, SPECIALS, Vocabulary
 MISSING = -1
 
 
-class Side(NamedTuple):
+class ImportedSide(NamedTuple):
     """One side's pieces.
 
     Attributes:
@@ -29,7 +29,7 @@ class Side(NamedTuple):
 
     rows: list[int]
     vocabulary: Vocabulary
-    text: Text
+    text: TextProcessing
 
     def tags(self, pattern: re.Pattern[str]) -> dict[str, str]:
         """Each language's tag. The pattern's first group is the language."""
@@ -46,14 +46,14 @@ class ImportedText:
         langs: the default source and target language, where the files tell them.
     """
 
-    source: Side
-    target: Side
+    source: ImportedSide
+    target: ImportedSide
     files: dict[str, bytes]
     framing: Framing
     langs: tuple[str | None, str | None] = (None, None)
 
     @property
-    def text(self) -> tuple[Text, Text]:
+    def text(self) -> tuple[TextProcessing, TextProcessing]:
         return self.source.text, self.target.text
 
     def write(self, folder: Path) -> None:
@@ -64,7 +64,7 @@ class ImportedText:
             (folder / name).write_bytes(content)
 
 
-class Sides:
+class ImportedSides:
     """Both sides with our ids, from which a family's reader makes its framing.
 
     ``may_tidy`` is False for the tokenisers whose clean_up_tokenization_spaces transformers ignores.
@@ -120,7 +120,7 @@ def tagged_language(code: str | None, tags: Mapping[str, str]) -> str | None:
         return None
 
 
-def _side(files: TokeniserFiles, table: Table, size: int, conventions: Conventions) -> Side:
+def _side(files: TokeniserFiles, table: Table, size: int, conventions: Conventions) -> ImportedSide:
     if any(row >= size and piece not in table.control for row, piece in table.pieces.items()):
         raise InputError(
             f"{files.folder}: the tokeniser has {max(table.pieces) + 1} pieces, but the model only {size}; "
@@ -138,7 +138,7 @@ def _side(files: TokeniserFiles, table: Table, size: int, conventions: Conventio
             entries.append((piece, NOT_TEXT))
         else:
             entries.append((piece, ADDED_WORD if piece in table.words else ORDINARY))
-    return Side(specials + rest, Vocabulary(entries), Text(table.subwords, conventions))
+    return ImportedSide(specials + rest, Vocabulary(entries), TextProcessing(table.subwords, conventions))
 
 
 def _special_rows(files: TokeniserFiles, pieces: dict[int, str], size: int) -> list[int]:

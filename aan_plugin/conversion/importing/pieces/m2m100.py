@@ -3,7 +3,7 @@
 import re
 
 from aan_plugin.conversion.importing.pieces.files import TokeniserFiles
-from aan_plugin.conversion.importing.pieces.imported import ImportedText, Sides
+from aan_plugin.conversion.importing.pieces.imported import ImportedSides, ImportedText
 from aan_plugin.conversion.importing.pieces.multilingual import TAG_FIRST, tagged
 from aan_plugin.conversion.importing.pieces.tables import JSON, Table, json_table, sentencepiece_table, with_added
 from aan_plugin.errors import InputError
@@ -21,7 +21,7 @@ _LANGUAGES = {
 
 
 def read(files: TokeniserFiles) -> ImportedText:
-    return tagged(files, Sides(files, _table(files)), _TAG, TAG_FIRST)
+    return tagged(files, ImportedSides(files, _table(files)), _TAG, TAG_FIRST)
 
 
 def _table(files: TokeniserFiles) -> Table:

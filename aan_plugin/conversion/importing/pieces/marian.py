@@ -3,7 +3,7 @@
 import re
 
 from aan_plugin.conversion.importing.pieces.files import TokeniserFiles
-from aan_plugin.conversion.importing.pieces.imported import ImportedText, Sides, tagged_language, the_only
+from aan_plugin.conversion.importing.pieces.imported import ImportedSides, ImportedText, tagged_language, the_only
 from aan_plugin.conversion.importing.pieces.tables import JSON, Table, json_table, sentencepiece_table, with_added
 from aan_plugin.text.framing import TARGET, TEXT, Framing
 from aan_plugin.text.subwords import IMPORTED_SPM_FILE, IMPORTED_TARGET_SPM_FILE
@@ -18,7 +18,7 @@ _GROUPS = (
 
 
 def read(files: TokeniserFiles) -> ImportedText:
-    sides = Sides(files, *_tables(files))
+    sides = ImportedSides(files, *_tables(files))
     tags = sides.source.tags(_TAG)
     source_lang, target_lang = (files.setting(f"{side}_lang", str) for side in ("source", "target"))
     # A model of several languages gives their group's name, or a list.

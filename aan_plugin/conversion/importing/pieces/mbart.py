@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from aan_plugin.conversion.importing.pieces.files import TokeniserFiles
-from aan_plugin.conversion.importing.pieces.imported import ImportedText, Sides
+from aan_plugin.conversion.importing.pieces.imported import ImportedSides, ImportedText
 from aan_plugin.conversion.importing.pieces.multilingual import TAG_FIRST, TAG_LAST, tagged
 from aan_plugin.conversion.importing.pieces.tables import Table, either_table, extended
 from aan_plugin.text.vocabulary import SPECIALS
@@ -23,18 +23,18 @@ _OWN_SPECIALS = 3  # sentencepiece's first pieces: <unk>, <s> and </s>
 
 
 def read_25(files: TokeniserFiles) -> ImportedText:
-    sides = Sides(files, _table(files, _FIRST_25.split(), _MBART_CODE))
+    sides = ImportedSides(files, _table(files, _FIRST_25.split(), _MBART_CODE))
     return tagged(files, sides, _MBART_CODE, TAG_LAST, starts_from_tag=True)
 
 
 def read_50(files: TokeniserFiles) -> ImportedText:
-    sides = Sides(files, _table(files, f"{_FIRST_25} {_LATER}".split(), _MBART_CODE))
+    sides = ImportedSides(files, _table(files, f"{_FIRST_25} {_LATER}".split(), _MBART_CODE))
     return tagged(files, sides, _MBART_CODE, TAG_FIRST)
 
 
 def read_nllb(files: TokeniserFiles) -> ImportedText:
     source = TAG_LAST if files.setting("legacy_behaviour", bool) else TAG_FIRST
-    sides = Sides(files, _table(files, files.listed_specials, _NLLB_CODE), may_tidy=False)
+    sides = ImportedSides(files, _table(files, files.listed_specials, _NLLB_CODE), may_tidy=False)
     return tagged(files, sides, _NLLB_CODE, source)
 
 

@@ -3,7 +3,7 @@
 import re
 
 from aan_plugin.conversion.importing.pieces.files import TokeniserFiles
-from aan_plugin.conversion.importing.pieces.imported import ImportedText, Sides, tagged_language
+from aan_plugin.conversion.importing.pieces.imported import ImportedSides, ImportedText, tagged_language
 from aan_plugin.errors import InputError
 from aan_plugin.text.framing import SOURCE, TARGET, TEXT, Framing
 
@@ -12,7 +12,11 @@ TAG_LAST = (TEXT, "</s>", SOURCE)
 
 
 def tagged(
-    files: TokeniserFiles, sides: Sides, tag: re.Pattern[str], source: tuple[str, ...], starts_from_tag: bool = False
+    files: TokeniserFiles,
+    sides: ImportedSides,
+    tag: re.Pattern[str],
+    source: tuple[str, ...],
+    starts_from_tag: bool = False,
 ) -> ImportedText:
     """The target's tag is forced after the start piece, unless the decoder ``starts_from_tag``."""
     source_tags, target_tags = sides.source.tags(tag), sides.target.tags(tag)

@@ -3,7 +3,7 @@
 import re
 
 from aan_plugin.conversion.importing.pieces.files import TokeniserFiles
-from aan_plugin.conversion.importing.pieces.imported import ImportedText, Sides, the_only
+from aan_plugin.conversion.importing.pieces.imported import ImportedSides, ImportedText, the_only
 from aan_plugin.conversion.importing.pieces.tables import JSON, Table, either_table, extended
 from aan_plugin.text.framing import PROMPT, TARGET, TEXT, Framing
 
@@ -21,7 +21,7 @@ def read(files: TokeniserFiles) -> ImportedText:
         return extended(table, (f"<extra_id_{number}>" for number in reversed(numbers)))
 
     table = either_table(files, "spiece.model", with_extra_ids, _TAG)
-    sides = Sides(files, table)
+    sides = ImportedSides(files, table)
     target = sides.opening("<pad>")
     if tags := sides.source.tags(_TAG):
         source = (*_before_tag(files, set(tags.values())), TARGET, TEXT, "</s>")
