@@ -59,7 +59,7 @@ if TRANSLATING_ONLY:
     for extension in extensions:
         extension.optional = False
 else:
-    dependencies += editions.THE_REST
+    dependencies += [*editions.THE_REST, *editions.TO_RUN_FAIRSEQ]
     commands += editions.FAIRSEQ_COMMANDS
     build_tools += editions.TO_BUILD_FAIRSEQ
 

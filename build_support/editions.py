@@ -1,4 +1,7 @@
-"""What each kind of install holds: everything, or with AAN_TRANSLATE_ONLY=1 just what translating and serving need."""
+"""What each kind of install holds: everything, or with AAN_TRANSLATE_ONLY=1 just what translating and serving need.
+
+Run as a module, it lists the requirements to add to an environment that has a fairseq of its own.
+"""
 
 import os
 
@@ -29,13 +32,9 @@ THE_REST = [
     "sacrebleu[ja]>=2.4",
     "tabulate>=0.9",
     "tokenizers>=0.20,<1",  # 1.0 has another interface
-    "torch>=2.10",
-    # For the bundled fairseq.
-    "bitarray",
-    "hydra-core>=1.3.2,<1.4",
-    "omegaconf>=2.3,<2.4",
-    "regex",
 ]
+# What the bundled fairseq runs on. Another fairseq brings its own choice of these.
+TO_RUN_FAIRSEQ = ["bitarray", "hydra-core>=1.3.2,<1.4", "omegaconf>=2.3,<2.4", "regex", "torch>=2.10"]
 # Cython and numpy compile fairseq's extensions; pip fetches its source (see bundle.py).
 TO_BUILD_FAIRSEQ = ["cython>=3", "numpy>=2", "pip>=23"]
 
@@ -52,3 +51,7 @@ def is_translating_only() -> bool:
     if value not in ("", "0", "1"):
         raise SystemExit(f"{VARIABLE} must be 1 or 0, not {value!r}")
     return value == "1"
+
+
+if __name__ == "__main__":
+    print(*TRANSLATING, *THE_REST, sep="\n")
