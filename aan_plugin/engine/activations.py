@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from aan_plugin.engine.kernels.contract import Array, BufferKind, Kernels, Norm, PackedMatrix
+from aan_plugin.engine.buffers import Array, BufferKind
+from aan_plugin.engine.kernels.contract import Kernels, Norm, PackedMatrix
 from aan_plugin.engine.spec import ModelSpec, StackSpec
 
 

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from aan_plugin.engine.batch import BatchKey, Job
+from aan_plugin.engine.buffers import BufferKind
 from aan_plugin.engine.kernels import choose_kernels
-from aan_plugin.engine.kernels.contract import BufferKind, Kernels
+from aan_plugin.engine.kernels.contract import Kernels
 from aan_plugin.engine.sampling import mixed_seed
 from aan_plugin.engine.scheduler import BatchTooLarge, Load, Scheduler
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions, require_count

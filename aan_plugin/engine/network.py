@@ -4,7 +4,8 @@ Every buffer is made beforehand and nothing here depends on a buffer's values, s
 """
 
 from aan_plugin.engine.activations import Activations
-from aan_plugin.engine.kernels.contract import Array, BufferKind, Kernels
+from aan_plugin.engine.buffers import Array, BufferKind
+from aan_plugin.engine.kernels.contract import Kernels
 from aan_plugin.engine.search_state import RowIndex, SearchState, Shape
 from aan_plugin.engine.selector import widened
 from aan_plugin.engine.weights import Stack, Weights

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from aan_plugin.engine.kernels.contract import Array, Kernels, Norm, PackedMatrix
+from aan_plugin.engine.buffers import Array
+from aan_plugin.engine.kernels.contract import Kernels, Norm, PackedMatrix
 from aan_plugin.engine.spec import ModelSpec, StackSpec
 from aan_plugin.errors import InputError
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aan_plugin.engine.kernels.contract import Array, BufferKind, Kernels
+from aan_plugin.engine.buffers import Allocator, Array, BufferKind
 from aan_plugin.engine.search import SearchOptions
 
 STATUS_COLUMNS = 6
@@ -58,7 +58,7 @@ class SearchState:
         active: the slots that a step works on.
     """
 
-    def __init__(self, kernels: Kernels, shape: Shape, options: SearchOptions, looks_back: bool) -> None:
+    def __init__(self, kernels: Allocator, shape: Shape, options: SearchOptions, looks_back: bool) -> None:
         slots, beam = shape.slots + 1, options.beam
         self.shape, self.options, self.beam, self.idle = shape, options, beam, shape.slots
         self.cells, self.state_rows = slots * shape.positions * beam, slots * 2 * beam

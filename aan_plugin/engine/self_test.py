@@ -9,14 +9,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aan_plugin.engine.engine import Engine
-from aan_plugin.engine.kernels.contract import BufferKind, Kernels
+from aan_plugin.engine.batch import BatchKey, Job
+from aan_plugin.engine.buffers import BufferKind
+from aan_plugin.engine.kernels.contract import Kernels
+from aan_plugin.engine.sampling import mixed_seed
+from aan_plugin.engine.scheduler import Scheduler
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions
+from aan_plugin.engine.search_state import Shape
 from aan_plugin.engine.selector import Selector
+from aan_plugin.engine.sizing import room
 from aan_plugin.engine.spec import ACTIVATIONS, EOS, UNK, ModelSpec, StackSpec
+from aan_plugin.engine.weights import Weights
+from aan_plugin.engine.workspace import SearchWorkspace, Sentence
 
 
-class Case(NamedTuple):
+class SelfTestCase(NamedTuple):
     """With the weights that ``seed`` gives, four times bf16's rounding error turns no choice in the search."""
 
     spec: ModelSpec
@@ -37,13 +44,15 @@ _PLAIN, _SHORT = Request([9, 31, 5, 17, 22, EOS], max_len=3), Request([12, EOS],
 _LISTED = _PLAIN._replace(shortlist=np.r_[:4, 39:7:-2])
 _SAMPLING = SearchOptions(beam=1, sampling=True)
 CASES = (
-    Case(_AVERAGE, SearchOptions(beam=2, selects=True), [_PLAIN, _SHORT], 0),
-    Case(_TRANSFORMER, SearchOptions(beam=2, no_repeat_ngram_size=2), [_LISTED], 8),
-    Case(_T5, SearchOptions(beam=2, free_prefix=True, threshold=3.0, recombine=2), [_LISTED._replace(prefix=[11])], 0),
-    Case(_PROJECTED, SearchOptions(beam=2, selects=True, rule="paper"), [_SHORT], 0),
-    Case(_SSRU, _SAMPLING, [_SHORT], 0),
-    Case(_SSRU, replace(_SAMPLING, sampling_topk=3, no_repeat_ngram_size=2), [_PLAIN], 13),
-    Case(_SSRU, replace(_SAMPLING, sampling_topp=0.6, no_repeat_ngram_size=2), [_LISTED], 33),
+    SelfTestCase(_AVERAGE, SearchOptions(beam=2, selects=True), [_PLAIN, _SHORT], 0),
+    SelfTestCase(_TRANSFORMER, SearchOptions(beam=2, no_repeat_ngram_size=2), [_LISTED], 8),
+    SelfTestCase(
+        _T5, SearchOptions(beam=2, free_prefix=True, threshold=3.0, recombine=2), [_LISTED._replace(prefix=[11])], 0
+    ),
+    SelfTestCase(_PROJECTED, SearchOptions(beam=2, selects=True, rule="paper"), [_SHORT], 0),
+    SelfTestCase(_SSRU, _SAMPLING, [_SHORT], 0),
+    SelfTestCase(_SSRU, replace(_SAMPLING, sampling_topk=3, no_repeat_ngram_size=2), [_PLAIN], 13),
+    SelfTestCase(_SSRU, replace(_SAMPLING, sampling_topp=0.6, no_repeat_ngram_size=2), [_LISTED], 33),
 )
 _TOLERANCES = {"fp32": 0.03, "fp16": 0.03, "bf16": 0.2}  # of a log-probability; fp32's allows for TF32 products
 
@@ -76,7 +85,7 @@ def gated_values(kernels: Kernels, activation: str) -> np.ndarray:
         return kernels.download(result)
 
 
-def random_model(case: Case) -> tuple[dict[str, np.ndarray], Selector]:
+def random_model(case: SelfTestCase) -> tuple[dict[str, np.ndarray], Selector]:
     """The selector has full rank, and picks a quarter of the pieces."""
     rng = np.random.RandomState(case.seed)  # unlike a Generator's, its numbers are the same in every numpy
     weights = {}
@@ -93,10 +102,28 @@ def random_model(case: Case) -> tuple[dict[str, np.ndarray], Selector]:
     return weights, Selector(mean, np.eye(dim, dtype=np.float32), output, bias, most=pieces // 4, margin=20.0)
 
 
-def _search(case: Case, kernels: Kernels) -> list[Hypothesis]:
-    weights, selector = random_model(case)
-    engine = Engine(case.spec, weights, kernels=kernels, selector=selector)
+def _search(case: SelfTestCase, kernels: Kernels) -> list[Hypothesis]:
+    tensors, selector = random_model(case)
+    with kernels.session():
+        weights = Weights(case.spec, tensors, kernels, selector)
+    scheduler = Scheduler(kernels, weights)
     if case is CASES[0]:
         # Recording a pass also runs it, which would hide a replay that does nothing. So other sentences record first.
-        engine.search([Request([UNK] * len(request.source), max_len=1) for request in case.requests], case.options)
-    return [best for (best,) in engine.search(case.requests, case.options)]
+        _run(scheduler, [Request([UNK] * len(request.source), max_len=1) for request in case.requests], case.options)
+    return _run(scheduler, case.requests, case.options)
+
+
+def _run(scheduler: Scheduler, requests: list[Request], options: SearchOptions) -> list[Hypothesis]:
+    """Each request's best hypothesis. They go in one batch, and all fit the smallest workspace."""
+    sentences = [
+        Sentence(request.source, request.max_len, request.shortlist, request.prefix, seed=mixed_seed(request.seed, 0))
+        for request in requests
+    ]
+    shortlist = 0 if requests[0].shortlist is None else len(requests[0].shortlist)
+    key = BatchKey(SearchWorkspace, options, shortlist, long_source=0, long_output=0, most_slots=None)
+    need = Shape(len(sentences), source=room(1), positions=room(1), shortlist=shortlist, limit=room(1))
+    job = Job(key, sentences, need, len(sentences), None)
+    scheduler.run(job)
+    if job.error is not None:
+        raise job.error
+    return [job.results[number][0] for number in range(len(sentences))]

@@ -60,5 +60,5 @@ def fitted(
 
 
 def _row_bytes(spec: ModelSpec, stack: StackSpec, itemsize: int) -> int:
-    """One row of a ``Activations``."""
+    """One row of an ``Activations``."""
     return 4 * stack.dim + itemsize * (4 * stack.dim + stack.heads_dim + inner_width(spec, stack))

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from aan_plugin.errors import InputError
-from aan_plugin.mixers import mixer_kind
+from aan_plugin.mixers import BUILT_IN, mixer_kind
 
 BOS, PAD, EOS, UNK = range(4)
 FIRST_POSITION = 2  # fairseq numbers positions from its padding id plus one
@@ -81,7 +81,8 @@ class ModelSpec:
     def __post_init__(self) -> None:
         _check_fields(self)
         options = mixer_kind(self.mixer).options
-        if (self.gate and "aan_gate" not in options) or (self.mixer_ffn_dim and "aan_ffn" not in options):
+        has_more = (self.gate and "aan_gate" not in options) or (self.mixer_ffn_dim and "aan_ffn" not in options)
+        if has_more and self.mixer in BUILT_IN:  # a user's step may be registered without its layer and its options
             raise ValueError(f"the mixer {self.mixer} has no gate or FFN")
 
     def to_dict(self) -> dict[str, Any]:

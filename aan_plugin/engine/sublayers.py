@@ -1,7 +1,7 @@
 """The sublayers that every model has: their packed weights, and their kernel calls. Each returns its output."""
 
 from aan_plugin.engine.activations import Activations
-from aan_plugin.engine.kernels.contract import Array
+from aan_plugin.engine.buffers import Array
 from aan_plugin.engine.reading import WeightReader
 
 

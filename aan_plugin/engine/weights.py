@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aan_plugin.engine.kernels.contract import Array, Embedding, Kernels, Norm, PackedMatrix
+from aan_plugin.engine.buffers import Array
+from aan_plugin.engine.kernels.contract import Embedding, Kernels, Norm, PackedMatrix
 from aan_plugin.engine.mixers import StepMixer
 from aan_plugin.engine.reading import WeightReader
 from aan_plugin.engine.selector import Selector

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aan_plugin.engine.kernels.contract import BufferKind, Kernels
+from aan_plugin.engine.buffers import BufferKind
+from aan_plugin.engine.kernels.contract import Kernels
 from aan_plugin.engine.memory import give_back
 from aan_plugin.engine.network import Decoder, Encoder
 from aan_plugin.engine.sampling import uniforms

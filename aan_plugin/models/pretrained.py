@@ -15,7 +15,7 @@ from aan_plugin.errors import InputError
 from aan_plugin.formats.folder import ModelFolder
 from aan_plugin.mixers import STOCK, mixer_kind
 from aan_plugin.models import config
-from aan_plugin.models.pretrained_layers import Decoder, Encoder, new_mixer, sinusoids
+from aan_plugin.models.pretrained_layers import FolderDecoder, FolderEncoder, new_mixer, sinusoids
 
 ARCH = "transformer_aan_folder"
 
@@ -36,7 +36,7 @@ class FolderModel(FairseqEncoderDecoderModel):
     def __init__(self, spec: ModelSpec, weights: Mapping[str, Tensor]) -> None:
         """It takes over ``weights`` without a copy. Names that have the same tensor are tied."""
         with torch.device("meta"):
-            super().__init__(Encoder(spec), Decoder(spec))
+            super().__init__(FolderEncoder(spec), FolderDecoder(spec))
         self.spec = spec
         parameters = {id(value): nn.Parameter(value.detach()) for value in weights.values()}
         nn.Module.load_state_dict(self, {name: parameters[id(value)] for name, value in weights.items()}, assign=True)

@@ -42,7 +42,7 @@ def new_mixer(spec: ModelSpec) -> Mixer:
     return mixer_in_slot(spec.mixer, options)
 
 
-class Norm(nn.Module):
+class FolderNorm(nn.Module):
     def __init__(self, spec: ModelSpec, dim: int) -> None:
         super().__init__()
         self.weight, self.bias = nn.Parameter(torch.ones(dim)), nn.Parameter(torch.zeros(dim))
@@ -54,7 +54,7 @@ class Norm(nn.Module):
         return F.rms_norm(x, list(self.weight.shape), self.weight, self.epsilon) + self.bias
 
 
-class Attention(nn.Module):
+class FolderAttention(nn.Module):
     def __init__(self, stack: StackSpec, memory_dim: int) -> None:
         super().__init__()
         self.heads = stack.heads
@@ -72,15 +72,15 @@ class Attention(nn.Module):
         return self.out_proj(mixed.permute(2, 0, 1, 3).flatten(2)), None
 
 
-class Layer(nn.Module):
+class FolderLayer(nn.Module):
     """An encoder's layer, and all of a decoder's but its reading of the source."""
 
     def __init__(self, spec: ModelSpec, stack: StackSpec, self_attn: nn.Module) -> None:
         super().__init__()
         self.normalize_before, self.activation, self.is_gated = stack.pre_norm, spec.activation, spec.gated_ffn
-        self.self_attn, self.self_attn_layer_norm = self_attn, Norm(spec, stack.dim)
+        self.self_attn, self.self_attn_layer_norm = self_attn, FolderNorm(spec, stack.dim)
         self.fc1, self.fc2 = nn.Linear(stack.dim, spec.fc1_outputs(stack)), nn.Linear(stack.ffn_dim, stack.dim)
-        self.final_layer_norm, self.dropout = Norm(spec, stack.dim), nn.Dropout(0.0)
+        self.final_layer_norm, self.dropout = FolderNorm(spec, stack.dim), nn.Dropout(0.0)
 
     def forward(self, x: Tensor, mask: Tensor, source: Encoded | None = None) -> Tensor:
         x = self._add(x, self.self_attn_layer_norm, lambda y: self.self_attn(y, attn_mask=mask)[0])
@@ -89,7 +89,7 @@ class Layer(nn.Module):
     def _read(self, x: Tensor, source: Encoded | None) -> Tensor:
         return x
 
-    def _add(self, x: Tensor, norm: Norm, sublayer: Callable[[Tensor], Tensor]) -> Tensor:
+    def _add(self, x: Tensor, norm: FolderNorm, sublayer: Callable[[Tensor], Tensor]) -> Tensor:
         if self.normalize_before:
             return x + self.dropout(sublayer(norm(x)))
         return norm(x + self.dropout(sublayer(x)))
@@ -102,11 +102,14 @@ class Layer(nn.Module):
         return self.fc2(activate(left) * right)
 
 
-class DecoderLayer(Layer):
+class FolderDecoderLayer(FolderLayer):
     def __init__(self, spec: ModelSpec) -> None:
         stack = spec.decoder
-        super().__init__(spec, stack, Attention(stack, stack.dim) if spec.mixer == STOCK else new_mixer(spec))
-        self.encoder_attn, self.encoder_attn_layer_norm = Attention(stack, spec.encoder.dim), Norm(spec, stack.dim)
+        super().__init__(spec, stack, FolderAttention(stack, stack.dim) if spec.mixer == STOCK else new_mixer(spec))
+        self.encoder_attn, self.encoder_attn_layer_norm = (
+            FolderAttention(stack, spec.encoder.dim),
+            FolderNorm(spec, stack.dim),
+        )
 
     def _read(self, x: Tensor, source: Encoded | None) -> Tensor:
         assert source is not None
@@ -114,20 +117,20 @@ class DecoderLayer(Layer):
         return self._add(x, self.encoder_attn_layer_norm, lambda y: self.encoder_attn(y, states, attn_mask=mask)[0])
 
 
-class Stack(nn.Module):
+class FolderStack(nn.Module):
     """What the encoder and the decoder have in common."""
 
-    def build(self, spec: ModelSpec, stack: StackSpec, layers: list[Layer]) -> None:
+    def build(self, spec: ModelSpec, stack: StackSpec, layers: list[FolderLayer]) -> None:
         self.spec = stack
         self.embed_tokens = nn.Embedding(stack.vocabulary, stack.dim)
         if stack.positions == "learned":
             self.embed_positions = nn.Embedding(FIRST_POSITION + stack.max_positions, stack.dim)
         if stack.relative_distance:
             self.relative_bias = nn.Parameter(torch.zeros(stack.heads * (2 * stack.relative_distance + 1)))
-        self.layernorm_embedding = Norm(spec, stack.dim) if stack.embed_norm else nn.Identity()
+        self.layernorm_embedding = FolderNorm(spec, stack.dim) if stack.embed_norm else nn.Identity()
         self.dropout = nn.Dropout(0.0)
         self.layers = nn.ModuleList(layers)
-        self.layer_norm = Norm(spec, stack.dim) if stack.final_norm else nn.Identity()
+        self.layer_norm = FolderNorm(spec, stack.dim) if stack.final_norm else nn.Identity()
 
     def max_positions(self) -> int:
         return self.spec.max_positions
@@ -148,11 +151,13 @@ class Stack(nn.Module):
         return self.layer_norm(x)
 
 
-class Encoder(Stack, FairseqEncoder):
+class FolderEncoder(FolderStack, FairseqEncoder):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(None)
         stack = spec.encoder
-        self.build(spec, stack, [Layer(spec, stack, Attention(stack, stack.dim)) for _ in range(stack.layers)])
+        self.build(
+            spec, stack, [FolderLayer(spec, stack, FolderAttention(stack, stack.dim)) for _ in range(stack.layers)]
+        )
 
     def forward(self, src_tokens: Tensor, src_lengths: Tensor, **unused: Any) -> Encoded:
         is_padding = torch.arange(src_tokens.shape[1], device=src_tokens.device) >= src_lengths[:, None]
@@ -160,10 +165,10 @@ class Encoder(Stack, FairseqEncoder):
         return {"states": self.run(src_tokens, mask), "mask": mask}
 
 
-class Decoder(Stack, FairseqDecoder):
+class FolderDecoder(FolderStack, FairseqDecoder):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(None)
-        self.build(spec, spec.decoder, [DecoderLayer(spec) for _ in range(spec.decoder.layers)])
+        self.build(spec, spec.decoder, [FolderDecoderLayer(spec) for _ in range(spec.decoder.layers)])
         self.output_projection = nn.Linear(spec.decoder.dim, spec.decoder.vocabulary, spec.output_bias)
 
     def forward(

@@ -11,9 +11,9 @@ from unittest import mock
 import numpy as np
 import torch
 
+from aan_plugin.engine.buffers import BufferKind
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.kernels import int8
-from aan_plugin.engine.kernels.contract import BufferKind
 from aan_plugin.engine.kernels.reference import TorchKernels
 from aan_plugin.engine.kernels.torch_common import ACTIVATE
 from aan_plugin.engine.search import Request, SearchOptions

@@ -111,7 +111,7 @@ class WrongShortlist(Sound):
         ignoring("sampled_candidates", sampling_topp=None),
     ],
 )
-def test_the_trial_sees_a_fault_in_a_kernel_that_few_searches_use(kind):
+def test_the_self_test_sees_a_fault_in_a_kernel_that_few_searches_use(kind):
     assert disagreement(kind(CPU, "bf16"), Sound(CPU, "fp32")) is not None
 
 
@@ -225,7 +225,7 @@ def test_the_choice_reaches_python_and_the_commands(model, tmp_path, monkeypatch
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
-def test_the_triton_kernels_pass_their_trial_on_a_gpu(monkeypatch, precision):
+def test_the_triton_kernels_pass_their_self_test_on_a_gpu(monkeypatch, precision):
     monkeypatch.setenv("AAN_KERNELS", "triton")
     assert choose_kernels("cuda", precision, None).describe().startswith("Triton")
 

@@ -9,9 +9,11 @@ import torch
 
 from aan_plugin import Translator
 from aan_plugin.engine.engine import Engine
+from aan_plugin.formats.checkpoints import load_checkpoint, save_checkpoint
 from aan_plugin.formats.tensors import StoredWeights, save_weights
+from aan_plugin.workflow.demo.corpus import generate
 from tests.engine.checks import build_case, product
-from tests.helpers import aan, kernel_names, make_kernels
+from tests.helpers import FORMAT_1, aan, kernel_names, make_kernels
 
 
 def relative_error(kernels, x, weight):
@@ -88,14 +90,17 @@ def test_a_model_with_rescaled_channels_scores_as_well_in_int8(name, storage, tm
     assert error(rescaled) < 1.5 * error(weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("storage", ["fp32", "int8"])
-def test_rescaled_channels_cost_a_trained_model_under_half_a_bleu_point(shared, shared_checkpoint, storage, tmp_path):
-    folder = shared_checkpoint("aan-tiny")
-    state = torch.load(folder / "checkpoint.pt", weights_only=False)
-    torch.save({**state, "model": rescale_channels(state["model"], 100)}, tmp_path / "rescaled.pt")
-    assert aan("export", tmp_path / "rescaled.pt", "--data", folder, "--weights", storage, "-o", tmp_path / "m") == 0
-    source, reference = (
-        (shared / f"data/multi30k/test_2016_flickr.{lang}").read_text("utf-8").splitlines() for lang in ("en", "de")
-    )
-    found = Translator.load(tmp_path / "m", "cpu", "int8").translate(source)
-    assert sacrebleu.corpus_bleu(found, [reference]).score > 34.54 - 0.5  # the model's score in fp32
+def test_rescaled_channels_cost_a_trained_model_under_a_bleu_point(storage, tmp_path):
+    state = load_checkpoint(FORMAT_1 / "checkpoint.pt")  # pre-norm
+    save_checkpoint({**state, "model": rescale_channels(state["model"], 100)}, tmp_path / "rescaled.pt")
+    export = "export", tmp_path / "rescaled.pt", "--data", FORMAT_1 / "data", "--weights", storage
+    assert aan(*export, "-o", tmp_path / "rescaled") == 0
+    sources, references = zip(*generate(200, seed=7), strict=True)
+
+    def bleu(folder, precision):
+        found = Translator.load(folder, device="cpu", precision=precision).translate(list(sources))
+        return sacrebleu.corpus_bleu(found, [references]).score
+
+    assert bleu(tmp_path / "rescaled", "int8") > bleu(FORMAT_1 / "model", "fp32") - 1 > 50

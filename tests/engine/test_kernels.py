@@ -55,7 +55,7 @@ def test_triton_kernels_equal_the_reference_in_the_interpreter():
     in_own_process("triton", TRITON_INTERPRET="1")
 
 
-def test_the_trial_reaches_every_triton_kernel_and_branch_and_all_compile_for_sm_90(tmp_path):
+def test_the_self_test_reaches_every_triton_kernel_and_branch_and_all_compile_for_sm_90(tmp_path):
     pytest.importorskip("triton")
     environment = {**os.environ, "TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     spawn(sys.executable, "-m", "tests.engine.compiling", cwd=ROOT, env=environment)

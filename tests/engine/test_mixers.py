@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from aan_plugin.engine.activations import Activations
+from aan_plugin.engine.buffers import BufferKind
 from aan_plugin.engine.engine import Engine
-from aan_plugin.engine.kernels.contract import BufferKind
-from aan_plugin.engine.mixers.projected import Projected
+from aan_plugin.engine.mixers.projected import ProjectedStep
 from aan_plugin.engine.reading import WeightReader
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.engine.search_state import RowIndex
@@ -44,7 +44,7 @@ def stepped(kernels, module, y):
     """The engine's outputs for y (T x B x C), with the module's weights."""
     (_, count, dim), inner = y.shape, module.forget.out_features
     spec = t5_student(StackSpec(9, 1, dim, 1, 1), "projected", inner)
-    mixer = Projected(WeightReader(spec, module.state_dict(prefix=f"{SLOT}."), kernels), SLOT)
+    mixer = ProjectedStep(WeightReader(spec, module.state_dict(prefix=f"{SLOT}."), kernels), SLOT)
     buffers, outputs = Activations.allocate(kernels, spec, spec.decoder, count), []
     state = mixer.new_state(kernels, SimpleNamespace(state_rows=2 * count))
     assert state.past.nbytes == count * mixer.state_bytes(kernels, len(y))

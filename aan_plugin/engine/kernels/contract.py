@@ -4,31 +4,15 @@ A kernel writes into its first arguments. Activations are rows x channels, and m
 """
 
 import contextlib
-import enum
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from aan_plugin.engine.search_state import RowIndex, SearchState
-
-Array = Any
-"""A buffer of the kernels' own kind: a numpy array or a torch tensor.
-
-Code outside the kernels only indexes, slices, reshapes and assigns to it, which both kinds do alike.
-"""
-
-
-class BufferKind(enum.Enum):
-    """What a buffer is for. The kernels choose the dtype of the last two."""
-
-    INT32 = enum.auto()
-    FP32 = enum.auto()  # the residual stream, recurrent state and all scores, in any precision
-    ACTIVATIONS = enum.auto()
-    KEYS_AND_VALUES = enum.auto()  # sized for the longest sentences, so mostly never written
+from aan_plugin.engine.buffers import Array, BufferKind
+from aan_plugin.engine.search_state import RowIndex, SearchState
 
 
 class PackedMatrix(Protocol):
@@ -189,7 +173,7 @@ class Kernels(ABC, Generic[Matrix]):
 
     @abstractmethod
     def recur(
-        self, out: Array, value: Array, forget: Array | None, rates: Array | None, state: Array, rows: "RowIndex"
+        self, out: Array, value: Array, forget: Array | None, rates: Array | None, state: Array, rows: RowIndex
     ) -> None:
         """Move each row's state towards ``value``.
 
@@ -198,7 +182,7 @@ class Kernels(ABC, Generic[Matrix]):
         """
 
     @abstractmethod
-    def gated_recur(self, out: Array, parts: Array, state: Array, rows: "RowIndex") -> None:
+    def gated_recur(self, out: Array, parts: Array, state: Array, rows: RowIndex) -> None:
         """A row of ``parts`` is forget, value and gate. Move as the SSRU does; ``out = state * 2 sigmoid(gate)``."""
 
     @abstractmethod
@@ -213,7 +197,7 @@ class Kernels(ABC, Generic[Matrix]):
 
     @abstractmethod
     def attend_cache(
-        self, out: Array, qkv: Array, cache: Array, lineage: Array, rows: "RowIndex", heads: int, bias: Array | None
+        self, out: Array, qkv: Array, cache: Array, lineage: Array, rows: RowIndex, heads: int, bias: Array | None
     ) -> None:
         """Store each row's key and value in its newest cell, and attend to all its cells. ``bias`` is as above."""
 
@@ -232,7 +216,7 @@ class Kernels(ABC, Generic[Matrix]):
         """Give each of these slots its shortlist. It is never recorded."""
 
     @abstractmethod
-    def locate(self, rows: "RowIndex", segments: Array, search: "SearchState") -> None:
+    def locate(self, rows: RowIndex, segments: Array, search: SearchState) -> None:
         """Fill in the rows and cross-attention segments of the active slots, and extend their lineage.
 
         A slot that is done gets no rows. Nor does one whose rows do not fit, nor any after it: they sit this step out.
@@ -246,8 +230,8 @@ class Kernels(ABC, Generic[Matrix]):
         y: Array,
         output: Matrix,
         lists: Shortlists | None,
-        search: "SearchState",
-        rows: "RowIndex",
+        search: SearchState,
+        rows: RowIndex,
         segments: Array,
     ) -> None:
         """Each row's likeliest ordinary tokens, best first, and then EOS and UNK, with their log-probabilities.
@@ -265,8 +249,8 @@ class Kernels(ABC, Generic[Matrix]):
         output: Matrix,
         low: Array,
         selector: PackedSelector,
-        search: "SearchState",
-        rows: "RowIndex",
+        search: SearchState,
+        rows: RowIndex,
         segments: Array,
     ) -> None:
         """As ``candidates``, among the pieces that the selector picks. ``low`` is ``y`` after ``selector.down``.
@@ -282,8 +266,8 @@ class Kernels(ABC, Generic[Matrix]):
         y: Array,
         output: Matrix,
         lists: Shortlists | None,
-        search: "SearchState",
-        rows: "RowIndex",
+        search: SearchState,
+        rows: RowIndex,
         segments: Array,
     ) -> None:
         """As ``candidates``, but only one has a finite score: EOS in its place, or another in the last.
@@ -293,9 +277,9 @@ class Kernels(ABC, Generic[Matrix]):
         """
 
     @abstractmethod
-    def advance(self, search: "SearchState", scores: Array, tokens: Array, segments: Array) -> None:
+    def advance(self, search: SearchState, scores: Array, tokens: Array, segments: Array) -> None:
         """One step of beam search in each active slot that has rows."""
 
     @abstractmethod
-    def backtrack(self, tokens: Array, sums: Array, search: "SearchState", slots: Array) -> None:
+    def backtrack(self, tokens: Array, sums: Array, search: SearchState, slots: Array) -> None:
         """Write out the tokens and running scores (slots x beam x length) of these slots' finished hypotheses."""

@@ -10,7 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from aan_plugin.engine.kernels.contract import BufferKind, Kernels, PackedSelector
+from aan_plugin.engine.buffers import BufferKind
+from aan_plugin.engine.kernels.contract import Kernels, PackedSelector
 from aan_plugin.engine.memory import aligned_zeros
 from aan_plugin.engine.search_state import RowIndex, SearchState
 from aan_plugin.engine.spec import EOS, PAD, UNK

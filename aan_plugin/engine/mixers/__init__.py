@@ -1,10 +1,11 @@
-"""Each mixer's decoding step. aan_plugin/mixers.py lists them, and aan_plugin/modules has their equations."""
+"""Each mixer's decoding step. aan_plugin/mixers.py registers them, and aan_plugin/modules has their equations."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 from aan_plugin.engine.activations import Activations
-from aan_plugin.engine.kernels.contract import Array, BufferKind, Kernels
+from aan_plugin.engine.buffers import Array, BufferKind
+from aan_plugin.engine.kernels.contract import Kernels
 from aan_plugin.engine.reading import WeightReader
 from aan_plugin.engine.search_state import RowIndex, SearchState
 from aan_plugin.engine.spec import ModelSpec, Shapes

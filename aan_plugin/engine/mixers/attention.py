@@ -1,14 +1,15 @@
 """The stock Transformer's self-attention, whose state is a key and a value for every position."""
 
 from aan_plugin.engine.activations import Activations
-from aan_plugin.engine.kernels.contract import Array, BufferKind, Kernels
+from aan_plugin.engine.buffers import Array, BufferKind
+from aan_plugin.engine.kernels.contract import Kernels
 from aan_plugin.engine.mixers import MixerState, StepMixer
 from aan_plugin.engine.reading import WeightReader
 from aan_plugin.engine.search_state import RowIndex, SearchState
 from aan_plugin.engine.spec import ModelSpec, Shapes, attention_shapes
 
 
-class CachedAttention(StepMixer):
+class AttentionStep(StepMixer):
     looks_back = True
 
     def __init__(self, reader: WeightReader, prefix: str) -> None:

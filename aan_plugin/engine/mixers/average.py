@@ -3,14 +3,15 @@
 import numpy as np
 
 from aan_plugin.engine.activations import Activations
-from aan_plugin.engine.kernels.contract import Array, Kernels
+from aan_plugin.engine.buffers import Array
+from aan_plugin.engine.kernels.contract import Kernels
 from aan_plugin.engine.mixers import MixerState, StepMixer
 from aan_plugin.engine.reading import WeightReader
 from aan_plugin.engine.search_state import RowIndex, SearchState
 from aan_plugin.engine.spec import ModelSpec, Shapes, affine_shapes
 
 
-class Average(StepMixer):
+class AverageStep(StepMixer):
     def __init__(self, reader: WeightReader, prefix: str) -> None:
         super().__init__(reader, prefix)
         self.ffn = [reader.linear(prefix, name) for name in ("fc1", "fc2")] if reader.spec.mixer_ffn_dim else None
@@ -41,7 +42,7 @@ class Average(StepMixer):
         return np.ones((positions, 1))
 
 
-class Decay(Average):
+class DecayStep(AverageStep):
     def __init__(self, reader: WeightReader, prefix: str) -> None:
         super().__init__(reader, prefix)
         logits = reader.array(f"{prefix}.decay").astype(np.float64)

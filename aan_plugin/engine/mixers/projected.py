@@ -3,7 +3,7 @@
 import numpy as np
 
 from aan_plugin.engine.activations import Activations
-from aan_plugin.engine.kernels.contract import Array
+from aan_plugin.engine.buffers import Array
 from aan_plugin.engine.mixers import MixerState, StepMixer
 from aan_plugin.engine.reading import WeightReader
 from aan_plugin.engine.search_state import RowIndex
@@ -12,7 +12,7 @@ from aan_plugin.engine.spec import ModelSpec, Shapes, affine_shapes
 _PARTS = ("forget", "v_proj", "output_gate")  # in the order of ``Kernels.gated_recur``
 
 
-class Projected(StepMixer):
+class ProjectedStep(StepMixer):
     """Each channel's value is scaled to about the size of a gate's logit, and ``out_proj`` scales it back.
 
     int8 fits its grid to the joined matrix's columns, so far larger values would decide that grid for the gates too.

@@ -1,14 +1,14 @@
 """The simpler simple recurrent unit."""
 
 from aan_plugin.engine.activations import Activations
-from aan_plugin.engine.kernels.contract import Array
+from aan_plugin.engine.buffers import Array
 from aan_plugin.engine.mixers import MixerState, StepMixer
 from aan_plugin.engine.reading import WeightReader
 from aan_plugin.engine.search_state import RowIndex
 from aan_plugin.engine.spec import ModelSpec, Shapes, affine_shapes
 
 
-class SSRU(StepMixer):
+class SSRUStep(StepMixer):
     def __init__(self, reader: WeightReader, prefix: str) -> None:
         super().__init__(reader, prefix)
         self.forget_and_value = reader.linear(prefix, "forget", "value")

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
+from aan_plugin.engine.buffers import BufferKind
 from aan_plugin.engine.kernels import int8
-from aan_plugin.engine.kernels.contract import NO_NORM, BufferKind, Embedding, Kernels, Norm, PackedSelector, Shortlists
+from aan_plugin.engine.kernels.contract import NO_NORM, Embedding, Kernels, Norm, PackedSelector, Shortlists
 from aan_plugin.engine.kernels.native.layout import Arguments, Program
 from aan_plugin.engine.kernels.native.loader import Core, Machine
 from aan_plugin.engine.kernels.native.structures import (

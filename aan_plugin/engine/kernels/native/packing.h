@@ -2,7 +2,7 @@
 //
 // A matrix is a row of panels, each of two vectors' worth of outputs. A panel is `depth` lines of one 4-byte word per
 // output (a float, or four int8), then three lines: the scale, the product with a row of zero levels
-// (an integer), and the bias. In `int4`, one line holds two (see int4.h).
+// (an integer), and the bias. In int4, one line holds two (see int4.h).
 
 struct Matrix {
   char* data;

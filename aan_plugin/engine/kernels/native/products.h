@@ -17,7 +17,7 @@ struct Prefetch {
   }
 };
 
-// Makes a group of int8 lines from half as many of int4 (see int4.h).
+// Makes a group of int8 lines from half as many int4 lines (see int4.h).
 AAN_INLINE void widen_group(vi* to, const char* from) {
   typedef u8 vbytes __attribute__((vector_size(sizeof(vi))));
   AAN_UNROLL for (int i = 0; i < kGroup; ++i) {
@@ -109,7 +109,7 @@ struct Linear {
     const Linear op = *this;  // a copy, which the stores below cannot alias
     const char* panel = op.matrix.panel(index);
     const i64 left = op.matrix.outputs - index * kPanel;
-    // A group of int4 is half the bytes, so it fetches as little as it would with twice the tiles.
+    // An int4 group is half the bytes, so it fetches as little as it would with twice the tiles.
     Prefetch prefetch(panel, op.matrix.panel_bytes(), round_up(end - first, kTileRows) * (op.matrix.int4 ? 2 : 1));
     for (i64 row = first; row < end; row += kTileRows) {
       const i64 count = std::min(kTileRows, end - row);

@@ -52,7 +52,7 @@ AAN_INLINE vf fill_from(vf x, i64 n, float filler) {
   return load(lanes);
 }
 
-// BatchKey i of the result covers the lanes that are i modulo 4.
+// Lane i of the result covers the lanes that are i modulo 4.
 template <int kQuarters = kLanes / 4>
 AAN_INLINE v4 sum4(vf x, int first = 0) {
   if constexpr (kQuarters == 1) return quarter(x, first);
