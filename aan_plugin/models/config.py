@@ -8,7 +8,7 @@ from fairseq.models.transformer import TransformerConfig
 from omegaconf import DictConfig, OmegaConf
 
 from aan_plugin.errors import InputError
-from aan_plugin.mixers import AAN_MIXERS, mixer_kind
+from aan_plugin.mixers import STOCK, mixer_kind, mixer_names
 
 AVERAGE_FORMS = ("cumsum", "mask")
 OPTIONS: tuple[str, ...] = ("aan_mixer", "aan_ffn", "aan_gate", "aan_average")
@@ -21,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     def add(flag: str, **settings: Any) -> None:
         parser.add_argument(flag, default=argparse.SUPPRESS, **settings)
 
-    add("--aan-mixer", choices=AAN_MIXERS, help="what replaces decoder self-attention (default: average, the paper's)")
+    mixers = mixer_names()  # fairseq has imported the --user-dir by now
+    add("--aan-mixer", choices=mixers, help="what replaces decoder self-attention (default: average, the paper's)")
     add("--aan-ffn", action="store_true", help="pass the mean through a feed-forward network, as in the paper")
     add("--no-aan-ffn", action="store_false", dest="aan_ffn", help="leave that network out, as the authors now advise")
     add("--no-aan-gate", action="store_false", dest="aan_gate", help="leave the input and forget gates out")
@@ -76,11 +77,9 @@ def resolve(args: argparse.Namespace, ffn: bool) -> None:
 
 
 def _problems(args: argparse.Namespace) -> list[str]:
-    problems, applicable = [], OPTIONS
-    if args.aan_mixer in AAN_MIXERS:
-        applicable = mixer_kind(args.aan_mixer).options
-    else:
-        problems.append(f"--aan-mixer must be one of {', '.join(AAN_MIXERS)}, not {args.aan_mixer!r}")
+    problems, applicable = [], mixer_kind(args.aan_mixer).options
+    if args.aan_mixer == STOCK:
+        problems.append(f"--aan-mixer must be one of {', '.join(mixer_names())}; for {STOCK}, use --arch transformer")
     if args.aan_average not in (None, *AVERAGE_FORMS):
         problems.append(f"--aan-average must be one of {', '.join(AVERAGE_FORMS)}, not {args.aan_average!r}")
     elif args.aan_average and "aan_average" not in applicable:

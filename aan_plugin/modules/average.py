@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from aan_plugin.modules.mixer import Mixer, MixerOptions, State, linear, real_positions, widen
+from aan_plugin.modules.mixer import Mixer, MixerOptions, State, linear, real_positions, wide_product, widen
 from aan_plugin.modules.scan import running_sum
 
 
@@ -65,8 +65,7 @@ class AverageAttention(Mixer):
         """Return the mean's numerator and denominator at each position. ``values`` is zero at padding."""
         if self.mask:
             lower = values.new_ones(values.shape[0], values.shape[0]).tril()
-            with torch.autocast(values.device.type, enabled=False):
-                total = (lower @ values.flatten(1)).view(values.shape)
+            total = wide_product(lower, values.flatten(1)).view(values.shape)
         else:
             total = running_sum(values)
         count = running_sum(real.to(values.dtype))

@@ -29,7 +29,7 @@ class Mixer(nn.Module):
     """
 
     mixer: str
-    """The name that ``--aan-mixer`` gives it."""
+    """The name that ``--aan-mixer`` gives it. A user's mixer gets it from ``register_mixer``."""
 
     @classmethod
     def from_options(cls, options: MixerOptions) -> "Mixer":
@@ -54,10 +54,19 @@ def widen(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
+def wide_product(a: Tensor, b: Tensor) -> Tensor:
+    """Return ``a @ b`` in their own dtype, which autocast would narrow."""
+    if torch.jit.is_scripting():
+        return a @ b
+    else:  # TorchScript skips this branch, but would compile what follows a return
+        with torch.autocast(a.device.type, enabled=False):
+            return a @ b
+
+
 def real_positions(y: Tensor, padding: Tensor | None) -> Tensor:
     """Return a T x B x 1 mask that is false at padding."""
     if padding is None:
-        return torch.ones(*y.shape[:2], 1, dtype=torch.bool, device=y.device)
+        return torch.ones(y.shape[0], y.shape[1], 1, dtype=torch.bool, device=y.device)
     return padding.logical_not().t().unsqueeze(-1)
 
 

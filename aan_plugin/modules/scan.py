@@ -14,12 +14,24 @@ def scan(keep: Tensor, new: Tensor, initial: Tensor | None = None) -> Tensor:
     """
     if initial is not None:
         new = torch.cat([torch.addcmul(new[:1], keep[:1], initial), new[1:]])
-    return new if new.shape[0] == 1 else _scan(keep, new)
+    if new.shape[0] == 1:
+        return new
+    return _in_script(keep, new) if torch.jit.is_scripting() else _scan(keep, new)
 
 
 def running_sum(values: Tensor) -> Tensor:
     """Return ``values.cumsum(0)``, in a form that is safe to compile."""
-    return _running_sum(values) if torch.compiler.is_compiling() else values.cumsum(0)
+    if not torch.jit.is_scripting() and torch.compiler.is_compiling():
+        return _running_sum(values)
+    return values.cumsum(0)
+
+
+def _in_script(keep: Tensor, new: Tensor) -> Tensor:
+    """With torch's own operators alone, so that a saved script runs without this package."""
+    cells = [new[0]]
+    for j in range(1, new.shape[0]):
+        cells.append(torch.addcmul(new[j], keep[j], cells[-1]))
+    return torch.stack(cells)
 
 
 def _in_order(keep: Tensor, cells: Tensor) -> None:

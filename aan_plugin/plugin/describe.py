@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from aan_plugin.engine.kernels.torch_common import ACTIVATE
 from aan_plugin.engine.spec import BOS, EOS, FIRST_POSITION, PAD, UNK, ModelSpec, StackSpec, Unsupported
+from aan_plugin.mixers import STOCK, mixer_kind
 from aan_plugin.models.pretrained import FolderModel
 from aan_plugin.plugin.compat.loading import is_duplicate_weight
 from aan_plugin.plugin.known_parts import is_stock, unknown_parts
@@ -88,12 +89,16 @@ def _spec(model: Any) -> ModelSpec:
     activations = {_activation(layer.activation_fn) for layer in layers}
     if len(activations) > 1:
         raise ValueError("its layers have different activation functions")
-    fc1 = getattr(slot, "fc1", None)
+    mixers = {getattr(layer.self_attn, "mixer", STOCK) for layer in model.decoder.layers.children()}
+    if len(mixers) > 1:
+        raise ValueError("its layers have different mixers")
+    kind = mixer_kind(mixers.pop())
+    fc1 = getattr(slot, "fc1", None) if "aan_ffn" in kind.options else None
     return ModelSpec(
         encoder=_stack(model.encoder, "self_attn"),
         decoder=_stack(model.decoder, "encoder_attn"),
-        mixer=getattr(slot, "mixer", "attention"),
-        gate=getattr(slot, "gate", None) is not None,
+        mixer=kind.name,
+        gate="aan_gate" in kind.options and getattr(slot, "gate", None) is not None,
         mixer_ffn_dim=0 if fc1 is None else fc1.out_features,
         activation=activations.pop(),
     )

@@ -11,17 +11,12 @@ from fairseq.models.bart import BARTModel
 from fairseq.modules import checkpoint_activations, layer_norm, transformer_layer
 from torch import nn
 
-from aan_plugin.models import self_attention
+from aan_plugin.mixers import BUILT_IN, MIXERS
+from aan_plugin.models.self_attention import slot_class
 from aan_plugin.models.transformer import AANDecoder, AANDecoderLayer, AANTransformerModel
-from aan_plugin.modules.mixer import Mixer
 from aan_plugin.plugin.training.fast_layers import CheapDropout, LeanAttention
 
 _ATTENTIONS = (modules.MultiheadAttention, LeanAttention)
-_MIXERS = tuple(
-    kind
-    for kind in vars(self_attention).values()
-    if isinstance(kind, type) and issubclass(kind, self_attention.SelfAttentionSlot) and issubclass(kind, Mixer)
-)
 _ENCODER_LAYERS = (transformer_layer.TransformerEncoderLayer, transformer_layer.TransformerEncoderLayerBase)
 _DECODER_LAYERS = (
     transformer_layer.TransformerDecoderLayer,
@@ -40,7 +35,6 @@ _CLASSES: dict[str, tuple[type, ...]] = {
     "embed_tokens": (nn.Embedding,),
     "embed_positions": (modules.LearnedPositionalEmbedding, modules.SinusoidalPositionalEmbedding),
     "layers": (nn.ModuleList, modules.LayerDropModuleList),
-    "self_attn": (*_ATTENTIONS, *_MIXERS),
     "encoder_attn": _ATTENTIONS,
 }
 _PACKAGES = ("torch", "apex", "fairseq", "aan_plugin", "typing", "abc")
@@ -51,7 +45,7 @@ def unknown_parts(model: nn.Module) -> list[str]:
     found = list(_unknown_in(model, ""))
     if nn.modules.module._global_forward_hooks or nn.modules.module._global_forward_pre_hooks:
         found.append("a hook on every module")
-    for kind in {base for module in model.modules() for base in type(module).__mro__} if not found else ():
+    for kind in _classes_of(model) - _users_classes(model) if not found else ():
         methods = ((name, value) for name, value in vars(kind).items() if isinstance(value, FunctionType))
         if kind is nn.Module:  # libraries add helpers of their own to it
             methods = ((name, method) for name, method in methods if name == "forward" or "call" in name)
@@ -68,11 +62,34 @@ def is_stock(function: Any) -> bool:
     return str(home).partition(".")[0] in _PACKAGES
 
 
-def _unknown_in(module: nn.Module, path: str) -> Iterator[str]:
+def _classes_of(model: nn.Module) -> set[type]:
+    return {base for module in model.modules() for base in type(module).__mro__}
+
+
+def _users_classes(model: nn.Module) -> set[type]:
+    """Those of registered mixers from outside. Their engine steps answer for their code."""
+    mixers = [module for module in model.modules() if _is_users_mixer(module)]
+    return {*map(type, mixers), *(kind for mixer in mixers for kind in _classes_of(mixer) if not is_stock(kind))}
+
+
+def _is_users_mixer(module: nn.Module) -> bool:
+    return type(module) in _slot_classes() and module.mixer not in BUILT_IN
+
+
+def _slot_classes() -> list[type]:
+    return [slot_class(name) for name, kind in MIXERS.items() if kind.in_model is not None]
+
+
+def _unknown_in(module: nn.Module, path: str, in_users_mixer: bool = False) -> Iterator[str]:
     place = ".".join("N" if step.isdecimal() else step for step in path.split(".")) or "model"
-    if type(module) not in _classes_at(path):
+    if not in_users_mixer and type(module) not in _classes_at(path):
         yield f"{type(module).__name__} as its {place}"
         return
+    if path.endswith(".self_attn") and _is_users_mixer(module):
+        in_users_mixer = True
+        if MIXERS[str(module.mixer)].in_engine is None:
+            yield f"the mixer {module.mixer}, for which no engine step is registered"
+            return
     if module._forward_hooks or module._forward_pre_hooks:
         yield f"a hook on its {place}"
     for name, value in vars(module).items():
@@ -80,15 +97,15 @@ def _unknown_in(module: nn.Module, path: str) -> Iterator[str]:
             yield f"a replaced {place}.{name}"
     for name, child in module._modules.items():  # `named_children` gives a module that has two places only once
         if child is not None:
-            yield from _unknown_in(child, f"{path}.{name}".removeprefix("."))
+            yield from _unknown_in(child, f"{path}.{name}".removeprefix("."), in_users_mixer)
 
 
 def _classes_at(path: str) -> tuple[type, ...]:
     name, in_encoder = path.rpartition(".")[2], path.startswith("encoder.")
     if name.isdecimal():
         return _ENCODER_LAYERS if in_encoder else _DECODER_LAYERS
-    if name == "self_attn" and in_encoder:
-        return _ATTENTIONS
+    if name == "self_attn":
+        return _ATTENTIONS if in_encoder else (*_ATTENTIONS, *_slot_classes())
     if name in _CLASSES:
         return _CLASSES[name]
     if "dropout" in name:
