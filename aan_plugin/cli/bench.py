@@ -10,10 +10,11 @@ With --serving MODEL -i FILE, it measures aan serve against aan translate.
 import argparse
 import json
 import shlex
+from collections.abc import Iterable
 from itertools import chain, cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from aan_plugin.cli import options
 from aan_plugin.engine.search import MAX_BEAM
@@ -24,11 +25,13 @@ from aan_plugin.inference.settings import SHORTLIST_SIZE
 from aan_plugin.text.bleu import make_bleu
 from aan_plugin.text.lines import read_lines
 from aan_plugin.workers import available_cores
-from aan_plugin.workflow.bench import catalogue, report
-from aan_plugin.workflow.bench.catalogue import Case
+from aan_plugin.workflow.bench import catalogue
+from aan_plugin.workflow.bench.catalogue import BenchCase, Contender
 from aan_plugin.workflow.bench.contract import Setup
-from aan_plugin.workflow.bench.corpus import read_text
-from aan_plugin.workflow.bench.imported.opening import import_original, is_original, original_of
+from aan_plugin.workflow.bench.original import is_original, original_of
+
+if TYPE_CHECKING:
+    from aan_plugin.workflow.bench.subject import Subject
 
 _SERVED_SENTENCES = 2000
 
@@ -49,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--reference", metavar="FILE", help="its translation, for BLEU on the sentences that are used")
     add("--tokenize", metavar="NAME", help="sacreBLEU's tokeniser for that BLEU (default: by the target language)")
     add("--spm", metavar="FILE", help="with random models, count lengths in these pieces and not in words")
-    text = f"of {', '.join(catalogue.SYSTEMS)}; for an imported model, of {', '.join(catalogue.CONTENDERS)}"
+    text = f"of {', '.join(catalogue.ON_IDS)}; for an imported model, of {', '.join(catalogue.ON_TEXT)}"
     text += ", each of which may have beams of its own, as in engine:1,4"
     add("--systems", nargs="+", type=_system, metavar="NAME", help=text)
     add("--batch-size", nargs="+", type=count, metavar="N", help="default: 1 and 32, or 1 and 128 on a GPU")
@@ -83,9 +86,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _system(text: str) -> tuple[str, list[int]]:
     name, colon, beams = text.partition(":")
-    if name not in (known := catalogue.SYSTEMS | catalogue.CONTENDERS):
+    if name not in (known := catalogue.ON_IDS | catalogue.ON_TEXT):
         raise argparse.ArgumentTypeError(f"invalid choice: {name!r} (choose from {', '.join(known)})")
-    if name in catalogue.CONTENDERS and catalogue.CONTENDERS[name].keywords.get("sampling"):
+    if name in catalogue.ON_TEXT and catalogue.ON_TEXT[name].keywords.get("sampling"):
         if colon and beams != "1":
             raise argparse.ArgumentTypeError(f"{name} samples, so its beam is 1")
         return name, [1]
@@ -104,6 +107,7 @@ def run(args: argparse.Namespace) -> None:
     _check(args, folders, is_imported)
     args.repeats = args.repeats or (1 if is_imported else 3)
     from aan_plugin.engine.kernels import parse_device
+    from aan_plugin.workflow.bench import report
     from aan_plugin.workflow.bench.machine import describe_machine
 
     device, machine = parse_device(args.device), describe_machine()
@@ -116,13 +120,11 @@ def run(args: argparse.Namespace) -> None:
         sizes = args.size, args.max_tokens or tokens, args.updates or updates
         rows = training.measure(device, args.precision, args.threads, *sizes, args.compile)
         print(report.table(rows))
-    elif args.scoring:
-        rows = _compare_imported(args, opened, device)
-        print(report.table(rows))
     else:
-        rows = _compare_imported(args, opened, device) if is_imported else _decode(args, folders, device)
-        report.add_ratios(rows)
-        print(report.decoding_tables(rows))
+        with TemporaryDirectory() as scratch:
+            setup = Setup(str(device), args.precision, args.threads, args.shortlist_size, Path(scratch))
+            rows = _compare(args, folders, is_imported, setup)
+        print(report.table(rows) if args.scoring else report.decoding_tables(rows))
     print("; ".join(f"{name}: {value}" for name, value in machine.items()))
     if args.json:
         with atomic_file(args.json, "w") as file:
@@ -167,10 +169,10 @@ def _check(args: argparse.Namespace, folders: dict[bool, ModelFolder], is_import
 
 
 def _faults_with_imported(args: argparse.Namespace) -> dict[str, Any]:
-    others = [name for name in args.systems or [] if name not in catalogue.CONTENDERS]
+    others = [name for name in args.systems or [] if name not in catalogue.ON_TEXT]
     return {
         "an imported model must be the only MODEL, or stand beside its student": len(args.models) > 1,
-        f"for an imported model, --systems takes {', '.join(catalogue.CONTENDERS)}": others,
+        f"for an imported model, --systems takes {', '.join(catalogue.ON_TEXT)}": others,
         "an imported model takes --sweep length only beside its student": "length" in args.sweep,
         "--original goes with a folder from aan import": args.original and is_original(args.models[0]),
         "--scoring needs --reference": args.scoring and not args.reference,
@@ -185,7 +187,7 @@ def _faults_without_imported(args: argparse.Namespace, folders: dict[bool, Model
         or (args.original or args.source or args.target),
     }
     for name in args.systems or []:
-        if name in catalogue.SYSTEMS:
+        if name in catalogue.ON_IDS:
             faults[
                 f"--systems {name} needs another MODEL, one that was not imported, or one with a shortlist"
             ] = not _possible(name, folders)
@@ -195,10 +197,11 @@ def _faults_without_imported(args: argparse.Namespace, folders: dict[bool, Model
 
 
 def _possible(name: str, folders: dict[bool, ModelFolder]) -> bool:
-    folder = folders.get(catalogue.SYSTEMS[name].is_transformer)
-    if folder is not None and folder.origin and not name.startswith("engine"):
+    contender = catalogue.ON_IDS[name]
+    folder = folders.get(contender.is_transformer)
+    if folder is not None and folder.origin and contender.system != "engine":
         return False  # fairseq cannot build an imported model
-    return not folders or (folder is not None and ("shortlist" not in name or SHORTLIST in folder.files))
+    return not folders or (folder is not None and ("shortlist" not in contender.keywords or SHORTLIST in folder.files))
 
 
 def _serve(args: argparse.Namespace, folder: ModelFolder) -> list[dict[str, Any]]:
@@ -214,79 +217,93 @@ def _serve(args: argparse.Namespace, folder: ModelFolder) -> list[dict[str, Any]
     return [figures]
 
 
-def _decode(args: argparse.Namespace, folders: dict[bool, ModelFolder], device: Any) -> list[dict[str, Any]]:
-    from aan_plugin.workflow.bench.decoding import Plan, measure
-    from aan_plugin.workflow.bench.subjects import Subject, Text
+def _compare(
+    args: argparse.Namespace, folders: dict[bool, ModelFolder], is_imported: bool, setup: Setup
+) -> list[dict[str, Any]]:
+    from aan_plugin.workflow.bench import decoding, report, scoring
+    from aan_plugin.workflow.bench.corpus import BenchText, read_text
 
-    # A student has one of its teacher's directions.
-    leading = folders.get(False) or folders.get(True)
-    langs = leading.langs if leading else ("", "")
-    subjects = {
-        side: Subject(side, str(folder.path), langs=(langs[0] or None, langs[1] or None))
-        for side, folder in folders.items()
-    }
-    subjects = subjects or {side: Subject(side, None, args.size) for side in (True, False)}
-    lines, references = read_text(args.input, args.reference, args.sentences) if args.input else (None, None)
-    plan = Plan(
-        subjects=subjects,
-        texts={side: Text(subject, lines, args.spm) for side, subject in subjects.items()},
+    lines, references = read_text(args.input, args.reference, args.sentences) if args.input else ([], None)
+    contenders = _contenders(args, folders, is_imported)
+    if is_imported:
+        subjects = {True: _imported_subject(args, folders, contenders.values(), setup.scratch)}
+    else:
+        subjects = _own_subjects(folders, args.size)
+    texts = {is_transformer: BenchText(subject, lines, args.spm) for is_transformer, subject in subjects.items()}
+    if args.scoring and references:
+        return scoring.measure(contenders, subjects[True], setup, lines, references)
+    usual_beams = [case.beam for case in _cases(args, setup)]
+    beams = {name: args.own_beams.get(name, usual_beams) for name in contenders}
+    target_lang = next(iter(subjects.values())).langs[1]
+    plan = decoding.BenchPlan(
+        contenders=contenders,
+        texts={name: texts[contender.is_transformer] for name, contender in contenders.items()},
+        beams=beams,
+        cases=_cases(args, setup, sorted(set(chain(*beams.values()))) if args.own_beams else None),
+        setup=setup,
         references=references,
-        bleu=make_bleu(langs[1], references, args.tokenize) if references else None,
-        systems=[name for name in catalogue.SYSTEMS if name in (args.systems or [name]) and _possible(name, folders)],
-        cases=_cases(args, device),
-        setup=Setup(str(device), args.precision, args.threads, args.shortlist_size),
+        bleu=make_bleu(target_lang, references, args.tokenize) if references else None,
         batches=args.batches,
+        slow_lines=args.transformers_lines,
         repeats=args.repeats,
     )
-    return measure(plan)
+    rows = decoding.measure(plan)
+    report.add_ratios(rows)
+    return rows
 
 
-def _compare_imported(args: argparse.Namespace, opened: list[ModelFolder], device: Any) -> list[dict[str, Any]]:
-    from aan_plugin.workflow.bench.imported import lineup, scoring, speed
-    from aan_plugin.workflow.bench.imported.subject import PieceCounter, Subject
+def _contenders(args: argparse.Namespace, folders: dict[bool, ModelFolder], is_imported: bool) -> dict[str, Contender]:
+    from aan_plugin.workflow.bench import scoring, systems
 
-    lines, references = read_text(args.input, args.reference, args.sentences)
-    names = lineup.choose(args.systems)
-    if args.scoring:
-        # By default, leave out the rows that differ from another only in how they search.
-        scorers = [name for name in names if args.systems or not catalogue.CONTENDERS[name].keywords]
-        names = lineup.choose([*scorers, scoring.STANDARD])
-    has_peers = any(catalogue.CONTENDERS[name].system != "engine" for name in names)
-    with TemporaryDirectory() as scratch:
-        if opened:
-            folder = opened[0]
-            if has_peers and folder.spec.mixer != "attention":
-                raise InputError(
-                    f"{folder.path} is a student, which the peers cannot run; name its teacher's folder beside it, "
-                    "or only the engine's --systems"
-                )
-            original = args.original or (original_of(folder) if has_peers else "")
-        else:
-            original = args.models[0]
-            folder = import_original(original, Path(scratch, "model"), (args.source, args.target), args.calibrate)
-        subject = Subject(folder, original, folder.directions.choose(args.source, args.target))
-        counter = PieceCounter(subject)
-        lengths = list(map(counter.source, lines))
-        bleu = make_bleu(subject.langs[1], references, args.tokenize) if references else None
-        setup = Setup(str(device), args.precision, args.threads, args.shortlist_size)
-        launches = lineup.launches(subject, names, setup, Path(scratch))
-        if args.scoring and references:
-            return scoring.measure(launches, lines, references)
-        usual = list(dict.fromkeys(case.beam for case in _cases(args, device)))
-        beams = {name: args.own_beams.get(name, usual) for name in names}
-        cases = _cases(args, device, sorted(set(chain(*beams.values()))) if args.own_beams else None)
-        slow_lines = args.transformers_lines
-        plan = speed.Plan(subject, lines, lengths, references, bleu, cases, args.repeats, slow_lines, beams)
-        return speed.measure(plan, launches, counter)
+    possible = {name: contender for name, contender in catalogue.ON_IDS.items() if _possible(name, folders)}
+    chosen = systems.choose(catalogue.ON_TEXT if is_imported else possible, args.systems)
+    if not args.scoring:
+        return chosen
+    # By default, leave out the rows that differ from another only in how they search.
+    scorers = [name for name, contender in chosen.items() if args.systems or not contender.keywords]
+    return systems.choose(catalogue.ON_TEXT, [*scorers, scoring.STANDARD])
 
 
-def _cases(args: argparse.Namespace, device: Any, beams: list[int] | None = None) -> list[Case]:
+def _own_subjects(folders: dict[bool, ModelFolder], size: str) -> dict[bool, "Subject"]:
+    from aan_plugin.workflow.bench.subject import Subject
+
+    if not folders:
+        return {is_transformer: Subject(None, is_transformer, size) for is_transformer in (True, False)}
+    langs = (folders.get(False) or folders[True]).langs  # a student has one of its teacher's directions
+    return {is_transformer: Subject(folder, is_transformer, langs=langs) for is_transformer, folder in folders.items()}
+
+
+def _imported_subject(
+    args: argparse.Namespace, folders: dict[bool, ModelFolder], contenders: Iterable[Contender], scratch: Path
+) -> "Subject":
+    from aan_plugin.workflow.bench.subject import Subject
+
+    if folders:
+        (folder,), named = folders.values(), args.original
+    else:
+        from aan_plugin.conversion.importing.importer import import_model
+
+        named = args.models[0]
+        import_model(named, str(scratch / "model"), (args.source, args.target), calibrate=args.calibrate)
+        folder = ModelFolder.open(scratch / "model")
+    has_peers = any(contender.system != "engine" for contender in contenders)
+    if has_peers and folder.spec.mixer != "attention":
+        raise InputError(
+            f"{folder.path} is a student, which the peers cannot run; name its teacher's folder beside it, "
+            "or only the engine's --systems"
+        )
+    original = original_of(folder, named) if has_peers else None
+    return Subject(folder, langs=folder.directions.choose(args.source, args.target), on_text=True, original=original)
+
+
+def _cases(args: argparse.Namespace, setup: Setup, beams: list[int] | None = None) -> list[BenchCase]:
+    device_type = setup.device.partition(":")[0]
     beams = beams or args.beams or [args.beam]
-    sizes = args.batch_size or [1, 32 if device.type == "cpu" else 128]
+    sizes = args.batch_size or [1, 32 if device_type == "cpu" else 128]
     sweeps = {
-        "batch": [Case("batch", size, args.beam) for size in catalogue.BATCHES[device.type]],
-        "beam": [Case("beam", sizes[0], beam) for beam in catalogue.BEAMS],
-        "length": [Case("length", sizes[0], args.beam, length) for length in catalogue.LENGTHS],
+        "batch": [BenchCase("batch", size, args.beam) for size in catalogue.BATCHES[device_type]],
+        "beam": [BenchCase("beam", sizes[0], beam) for beam in catalogue.BEAMS],
+        "length": [BenchCase("length", sizes[0], args.beam, length) for length in catalogue.LENGTHS],
     }
     swept = [case for sweep in args.sweep for case in sweeps[sweep]]
-    return list(dict.fromkeys(swept or [Case("main", n, beam) for n in sizes for beam in beams]))
+    return list(dict.fromkeys(swept or [BenchCase("main", n, beam) for n in sizes for beam in beams]))

@@ -1,95 +1,174 @@
-"""The decoding benchmark: the same batches of ids through every system, taking turns, after a warm-up."""
+"""The decoding benchmark: which sentences each system gets in each turn, and the rows that come of it."""
 
-import importlib.util
-import logging
-from collections.abc import Iterator, Sequence
+import math
+import statistics
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-from aan_plugin.workflow.bench import turns
-from aan_plugin.workflow.bench.catalogue import SYSTEMS, Case
-from aan_plugin.workflow.bench.contract import Batch, Setup
-from aan_plugin.workflow.bench.ctranslate2_setup import layouts
-from aan_plugin.workflow.bench.subjects import Subject, Text
-from aan_plugin.workflow.bench.systems import load_system
-from aan_plugin.workflow.bench.turns import Entrant, Launch, Variants
+from aan_plugin.workflow.bench import systems, turns
+from aan_plugin.workflow.bench.catalogue import BenchCase, Contender
+from aan_plugin.workflow.bench.contract import BenchBatch, Setup
+from aan_plugin.workflow.bench.corpus import BenchText
+from aan_plugin.workflow.bench.turns import Entrant, Variants
 
-logger = logging.getLogger(__name__)
+# A chunk ends with idle slots or workers, so it must be long; and short enough that the machine drifts little.
+_BATCHES_FOR_EACH_WORKER = 4
+_SMALLEST_CHUNK = 32  # lines
+_TRIAL_LINES = 8  # or a batch for each worker, if that is more
+_LONGEST_SLOW_OUTPUT = 128  # beyond this, the quadratic cost of a decoder with no cache would swamp the run
 
-_LONGEST_UNCACHED = 128  # beyond this its quadratic cost would swamp the run
+Turn = list[BenchBatch]
 
 
 @dataclass(frozen=True)
-class Plan:
-    subjects: dict[bool, Subject]  # by whether it is the Transformer
-    texts: dict[bool, Text]
-    references: list[str] | None
-    bleu: Any  # sacreBLEU's metric, if there are references
-    systems: Sequence[str]
-    cases: Sequence[Case]
+class BenchPlan:
+    """What is to be measured. ``contenders``, ``texts`` and ``beams`` have an entry for each row's name.
+
+    Attributes:
+        beams: a row sits out a case with another beam.
+        bleu: sacreBLEU's metric, if there are references.
+        batches: how many are timed, on ids.
+        slow_lines: about how many lines a slow system gets, on text.
+    """
+
+    contenders: Mapping[str, Contender]
+    texts: Mapping[str, BenchText]
+    beams: Mapping[str, Sequence[int]]
+    cases: Sequence[BenchCase]
     setup: Setup
+    references: list[str] | None
+    bleu: Any
     batches: int
+    slow_lines: int
     repeats: int
 
+    @property
+    def leading_text(self) -> BenchText:
+        """Its lengths order the lines for all systems, even if their vocabularies differ."""
+        return next(iter(self.texts.values()))
 
-def measure(plan: Plan) -> list[dict[str, Any]]:
+    @property
+    def most_workers(self) -> int:
+        """How many batches a system may work on at once."""
+        if self.setup.device != "cpu" or all(case.batch == 1 for case in self.cases):
+            return 1
+        return self.setup.threads if self.leading_text.subject.on_text else min(self.setup.threads, self.batches)
+
+    def takes_part(self, name: str, case: BenchCase) -> bool:
+        is_too_long = self.contenders[name].is_slow and (case.length or 0) > _LONGEST_SLOW_OUTPUT
+        return case.beam in self.beams[name] and not is_too_long
+
+
+def measure(plan: BenchPlan) -> list[dict[str, Any]]:
     """One row for each case and system."""
+    launches = [
+        launch
+        for name, contender in plan.contenders.items()
+        for launch in systems.launches(name, contender, plan.texts[name].subject, plan.setup, plan.most_workers)
+    ]
     with ExitStack() as stack:
-        processes = turns.start(list(_launches(plan)), plan.setup.device, stack)
-        entrants = [entrant for case in plan.cases for entrant in _entrants(plan, case, processes)]
-        return [_row(plan, entrant) for entrant in turns.take_turns(entrants, plan.setup.device)]
+        processes = turns.start(launches, plan.setup.device, stack)
+        entrants = [
+            _entrant(plan, name, case, variants)
+            for case in plan.cases
+            for name, variants in processes.items()
+            if plan.takes_part(name, case)
+        ]
+        finished = turns.take_turns(entrants, plan.setup.device)
+    standards = {entrant.case: entrant.outputs() for entrant in finished if entrant.name == "transformers"}
+    return [_row(plan, entrant, standards.get(entrant.case)) for entrant in finished]
 
 
-def _launches(plan: Plan) -> Iterator[Launch]:
-    for name in plan.systems:
-        side = SYSTEMS[name].is_transformer
-        load = partial(load_system, name, plan.subjects[side], plan.texts[side] if "shortlist" in name else None)
-        yield from (Launch(name, load, setup) for setup in _variants(name, plan))
+def _entrant(plan: BenchPlan, name: str, case: BenchCase, variants: Variants) -> Entrant:
+    if not plan.texts[name].subject.on_text:
+        turn = _sample_of_batches(plan, name, case)
+        return Entrant(name, case, variants, [turn] * plan.repeats, turns.shortened(turn))
+    one_pass = _all_chunks(plan, name, case)
+    batches = [batch for turn in one_pass for batch in turn]
+    workers = max(setup.workers for setup in variants) if case.batch > 1 else 1
+    count = max(workers, _TRIAL_LINES // case.batch)
+    first = max(0, (len(batches) - count) // 2)  # lines of middling length, and alike, as in a chunk
+    return Entrant(name, case, variants, one_pass * plan.repeats, batches[first : first + count])
 
 
-def _variants(name: str, plan: Plan) -> list[Setup]:
-    if name != "ctranslate2":
-        return [plan.setup]
-    if importlib.util.find_spec(name) is None:
-        logger.warning("leaving out CTranslate2, which is not installed; the extra [bench] brings it")
-        return []
-    return layouts(plan.setup, plan.batches if any(case.batch > 1 for case in plan.cases) else 1)
-
-
-def _choose_sentences(plan: Plan, case: Case) -> list[list[int]]:
-    """Sort the whole text by length, cut it into batches, and take evenly spaced ones, the fullest first."""
-    sources = next(iter(plan.texts.values())).sources
-    order = sorted(range(len(sources)), key=lambda i: -len(sources[i]))
-    batches = [order[start : start + case.batch] for start in range(0, len(order), case.batch)]
-    return turns.spaced(batches, 1 if case.length else plan.batches * (2 if case.batch == 1 else 1))
-
-
-def _batches(text: Text, chosen: list[list[int]], case: Case) -> list[Batch]:
+def _sample_of_batches(plan: BenchPlan, name: str, case: BenchCase) -> Turn:
+    """On ids, a pass is one turn: batches that are evenly spaced over the sorted text."""
+    text = plan.texts[name]
+    count = 1 if case.length else plan.batches * (2 if case.batch == 1 else 1)
+    is_forced = text.subject.folder is None or bool(case.length)
     batches = []
-    for numbers in chosen:
-        sources = [text.sources[i] for i in numbers]
-        width = max(map(len, sources))
-        max_len = case.length - 1 if case.length else width if text.is_random else 2 * width + 10
-        batches.append(Batch(sources, max_len, text.is_random or bool(case.length)))
+    for numbers in _spaced(_cut(_longest_first(plan), case.batch), count):
+        limit = case.length - 1 if case.length else text.length_limit(numbers)
+        batches.append(BenchBatch([text.sources[number] for number in numbers], limit, is_forced, numbers))
     return batches
 
 
-def _entrants(plan: Plan, case: Case, processes: dict[str, Variants]) -> Iterator[Entrant]:
-    chosen = _choose_sentences(plan, case)
-    for name, variants in processes.items():
-        if name != "fairseq-uncached" or (case.length or 0) <= _LONGEST_UNCACHED:
-            batches = _batches(plan.texts[SYSTEMS[name].is_transformer], chosen, case)
-            yield Entrant(name, case, variants, [batches] * plan.repeats, turns.shortened(batches))
+def _all_chunks(plan: BenchPlan, name: str, case: BenchCase) -> list[Turn]:
+    """On text, a pass has a turn for each chunk of the sorted text. The chunks are the same in all cases."""
+    text, largest = plan.texts[name], max(other.batch for other in plan.cases)
+    chunks = _cut(_longest_first(plan), max(_SMALLEST_CHUNK, _BATCHES_FOR_EACH_WORKER * plan.most_workers * largest))
+    shares = [(index, numbers) for index, chunk in enumerate(chunks) for numbers in _cut(chunk, case.batch)]
+    if plan.contenders[name].is_slow and plan.slow_lines < len(text.sources):
+        shares = _spaced(shares, math.ceil(plan.slow_lines / case.batch))
+    limits = list(map(text.length_limit, chunks))
+    one_pass: list[Turn] = [[] for _ in chunks]
+    for index, numbers in shares:
+        one_pass[index].append(BenchBatch([text.sources[number] for number in numbers], limits[index], False, numbers))
+    return one_pass
 
 
-def _row(plan: Plan, entrant: Entrant) -> dict[str, Any]:
-    entry, outputs = SYSTEMS[entrant.name], entrant.runs[-1].outputs
-    row = entrant.summary([run.seconds for run in entrant.runs], len(outputs), sum(map(len, outputs)))
-    row |= {"label": entry.label, "ms_per_token": 1000 / row["tokens_per_second"]}
-    if plan.references and not entrant.case.length:
-        references = [plan.references[i] for numbers in _choose_sentences(plan, entrant.case) for i in numbers]
-        translations = list(map(plan.texts[entry.is_transformer].decode, outputs))
-        row["bleu"] = plan.bleu.corpus_score(translations, [references]).score
+def _longest_first(plan: BenchPlan) -> list[int]:
+    lengths = plan.leading_text.lengths
+    return sorted(range(len(lengths)), key=lambda number: -lengths[number])
+
+
+def _cut(numbers: list[int], size: int) -> list[list[int]]:
+    return [numbers[start : start + size] for start in range(0, len(numbers), size)]
+
+
+def _spaced(items: Sequence[Any], count: int) -> list[Any]:
+    """At most ``count`` of them, evenly spaced."""
+    count = min(count, len(items))
+    return [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]
+
+
+def _row(plan: BenchPlan, entrant: Entrant, standard: dict[int, Any] | None) -> dict[str, Any]:
+    """Memory is the first turn's: later, a system still holds what the larger cases needed."""
+    text, outputs, first = plan.texts[entrant.name], entrant.outputs(), entrant.timings[0]
+    turn_seconds, each_pass = [timing.seconds for timing in entrant.timings], len(entrant.timings) // plan.repeats
+    seconds = [sum(turn_seconds[start : start + each_pass]) for start in range(0, len(turn_seconds), each_pass)]
+    median, tokens = statistics.median(seconds), sum(map(text.tokens, outputs.values()))
+    row = {
+        **entrant.case._asdict(),
+        "system": entrant.name,
+        "label": plan.contenders[entrant.name].label,
+        "settings": entrant.process.description,
+        "sentences": len(outputs),
+        "output_tokens": tokens,
+        "seconds": seconds,
+        "tokens_per_second": tokens / median,
+        "spread": (max(seconds) - min(seconds)) / median if len(seconds) > 1 else None,
+        "peak_mb": None if first.peak_bytes is None else first.peak_bytes / 1e6,
+        "state_kb": None if first.state_bytes is None else first.state_bytes / 1e3,
+    }
+    if text.subject.on_text:
+        row |= {"text_lines": len(text.sources), "sentences_per_second": len(outputs) / median}
+        row |= {"turn_seconds": turn_seconds, "same_as_transformers": _agreement(text, outputs, standard)}
+    else:
+        row["ms_per_token"] = 1000 * median / tokens
+    has_fewer_lines = text.subject.on_text and len(outputs) < len(text.sources)  # its BLEU would compare with nothing
+    if plan.references and not (entrant.case.length or has_fewer_lines):
+        translations = list(map(text.translation, outputs.values()))
+        row["bleu"] = plan.bleu.corpus_score(translations, [[plan.references[number] for number in outputs]]).score
     return row
+
+
+def _agreement(text: BenchText, outputs: dict[int, Any], standard: dict[int, Any] | None) -> float | None:
+    """The share of transformers' lines that were translated alike."""
+    if not standard:
+        return None
+    shared = outputs.keys() & standard.keys()
+    alike = [text.translation(outputs[number]) == text.translation(standard[number]) for number in shared]
+    return statistics.fmean(alike) if alike else None

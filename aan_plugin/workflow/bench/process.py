@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import torch
 
-from aan_plugin.workflow.bench.contract import Batch, Setup, System
+from aan_plugin.workflow.bench.contract import BenchBatch, LoadedSystem, Setup
 
 
-class Run(NamedTuple):
+class Timing(NamedTuple):
     seconds: float
     outputs: list[Any]
     peak_bytes: int | None
@@ -29,7 +29,7 @@ class SystemFailure(Exception):
 
 
 class SystemProcess:
-    def __init__(self, load: Callable[[Setup], System], setup: Setup) -> None:
+    def __init__(self, load: Callable[[Setup], LoadedSystem], setup: Setup) -> None:
         """The process imports the module of ``load`` before it counts memory. Call ``wait`` before ``run``."""
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
@@ -41,7 +41,7 @@ class SystemProcess:
     def wait(self) -> None:
         self.description = self._answer()
 
-    def run(self, batches: list[Batch], beam: int) -> Run:
+    def run(self, batches: list[BenchBatch], beam: int) -> Timing:
         with suppress(OSError):  # a process that has died is reported below
             self._pipe.send((batches, beam))
         return self._answer()
@@ -60,11 +60,17 @@ class SystemProcess:
         return answer
 
 
-def _serve(pipe: Connection, load: Callable[[Setup], System], setup: Setup) -> None:
+def load_system(load: Callable[[Setup], LoadedSystem], setup: Setup) -> LoadedSystem:
+    torch.set_num_threads(setup.threads)
+    torch.backends.cuda.enable_cudnn_sdp(False)  # it plans anew for each shape, which would slow the peers
+    return load(setup)
+
+
+def _serve(pipe: Connection, load: Callable[[Setup], LoadedSystem], setup: Setup) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         memory = _GpuMemory(setup.device) if setup.device != "cpu" else _HostMemory()
-        system = load(setup)
+        system = load_system(load, setup)
         memory.finish()
         pipe.send(system.description)
     except Exception as error:
@@ -79,7 +85,7 @@ def _serve(pipe: Connection, load: Callable[[Setup], System], setup: Setup) -> N
                 outputs = system.decode(batches, beam)  # lists on the host, so the device has finished
                 seconds = time.perf_counter() - start
                 state = system.state_bytes(beam, max(map(len, outputs))) if system.state_bytes else None
-                pipe.send(Run(seconds, outputs, memory.finish(), state))
+                pipe.send(Timing(seconds, outputs, memory.finish(), state))
             except Exception as error:
                 pipe.send(SystemFailure(f"{type(error).__name__}: {error}"))
 

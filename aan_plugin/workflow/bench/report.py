@@ -5,8 +5,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from tabulate import tabulate
+
 from aan_plugin.files import atomic_file
-from aan_plugin.workflow.bench.catalogue import CONTENDERS, SYSTEMS
+from aan_plugin.workflow.bench.catalogue import ON_IDS, ON_TEXT
 
 Row = dict[str, Any]
 
@@ -51,16 +53,15 @@ def decoding_tables(rows: list[Row]) -> str:
 def table(rows: Sequence[Row]) -> str:
     """Markdown, aligned for a terminal."""
     keys = [key for key in _COLUMNS if any(row.get(key) is not None for row in rows)]
-    lines = [["System", *(_COLUMNS[key][0] for key in keys)]]
+    lines = []
     for row in rows:
         label = row.get("label") or row["system"]
         if _is_sample(row):
             label += f", on {row['sentences']:,} of the lines"
         lines.append([label, *("" if row.get(key) is None else format(row[key], _COLUMNS[key][1]) for key in keys)])
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    pads = [str.ljust, *(str.ljust if key == "settings" else str.rjust for key in keys)]
-    return "".join(f"| {' | '.join(map(lambda pad, cell, n: pad(cell, n), pads, line, widths))} |\n" for line in lines)
+    headers = ["System", *(_COLUMNS[key][0] for key in keys)]
+    alignment = ["left", *("left" if key == "settings" else "right" for key in keys)]
+    return tabulate(lines, headers, "github", disable_numparse=True, colalign=alignment) + "\n"
 
 
 def plot_sweeps(rows: list[Row], path: Path) -> None:
@@ -106,8 +107,8 @@ def plot_quality(rows: list[Row], path: Path) -> None:
 
 def _series(rows: list[Row]) -> Iterator[tuple[str, str, list[Row]]]:
     """Each system's label, colour and rows. A system has one colour in all plots."""
-    is_imported = any("text_lines" in row for row in rows)
-    for number, name in enumerate(CONTENDERS if is_imported else SYSTEMS):
+    on_text = any("text_lines" in row for row in rows)
+    for number, name in enumerate(ON_TEXT if on_text else ON_IDS):
         if own := [row for row in rows if row["system"] == name]:
             yield own[0]["label"], f"C{number}", own
 

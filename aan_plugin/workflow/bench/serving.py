@@ -17,6 +17,8 @@ from os import environ
 from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
+from tabulate import tabulate
+
 from aan_plugin.errors import InputError
 from aan_plugin.formats.folder import ModelFolder
 
@@ -60,10 +62,8 @@ def measure(folder: ModelFolder, lines: list[str], flags: Sequence[str], clients
 
 
 def table(figures: Figures) -> str:
-    width = max(map(len, figures))
-    rows = [("Measure", "Value"), ("-" * width, "-" * 9)]
-    rows += [(name, format(value, ",d" if isinstance(value, int) else ",.1f")) for name, value in figures.items()]
-    return "".join(f"| {name:{width}} | {value:>9} |\n" for name, value in rows)
+    rows = [(name, format(value, ",d" if isinstance(value, int) else ",.1f")) for name, value in figures.items()]
+    return tabulate(rows, ["Measure", "Value"], "github", disable_numparse=True, colalign=["left", "right"]) + "\n"
 
 
 def _translate_file(arguments: list[str], lines: list[str]) -> tuple[list[str], float]:

@@ -15,7 +15,7 @@ from aan_plugin.errors import InputError
 from aan_plugin.formats import datasets
 from aan_plugin.text.vocabulary import EOS, UNK, Vocabulary
 from aan_plugin.workflow.bench.machine import cpu_extensions
-from aan_plugin.workflow.bench.subjects import RANDOM_VOCABULARY
+from aan_plugin.workflow.bench.subject import RANDOM_VOCABULARY
 from aan_plugin.workflow.bench.trainee import Trainee, Update
 
 logger = logging.getLogger(__name__)

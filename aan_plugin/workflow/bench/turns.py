@@ -1,17 +1,18 @@
 """Starts the systems and has them take turns, so that a machine whose speed drifts is fair to every system and case."""
 
 import logging
-import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
+
+from tqdm import trange
 
 from aan_plugin.errors import InputError
 from aan_plugin.workers import available_cores
-from aan_plugin.workflow.bench.catalogue import Case
-from aan_plugin.workflow.bench.contract import Batch, Setup, System
-from aan_plugin.workflow.bench.process import Run, SystemFailure, SystemProcess
+from aan_plugin.workflow.bench.catalogue import BenchCase
+from aan_plugin.workflow.bench.contract import BenchBatch, Launch, Setup
+from aan_plugin.workflow.bench.process import SystemFailure, SystemProcess, Timing
 
 logger = logging.getLogger(__name__)
 
@@ -21,14 +22,6 @@ _TRIALS = 2
 Variants = dict[Setup, SystemProcess]
 
 
-class Launch(NamedTuple):
-    """One variant of a system. Its process calls ``load(setup)``."""
-
-    name: str
-    load: Callable[[Setup], System]
-    setup: Setup
-
-
 @dataclass
 class Entrant:
     """One system in one case.
@@ -36,35 +29,23 @@ class Entrant:
     Attributes:
         turns: its batches in each round. It sits out a round that has none.
         trial: the batches on which its fastest variant is chosen, as ``process``.
-        runs: one for each turn that it has taken.
+        timings: one for each turn that it has taken.
     """
 
     name: str
-    case: Case
+    case: BenchCase
     variants: Variants
-    turns: list[list[Batch]]
-    trial: list[Batch]
+    turns: list[list[BenchBatch]]
+    trial: list[BenchBatch]
     process: SystemProcess = field(init=False)
-    runs: list[Run] = field(default_factory=list)
+    timings: list[Timing] = field(default_factory=list)
 
-    def summary(self, seconds: list[float], sentences: int, tokens: int) -> dict[str, Any]:
-        """Its row, given the seconds of each pass over its text.
-
-        Memory is the first turn's: later, a system still holds what the larger cases needed.
-        """
-        median, first = statistics.median(seconds), self.runs[0]
-        return {
-            **self.case._asdict(),
-            "system": self.name,
-            "settings": self.process.description,
-            "sentences": sentences,
-            "output_tokens": tokens,
-            "seconds": seconds,
-            "tokens_per_second": tokens / median,
-            "spread": (max(seconds) - min(seconds)) / median if len(seconds) > 1 else None,
-            "peak_mb": None if first.peak_bytes is None else first.peak_bytes / 1e6,
-            "state_kb": None if first.state_bytes is None else first.state_bytes / 1e3,
-        }
+    def outputs(self) -> dict[int, Any]:
+        """By the number of each line that it was given, from its first pass."""
+        numbers = [number for turn in self.turns for batch in turn for number in batch.numbers]
+        outputs = [output for timing in self.timings for output in timing.outputs]
+        one_pass = len(set(numbers))
+        return dict(zip(numbers[:one_pass], outputs[:one_pass], strict=True))
 
 
 def start(launches: Sequence[Launch], device: str, stack: ExitStack) -> dict[str, Variants]:
@@ -95,20 +76,19 @@ def take_turns(entrants: Sequence[Entrant], device: str) -> list[Entrant]:
     An untimed warm-up comes before each turn, unless it repeats the last one of its process.
     """
     going, rounds = list(entrants), max((len(entrant.turns) for entrant in entrants), default=0)
-    last_turn: dict[SystemProcess, tuple[Case, list[Batch]]] = {}
-    for number in range(rounds):
-        logger.info("round %d of %d", number + 1, rounds)
+    last_turn: dict[SystemProcess, tuple[BenchCase, list[BenchBatch]]] = {}
+    for number in trange(rounds, unit="round", leave=False, disable=None):
         for entrant in going[:: -1 if number % 2 else 1]:
             if not (batches := entrant.turns[number]):
                 continue
             try:
-                if not entrant.runs:
+                if not entrant.timings:
                     entrant.process = _fastest_variant(entrant)
                 if last_turn.get(entrant.process) != (entrant.case, batches):
                     # On a GPU every shape must have been seen: graphs are captured and kernels compiled on first use.
                     entrant.process.run(shortened(batches[-1:]) if device == "cpu" else batches, entrant.case.beam)
                 last_turn[entrant.process] = entrant.case, batches
-                entrant.runs.append(entrant.process.run(batches, entrant.case.beam))
+                entrant.timings.append(entrant.process.run(batches, entrant.case.beam))
             except SystemFailure as error:
                 case = entrant.case
                 logger.warning("leaving out %s at batch %d, beam %d: %s", entrant.name, case.batch, case.beam, error)
@@ -118,14 +98,8 @@ def take_turns(entrants: Sequence[Entrant], device: str) -> list[Entrant]:
     return going
 
 
-def shortened(batches: list[Batch]) -> list[Batch]:
+def shortened(batches: list[BenchBatch]) -> list[BenchBatch]:
     return [batch._replace(max_len=min(batch.max_len, _WARM_UP_STEPS)) for batch in batches]
-
-
-def spaced(batches: Sequence[Any], count: int) -> list[Any]:
-    """At most ``count`` of them, evenly spaced."""
-    count = min(count, len(batches))
-    return [batches[(2 * i + 1) * len(batches) // (2 * count)] for i in range(count)]
 
 
 def _fastest_variant(entrant: Entrant) -> SystemProcess:

@@ -1,22 +1,29 @@
 """The comparison on an imported model: that every system is asked the same thing, and what is reported."""
 
+import dataclasses
 import functools
 import json
 import shutil
+import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from aan_plugin import Translator
+from aan_plugin.formats.folder import ModelFolder, Provenance
 from aan_plugin.inference import results
-from aan_plugin.workflow.bench import catalogue, turns
-from aan_plugin.workflow.bench.imported import lineup, speed
-from aan_plugin.workflow.bench.process import Run
+from aan_plugin.workflow.bench import catalogue, decoding, systems, turns
+from aan_plugin.workflow.bench.contract import LoadedSystem
+from aan_plugin.workflow.bench.corpus import BenchText
+from aan_plugin.workflow.bench.original import Original, original_of
+from aan_plugin.workflow.bench.process import Timing
+from tests.conversion.importing import tokenisers
 from tests.helpers import aan
-from tests.importing import tokenisers
 
 transformers = pytest.importorskip("transformers")
 pytest.importorskip("ctranslate2")
+pytestmark = pytest.mark.slow
 
 SOURCES, REFERENCES = (tokenisers.sentences(lang, 7, seed=5) for lang in ("en", "de"))
 MODEL_TYPES = {"t5": "t5", "marian-separate": "marian", "nllb": "m2m_100", "mbart25": "mbart", "bart": "bart"}
@@ -92,19 +99,20 @@ def timed(monkeypatch):
 
     class InProcess:
         def __init__(self, load, setup):
-            self.name, self.system = load.func.__module__.partition("with_")[2], load(setup)
+            self.name, self.system = load.func.__module__.rpartition(".")[2], load(setup)
             self.description = self.system.description
 
         def run(self, batches, beam):
             lines = [line for batch in batches for line in batch.sources]
             if batches[0].max_len > 6:  # not a warm-up
                 turns_taken.append((self.name, lines))
-            return Run(SECONDS[self.name] * len(lines), self.system.decode(batches, beam), None, None)
+            return Timing(SECONDS[self.name] * len(lines), self.system.decode(batches, beam), None, None)
 
         wait = close = lambda self: None
 
     monkeypatch.setattr(turns, "SystemProcess", InProcess)
-    monkeypatch.setattr(speed, "layouts", lambda setup, workers: [setup])
+    launches = systems.launches
+    monkeypatch.setattr(systems, "launches", lambda *given: launches(*given)[:1])  # other variants set the environment
     return turns_taken
 
 
@@ -132,7 +140,7 @@ def test_the_scoring_error_is_that_of_each_rows_precision(original, imported, be
 def test_systems_take_turns_on_chunks_and_transformers_gets_a_labelled_sample(
     original, bench, timed, monkeypatch, capsys
 ):
-    monkeypatch.setattr(speed, "_SMALLEST_CHUNK", 1)
+    monkeypatch.setattr(decoding, "_SMALLEST_CHUNK", 1)
     flags = "-s en -t de --batch-size 1 --beam 2 --transformers-lines 1 --systems engine ctranslate2 transformers"
     slow, theirs, ours = bench(original("t5"), flags)
     assert [name for name, _ in timed] == ["transformers", "ctranslate2", "engine", "engine", "ctranslate2"]
@@ -144,11 +152,11 @@ def test_systems_take_turns_on_chunks_and_transformers_gets_a_labelled_sample(
 
 
 def test_each_beam_gets_the_bleu_of_its_own_translations_and_a_plot(imported, bench, timed, tmp_path, monkeypatch):
-    monkeypatch.setattr("aan_plugin.workflow.bench.imported.subject.Subject.length_limit", lambda self, pieces: 30)
+    monkeypatch.setattr(BenchText, "length_limit", lambda self, numbers: 30)
     options = {"max_len_a": 0, "max_len_b": 30, "split": "none", "carry": False}
     translations = Translator.load(imported, "cpu").translate(SOURCES, 1, **options)
     contender = catalogue.Contender("Ours, no repeats", "engine", keywords={"no_repeat_ngram_size": 1})
-    monkeypatch.setitem(catalogue.CONTENDERS, "other", contender)
+    monkeypatch.setitem(catalogue.ON_TEXT, "other", contender)
     flags = f"--systems engine other --beams 1 3 --batch-size 3 --repeats 2 --tokenize char --plot {tmp_path}/out.png"
     rows = bench(imported, flags, translations)
     assert [(row["system"], row["beam"]) for row in rows] == [("engine", 1), ("other", 1), ("engine", 3), ("other", 3)]
@@ -180,8 +188,36 @@ def test_a_row_runs_in_a_process_of_its_own(imported, bench):
     assert row["sentences"] == len(SOURCES) and row["peak_mb"] is not None
 
 
+def test_a_new_peer_is_one_module_and_one_row(original, imported, bench, timed, monkeypatch):
+    def load(subject, setup):
+        answers = dict(zip(SOURCES, REFERENCES, strict=True))
+        return LoadedSystem("by heart", lambda batches, beam: [answers[s] for batch in batches for s in batch.sources])
+
+    load.__module__ = f"{systems.__name__}.oracle"
+    monkeypatch.setitem(sys.modules, load.__module__, SimpleNamespace(load=load))
+    monkeypatch.setitem(catalogue.ON_TEXT, "oracle", catalogue.Contender("Oracle", "oracle"))
+    monkeypatch.setitem(SECONDS, "oracle", 1.0)
+    (row,) = bench(imported, f"--systems oracle --original {original('t5')} --batch-size 2 --repeats 2")
+    assert (row["label"], row["settings"], row["bleu"]) == ("Oracle", "by heart", pytest.approx(100))
+
+
+def test_the_peers_open_the_revision_that_was_imported(original, imported, bench, tmp_path, monkeypatch):
+    """The cache holds only that commit, and no branch leads to it."""
+    commit, name = "1a" * 20, "someone/model"
+    snapshot = shutil.copytree(original("t5"), tmp_path / "hub" / "models--someone--model" / "snapshots" / commit)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert aan("import", snapshot, "-s", "en", "-t", "de", "-o", tmp_path / "model") == 0
+    rows = bench(tmp_path / "model", "--scoring --systems ctranslate2 --sentences 1")
+    assert [row["system"] for row in rows] == ["transformers", "ctranslate2"]
+
+    folder = dataclasses.replace(ModelFolder.open(imported), origin=Provenance(name, None, commit))
+    assert original_of(folder, name) == Original(name, commit)
+    assert original_of(folder, "someone/else") == Original("someone/else", None)
+
+
 def test_a_missing_package_is_an_error_only_for_a_row_that_was_asked_for(imported, bench, timed, monkeypatch, capsys):
-    monkeypatch.setattr(lineup, "find_spec", lambda package: None)
+    monkeypatch.setattr(systems, "find_spec", lambda package: None)
     assert [row["system"] for row in bench(imported, "--batch-size 4")] == ["engine-fp32", "engine", "engine-fast"]
     assert "ctranslate2 needs ctranslate2 and transformers" in capsys.readouterr().err
     bench(imported, "--systems engine ctranslate2", status=2)

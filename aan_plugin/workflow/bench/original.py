@@ -1,12 +1,20 @@
-"""From what the user names to a model folder and its original."""
+"""The Hugging Face model behind an imported folder, from which the peers start."""
 
 import json
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from aan_plugin.errors import InputError
 from aan_plugin.formats.folder import CONFIG, ModelFolder
+
+
+class Original(NamedTuple):
+    """A folder, or a name on the Hub and the commit that was imported."""
+
+    name: str
+    revision: str | None = None
 
 
 def is_original(model: str) -> bool:
@@ -16,17 +24,11 @@ def is_original(model: str) -> bool:
     return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", model)) and not Path(model).parent.exists()
 
 
-def original_of(folder: ModelFolder) -> str:
-    """A model that was imported from a folder keeps that folder's name alone, which is not enough to find it."""
-    if folder.origin is None or "/" not in folder.origin.name:
+def original_of(folder: ModelFolder, named: str | None) -> Original:
+    """``named`` is the user's word for where it is. A model imported from a folder records too little to find it."""
+    origin = folder.origin
+    if origin and "/" in origin.name and named in (None, origin.name):
+        return Original(origin.name, origin.revision)
+    if named is None:
         raise InputError(f"{folder.path} does not say where its Hugging Face model is; name that with --original")
-    return folder.origin.name
-
-
-def import_original(
-    original: str, path: Path, langs: tuple[str | None, str | None], calibrate: str | None
-) -> ModelFolder:
-    from aan_plugin.conversion.importing.importer import import_model
-
-    import_model(original, str(path), langs, calibrate=calibrate)
-    return ModelFolder.open(path)
+    return Original(named)

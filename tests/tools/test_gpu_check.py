@@ -1,13 +1,14 @@
 """`make gpu-check`, with small commands in the place of its steps."""
 
 import json
+import re
 
 import pytest
 
-from aan_plugin.workflow.bench.gpu_check import steps
-from aan_plugin.workflow.bench.gpu_check.__main__ import main
-from aan_plugin.workflow.bench.gpu_check.running import Findings, Step
 from tests.helpers import ROOT, spawn
+from tools.gpu_check import steps
+from tools.gpu_check.__main__ import main
+from tools.gpu_check.running import Findings, Step
 
 
 def shell(name, script, read=Findings, seconds=60):
@@ -16,12 +17,12 @@ def shell(name, script, read=Findings, seconds=60):
 
 @pytest.fixture
 def check(tmp_path, monkeypatch):
-    """Runs these steps, and returns the exit code and the report."""
+    """Runs these steps, and returns the exit code and the report, without its tables' padding."""
 
     def run(plan, *flags):
         monkeypatch.setattr(steps, "plan", lambda *_: plan)
         status = main(["--output", str(tmp_path / "out"), *flags])
-        return status, (tmp_path / "out" / "report.md").read_text()
+        return status, re.sub(r" +\|", " |", (tmp_path / "out" / "report.md").read_text())
 
     return run
 
@@ -74,10 +75,11 @@ def test_without_a_gpu_it_fails_at_once_unless_it_is_a_rehearsal(check, tmp_path
     assert "nothing about a GPU: passed" in report
 
 
-def test_the_plan_fits_in_8_minutes_and_names_every_file_of_gpu_tests(tmp_path):
+@pytest.mark.slow
+def test_the_plan_fits_in_10_minutes_and_names_every_file_of_gpu_tests(tmp_path):
     plan = {step.name: step for step in steps.plan(tmp_path, False)}
-    assert sum(step.seconds for step in plan.values()) <= 8 * 60 - 20
-    for name in ("engine/test_kernels.py", "engine/test_graphs.py", "training/test_compiling.py"):
+    assert sum(step.seconds for step in plan.values()) <= 10 * 60 - 20
+    for name in ("engine/test_kernels.py", "engine/test_graphs.py", "plugin/training/test_compiling.py"):
         assert str(ROOT / "tests" / name) in plan["tests"].command
     assert "fairseq-train" in spawn(*plan["recipe"].command, "--dry-run").stdout
 

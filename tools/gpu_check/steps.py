@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from tabulate import tabulate
+
 from aan_plugin.workers import available_cores
 from aan_plugin.workflow.bench import report
-from aan_plugin.workflow.bench.gpu_check.running import Findings, Step
 from aan_plugin.workflow.demo.corpus import generate
+from tools.gpu_check.running import Findings, Step
 
-ROOT = Path(__file__).absolute().parents[4]
+ROOT = Path(__file__).absolute().parents[2]
 SYSTEMS = ("fairseq", "ctranslate2", "engine")
 _BENCH = (sys.executable, "-m", "aan_plugin", "bench")
 _MOST_TEST_WORKERS = 8  # the tests' time goes into compiling kernels
@@ -50,7 +52,11 @@ REHEARSAL = Sizes(
 
 
 def plan(scratch: Path, is_rehearsal: bool) -> list[Step]:
-    """The shares come to 7.5 minutes. The tests go last, where they get all the time that is left over."""
+    """The shares come to 9.5 minutes. The tests go last, where they get all the time that is left over.
+
+    Three steps run the engine's self-test, whose seven searches launch every Triton kernel. `decoding` is the first
+    to compile them, `recipe` finds them on disk, and `tests` compiles them in the other precisions.
+    """
     sizes = REHEARSAL if is_rehearsal else ON_GPU
     machine, decoding, training = (scratch / f"{name}.json" for name in ("machine", "decoding", "training"))
     tests = scratch / "tests.xml"
@@ -64,7 +70,7 @@ def plan(scratch: Path, is_rehearsal: bool) -> list[Step]:
         ),
         Step(
             "decoding",
-            105,
+            165,
             [*bench, *sizes.decoding.split(), "--systems", *SYSTEMS, "--batch-size", *batches, f"--json={decoding}"],
             partial(read_decoding, decoding, sizes.batches),
         ),
@@ -74,8 +80,8 @@ def plan(scratch: Path, is_rehearsal: bool) -> list[Step]:
             [*bench, "--training", *sizes.training.split(), f"--json={training}"],
             partial(read_training, training),
         ),
-        Step("recipe", 105, _recipe(scratch, sizes), partial(read_recipe, scratch / "work" / "aan", is_rehearsal)),
-        Step("tests", 115, _tests(tests, is_rehearsal), partial(read_tests, tests, is_rehearsal)),
+        Step("recipe", 115, _recipe(scratch, sizes), partial(read_recipe, scratch / "work" / "aan", is_rehearsal)),
+        Step("tests", 165, _tests(tests, is_rehearsal), partial(read_tests, tests, is_rehearsal)),
     ]
 
 
@@ -96,14 +102,14 @@ def _tests(results: Path, is_rehearsal: bool) -> list[str]:
     files = [file for file in (ROOT / "tests").rglob("test_*.py") if "@pytest.mark.gpu" in file.read_text("utf-8")]
     workers = 0 if is_rehearsal else min(_MOST_TEST_WORKERS, available_cores())
     flags = f"-m gpu -v --tb=short -p no:cacheprovider -n {workers}"
-    slowest_first = sorted(map(str, files), reverse=True)  # tests/training has Inductor's
+    slowest_first = sorted(map(str, files), reverse=True)  # tests/plugin has Inductor's
     pytest = "env", "AAN_KERNELS=auto", sys.executable, "-m", "pytest"  # the tests also run kernels on the CPU
     return [*pytest, *flags.split(), f"--junitxml={results}", *slowest_first]
 
 
 def read_machine(path: Path, is_rehearsal: bool) -> Findings:
     machine = json.loads(path.read_text())
-    table = "| | |\n|---|---|\n" + "".join(f"| {name} | {value} |\n" for name, value in machine.items())
+    table = tabulate(machine.items(), ["Part", "Found"], "github", disable_numparse=True)
     if is_rehearsal or "gpu" in machine:
         return Findings(table)
     fault = (

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from aan_plugin.workflow.bench.gpu_check.running import Outcome
+from tabulate import tabulate
+
+from tools.gpu_check.running import Outcome
 
 _TAIL_LINES, _LONGEST_LINE = 60, 300
 
@@ -15,11 +17,8 @@ def headline(outcomes: Sequence[Outcome], is_rehearsal: bool) -> str:
 
 
 def render(outcomes: Sequence[Outcome], is_rehearsal: bool) -> str:
-    rows = [f"| {outcome.step.name} | {outcome.verdict} | {outcome.seconds:.0f} |" for outcome in outcomes]
-    parts = [
-        f"# {headline(outcomes, is_rehearsal)}",
-        "\n".join(["| Step | Verdict | Seconds |", "|---|---|---|", *rows]),
-    ]
+    rows = [(outcome.step.name, outcome.verdict, round(outcome.seconds)) for outcome in outcomes]
+    parts = [f"# {headline(outcomes, is_rehearsal)}", tabulate(rows, ["Step", "Verdict", "Seconds"], "github")]
     for outcome in outcomes:
         if outcome.log is None:
             continue

@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 
 from aan_plugin.errors import InputError
 from aan_plugin.files import atomic_file
-from aan_plugin.workflow.bench.gpu_check import report, steps
-from aan_plugin.workflow.bench.gpu_check.running import Outcome, run_steps
+from tools.gpu_check import report, steps
+from tools.gpu_check.running import Outcome, run_steps
 
 
 def main(argv: Sequence[str] | None = None) -> int:

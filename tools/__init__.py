@@ -1,0 +1,1 @@
+"""What runs only in a checkout, from its root. None of it is installed."""
