@@ -35,7 +35,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--separate-vocabularies", action="store_true", help="a dictionary for each language, not a joint one")
     add("--like", metavar="DIR", help="reuse the subword model and dictionaries of this data folder")
     add("--train-tokenized", action="store_true", help="the training text is Moses-tokenised; implies --subwords bpe")
-    add("--no-stand-ins", action="store_true", help="do not teach the model to copy URLs and placeholders")
+    add(
+        "--no-stand-ins",
+        action="store_true",
+        help="do not teach the model to copy the placeholders of URLs and variables",
+    )
     add(
         "--max-length",
         type=options.positive,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from aan_plugin.conversion.selector_fitting import LEAST_BEST, LEAST_MASS, fit_selector
+from aan_plugin.conversion.selector_fitting import LEAST_MASS, fit_selector
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.errors import InputError, OptionError
 from aan_plugin.formats.folder import ModelFolder, add_selector
@@ -68,9 +68,9 @@ def calibrate(draft: Path, sample: list[str]) -> None:
     fit = fit_selector(*_output_layer(folder), np.concatenate(states), np.concatenate(held_out))
     if fit is None:
         logger.warning(
-            "no selector is stored: none that keeps %.1f%% of the likely pieces' probability and %.1f%% of the best "
-            "pieces is much cheaper than the whole output layer. `fast` will do without",
-            *(100 * LEAST_MASS, 100 * LEAST_BEST),
+            "no selector is stored: none that keeps %.1f%% of the likely pieces' probability "
+            "is much cheaper than the whole output layer. `fast` will do without",
+            100 * LEAST_MASS,
         )
         return
     if variety < _FEWEST_PIECES:

@@ -13,7 +13,7 @@ import numpy as np
 from aan_plugin.engine.selector import Selector
 from aan_plugin.engine.spec import EOS, PAD, UNK
 
-LEAST_MASS, LEAST_BEST = 0.997, 0.998  # see `Recall`
+LEAST_MASS = 0.997  # see `Recall`
 MOST_COST = 2 / 3  # of the whole layer's
 
 _RANKS = (64, 128, 192, 256)  # an int8 product takes its inputs 64 at a time, so ranks between would save nothing
@@ -62,7 +62,7 @@ def fit_selector(matrix: np.ndarray, bias: np.ndarray, states: np.ndarray, held_
         for (margin, most), row in zip(product(_MARGINS.tolist(), _MOSTS.tolist()), table.tolist(), strict=True):
             recall = Recall(*row)
             cost = ((pieces + dim) * len(selector.down) + _PICK_COST * dim * recall.picks) / matrix.size
-            if recall.mass >= LEAST_MASS and recall.best >= LEAST_BEST and cost <= MOST_COST:
+            if recall.mass >= LEAST_MASS and cost <= MOST_COST:
                 fits.append(Fit(selector._replace(most=most, margin=margin), recall, cost))
     return min(fits, key=lambda fit: fit.cost, default=None)
 

@@ -51,7 +51,8 @@ class Settings(PlainOptions):
             chosen["beam"] = 1  # fairseq's users give the number of samples as the beam too
         chosen["no_repeat_ngram_size"] = min(chosen.get("no_repeat_ngram_size", 0), MOST_PIECES)
         search = SearchOptions(**values_for(SearchOptions, chosen), rule=options.search, nbest=nbest)
-        return cls(**values_for(cls, chosen) | {"search": search, "shortlist": _shortlist_size(options)})
+        chosen |= {"search": search, "shortlist": _shortlist_size(options)}
+        return cls(**values_for(cls, chosen))
 
     def value_of(self, name: str) -> Any:
         """What a decoding option has come to."""

@@ -9,7 +9,7 @@ from aan_plugin import Translator
 from aan_plugin.conversion import calibrating
 from aan_plugin.conversion import selector_fitting as selector_fitting
 from aan_plugin.conversion.calibrating import read_sample
-from aan_plugin.conversion.selector_fitting import LEAST_BEST, LEAST_MASS, fit_selector
+from aan_plugin.conversion.selector_fitting import LEAST_MASS, fit_selector
 from aan_plugin.engine.spec import EOS, PAD, UNK
 from aan_plugin.formats.folder import SELECTOR, ModelFolder
 from aan_plugin.workflow.demo.corpus import generate
@@ -52,7 +52,7 @@ def test_the_cheapest_selector_is_chosen_and_its_recall_is_true(strong, rank):
     matrix, bias, states = layer(strong)
     held_out = states[1000:]
     selector, recall, _ = fit_selector(matrix, bias, states[:1000], held_out)
-    assert len(selector.down) == rank and recall.mass >= LEAST_MASS and recall.best >= LEAST_BEST
+    assert len(selector.down) == rank and recall.mass >= LEAST_MASS and recall.best >= 0.998
     found = []
     for state in held_out:
         preview, logits = selector.up @ (selector.down @ (state - selector.mean)) + selector.bias, matrix @ state + bias

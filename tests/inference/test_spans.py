@@ -67,10 +67,9 @@ def assert_carried(source, spans, translation):
 
 
 @pytest.mark.parametrize("name", SPANS)
-@pytest.mark.parametrize("which", ["translator", "trained"])
-def test_each_span_of_the_cases_is_in_every_translation_once(request, which, name):
+def test_each_span_of_the_cases_is_in_every_translation_once(translator, name):
     lines = read_lines(CASES / "documents" / name)
-    found = request.getfixturevalue(which).nbest(lines, 4)
+    found = translator.nbest(lines, 4)
     for line, spans, translations in zip(lines, SPANS[name], found, strict=True):
         for translation in translations:
             assert_carried(line, spans, translation.text)

@@ -9,7 +9,7 @@ from aan_plugin.errors import InputError
 from aan_plugin.text import tables, wmt
 from aan_plugin.text.cleaning import clean
 from aan_plugin.text.lines import LineReader
-from aan_plugin.text.segments import PACKED, SegmentedSide, markup_of, open_segments
+from aan_plugin.text.segments import PACKED, Side, markup_of, open_segments
 
 
 def read_pairs(
@@ -56,9 +56,7 @@ def is_sgml(path: str) -> bool:
     return markup_of(path) == "sgml"
 
 
-def read_side(
-    path: str, encoding: str | None = None, *, side: SegmentedSide = "reference", raw: bool = False
-) -> Iterator[str]:
+def read_side(path: str, encoding: str | None = None, *, side: Side = "reference", raw: bool = False) -> Iterator[str]:
     """The sentences of one file of plain text, SGML or XML, as `open_segments` gives them."""
     with open_segments(path, encoding, side=side, raw=raw) as reader:
         yield from reader
