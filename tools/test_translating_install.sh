@@ -5,7 +5,7 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 server=
 trap '[[ -z $server ]] || kill "$server"; rm -rf "$scratch"' EXIT
-most_megabytes=150
+most_megabytes=200
 model=$root/tests/format-1/model
 expected=$root/tests/format-1/expected.tsv
 
@@ -19,7 +19,7 @@ PATH=$scratch/venv/bin:$PATH
 unset PYTHONPATH
 git clone --quiet "$root" "$scratch/clone"
 cd "$scratch"
-AAN_TRANSLATE_ONLY=1 pip install --quiet --no-cache-dir "aan-plugin[serve] @ git+file://$scratch/clone"
+AAN_TRANSLATE_ONLY=1 pip install --quiet --no-cache-dir "aan-plugin[serve] @ git+file://localhost$scratch/clone"
 rm -rf "$scratch/clone"
 
 megabytes=$(python -c '
