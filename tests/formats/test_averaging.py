@@ -11,6 +11,7 @@ def run(data, tmp_path):
     return train(data, tmp_path / "run", "--save-interval-updates", 2, "--share-all-embeddings", updates=7).parent
 
 
+@pytest.mark.slow
 def test_the_last_n_include_the_final_update(data, run, tmp_path):
     assert aan("average", run, "--last", 3, "-o", tmp_path / "mean.pt") == 0
     parts = [weights_of(run / f"checkpoint_{name}.pt") for name in ("1_4", "1_6", "last")]
@@ -22,6 +23,7 @@ def test_the_last_n_include_the_final_update(data, run, tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["cut", "flipped", "other model"])
+@pytest.mark.slow
 def test_a_broken_or_foreign_file_is_named(run, transformer_checkpoint, tmp_path, capsys, fault):
     victim = run / "checkpoint_1_4.pt"
     content = bytearray(victim.read_bytes())

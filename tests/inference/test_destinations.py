@@ -31,6 +31,7 @@ def contents(folder):
     return {file.name: file.read_bytes() for file in folder.iterdir()}
 
 
+@pytest.mark.slow
 def test_dev_stdout_appends_where_the_shell_appends(job, expected, tmp_path):
     (tmp_path / "all").write_text("earlier\n")
     with open(tmp_path / "all", "a") as stdout:

@@ -61,6 +61,7 @@ def test_results_are_the_same_at_any_batch_size_and_thread_count(selects, model,
         assert best(selects, threads, batch_size) == (texts, pytest.approx(scores, abs=1e-4))
 
 
+@pytest.mark.slow
 def test_worker_processes_use_the_selector(selects, tmp_path, capsys):
     (tmp_path / "in").write_text("\n".join(LINES))
     assert aan("translate", selects, "-i", tmp_path / "in", "--fast", "--scores", "--device", "cpu,cpu") == 0

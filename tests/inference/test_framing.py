@@ -151,6 +151,7 @@ def test_moses_follows_the_language_of_the_direction(tmp_path):
     assert (english.tokenize("l'eau"), french.tokenize("l'eau")) == ("l &apos;eau", "l&apos; eau")
 
 
+@pytest.mark.slow
 def test_the_command_its_workers_and_a_pickle_translate_in_the_direction(folder, translator, tmp_path, capsys):
     (tmp_path / "in").write_text(f"{LINE}\n" * 3)
     scores = set()

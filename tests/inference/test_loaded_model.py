@@ -58,7 +58,7 @@ def test_a_file_that_changes_after_its_checksum_was_checked_is_refused(copy, mon
 def test_a_late_worker_refuses_another_model(copy):
     checksum = folder.ModelFolder.open(copy).checksum
     assert Model(copy, "cpu", "fp32", 1, checksum).folder.checksum == checksum
-    assert aan("export", FORMAT_1 / "checkpoint.pt", "--data", FORMAT_1 / "data", "-o", copy) == 0
+    assert aan("export", FORMAT_1 / "checkpoint.pt", "--data", FORMAT_1 / "data", "-o", copy, "--overwrite") == 0
     with pytest.raises(InputError, match="was replaced by another model"):
         Model(copy, "cpu", "fp32", 1, checksum)
 

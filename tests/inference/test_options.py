@@ -139,6 +139,7 @@ def test_warnings_name_parameters_or_flags_and_file_names_stay_as_they_are(trans
     assert "--max-len-a and --max-len-b" in printed and "--jsonl marks each" in printed and file.name in printed
 
 
+@pytest.mark.slow
 def test_an_error_in_a_worker_process_names_the_flag(model, text, capsys):
     assert aan("translate", model, "-i", text, "--device", "cpu,cpu", "--threads", 5000) == 2
     assert capsys.readouterr().err.startswith("aan translate: error: --threads must be")

@@ -25,6 +25,7 @@ def copy(model, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("precision", ["int8", "bf16"])
+@pytest.mark.slow
 def test_a_forked_pool_works_before_use_after_it_and_while_a_thread_translates(copy, precision):
     script = f"""
 import multiprocessing, os, shutil, threading
@@ -68,7 +69,7 @@ def test_a_spawned_worker_loads_the_model_once_from_any_working_folder(copy, mon
 
 def test_a_changed_folder_is_an_error_that_reaches_the_pools_caller(copy):
     translator = Translator.load(copy, "cpu")
-    assert aan("export", FORMAT_1 / "checkpoint.pt", "--data", FORMAT_1 / "data", "-o", copy) == 0
+    assert aan("export", FORMAT_1 / "checkpoint.pt", "--data", FORMAT_1 / "data", "-o", copy, "--overwrite") == 0
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         with pytest.raises(InputError, match="was replaced by another model"):
             pool.apply_async(translator.translate, [TASKS[0]]).get(PATIENCE)

@@ -30,6 +30,7 @@ def job(model, tmp_path):
     return ["translate", str(model), "--device", "cpu", "-i", str(tmp_path / "in"), "-o", str(tmp_path / "out")]
 
 
+@pytest.mark.slow
 def test_a_pipe_is_answered_line_by_line_and_ctrl_c_is_quiet(model, expected):
     def hear_ctrl_c():  # a shell's background job starts deaf to it
         signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -50,11 +51,13 @@ def test_a_closed_pipe_is_quiet(job):
         assert len(process.stderr.readlines()) == 1
 
 
+@pytest.mark.slow
 def test_several_processes_share_a_file_in_order(job, expected, tmp_path):
     assert aan(*job, "--workers", 2, "--batch-size", 2) == 0
     assert (tmp_path / "out").read_text() == expected
 
 
+@pytest.mark.slow
 def test_a_full_disk_a_kill_and_a_resume_lose_and_repeat_nothing(job, expected, tmp_path):
     def limit_file_size():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

@@ -25,6 +25,7 @@ def command(*arguments):
 
 
 @pytest.mark.parametrize("stored", ["fp32", "fp16", "int8"])
+@pytest.mark.slow
 def test_a_translator_translates_and_scores_as_it_does_beside_torch(tmp_path, stored):
     flags = ["--data", FORMAT_1 / "data", "--weights", stored, "-o", tmp_path / "model"]
     assert aan("export", FORMAT_1 / "checkpoint.pt", *flags) == 0
@@ -40,6 +41,7 @@ print(json.dumps([[one.translate({LINES!r}), one.score({LINES!r}, {LINES!r})] fo
     assert json.loads(ran.stdout) == [[one.translate(LINES), one.score(LINES, LINES)] for one in loaded]
 
 
+@pytest.mark.slow
 def test_the_command_translates_with_its_default_device_and_a_shortlist(model):
     ran = run_without(LEFT_OUT, command("translate", model, "--shortlist"), "\n".join(LINES))
     assert ran.returncode == 0, ran.stderr

@@ -66,6 +66,7 @@ def test_unequal_counts_and_missing_ids_are_refused(tmp_path, capsys, text, mess
 @pytest.mark.parametrize(
     ("name", "split", "bleu"), [("newstest2014_filtered", "test", 26.23), ("newstest2013", "dev", 25.52)]
 )
+@pytest.mark.slow
 def test_the_authors_output_gets_their_figures(shared, capsys, name, split, bleu):
     files = shared / "data" / "authors_output" / f"{name}.tok.de", shared / "data" / name / f"{split}.de"
     assert aan("score", *files, "--lang", "de", "--tokenized", "--json") == 0

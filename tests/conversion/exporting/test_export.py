@@ -68,6 +68,7 @@ def test_a_newer_format_asks_for_an_upgrade(model, tmp_path):
         Translator.load(config.parent)
 
 
+@pytest.mark.slow
 def test_what_does_not_belong_to_the_checkpoint_is_refused(data, checkpoint, tmp_path, capsys):
     state = load_checkpoint(checkpoint)
     state["model"]["encoder.layers.0.fc2.bias"] = torch.full((16,), torch.nan)
@@ -85,6 +86,7 @@ def test_what_does_not_belong_to_the_checkpoint_is_refused(data, checkpoint, tmp
 
 
 @pytest.mark.parametrize("build", ["args", "duplicates", "no buffers"])
+@pytest.mark.slow
 def test_transformer_checkpoints_of_other_builds_export_alike(data, transformer_checkpoint, tmp_path, build):
     state = load_checkpoint(transformer_checkpoint)
     if build == "args":
@@ -99,6 +101,7 @@ def test_transformer_checkpoints_of_other_builds_export_alike(data, transformer_
     assert (tmp_path / "ours" / "config.json").read_text() == (tmp_path / "other" / "config.json").read_text()
 
 
+@pytest.mark.slow
 def test_a_bpe_model_tokenises_and_detokenises_by_itself(data, tmp_path):
     splits = "--train", data / "train", "--valid", data / "valid", "--subwords", "bpe", "--separate-vocabularies"
     assert aan("prepare", "-s", "en", "-t", "de", *splits, "-o", tmp_path / "data") == 0

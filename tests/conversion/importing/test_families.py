@@ -68,6 +68,7 @@ def imported(tmp_path_factory):
 
 @pytest.mark.parametrize("kernels", kernel_names())
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_scores_and_searches_equal_transformers(imported, name, kernels):
     _, folder, searches = imported(name)
     greedy, beam = (found["pieces"] for found in searches)
@@ -76,6 +77,7 @@ def test_scores_and_searches_equal_transformers(imported, name, kernels):
     parity.check(folder, searches, make_kernels(kernels))
 
 
+@pytest.mark.slow
 def test_the_triton_kernels_equal_transformers(imported, tmp_path):
     pytest.importorskip("triton")
     for name in ("marian", "m2m100", "mbart", "fsmt", "madlad"):

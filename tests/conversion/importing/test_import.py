@@ -305,6 +305,7 @@ def test_a_missing_folder_is_named(refusal, tmp_path):
     assert f"{tmp_path / 'nowhere'} is neither a folder nor a name" in refusal(tmp_path / "nowhere")
 
 
+@pytest.mark.slow
 def test_t5_small_translates_as_in_transformers(output):
     name = "google-t5/t5-small"
     try:

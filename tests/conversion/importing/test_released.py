@@ -51,6 +51,7 @@ def store_padding_bias(folder, value):
 
 
 @pytest.mark.parametrize("is_stored", [False, True], ids=["new folder", "folder with the piece's own bias"])
+@pytest.mark.slow
 def test_marians_padding_piece_is_in_no_softmax(tmp_path, output, capsys, is_stored):
     model, pad = seeded.build("marian"), seeded.MARIAN.index("<pad>")
     model.final_logits_bias[0, pad] = 8.0

@@ -132,6 +132,7 @@ def test_an_exported_student_is_the_model_that_training_builds(
     ("name", "mixer"),
     [("t5", ["--aan-mixer", "projected"]), ("t5", ["--aan-ffn"]), ("bart", ["--aan-mixer", "projected"])],
 )
+@pytest.mark.slow
 def test_the_fit_and_then_distillation_each_bring_a_student_nearer(imported, text, tmp_path, name, mixer):
     folder, plain, fitted = imported(name), tmp_path / "plain.pt", tmp_path / "fitted.pt"
     convert(folder, plain, *mixer)
@@ -146,6 +147,7 @@ def test_the_fit_and_then_distillation_each_bring_a_student_nearer(imported, tex
     assert changed == mixers | ({"decoder.embed_positions.weight"} if "--aan-ffn" in mixer else set())
 
 
+@pytest.mark.slow
 def test_a_run_of_a_student_resumes_exactly(imported, text, tmp_path):
     flags = (*convert(imported("t5"), tmp_path / "start.pt", "--aan-mixer", "projected"), *DISTIL)
     whole = train(text, tmp_path / "whole", *flags, updates=14)
@@ -156,12 +158,14 @@ def test_a_run_of_a_student_resumes_exactly(imported, text, tmp_path):
         train(text, tmp_path / "parts", *flags, "-t", "fr", updates=15)
 
 
+@pytest.mark.slow
 def test_a_student_that_was_trained_in_fp16_keeps_its_ties(imported, text, tmp_path):
     flags = *convert(imported("bart"), tmp_path / "start.pt"), *DISTIL, "--fp16", "--fp16-no-flatten-grads"
     student = ModelFolder.open(export(train(text, tmp_path, *flags), imported("bart")))
     assert student.tied == ModelFolder.open(imported("bart")).tied != {}
 
 
+@pytest.mark.slow
 def test_checkpoints_of_two_directions_are_not_mixed(imported, text, tmp_path, capsys):
     french, german = tmp_path / "fr.pt", tmp_path / "de.pt"
     convert(imported("t5"), french, "-t", "fr")
@@ -199,6 +203,7 @@ def test_what_cannot_be_converted_or_exported_is_refused(imported, model, tmp_pa
         assert message in capsys.readouterr().err and not out.exists()
 
 
+@pytest.mark.slow
 def test_a_teacher_that_reads_other_ids_is_refused(imported, text, tmp_path):
     flags = convert(imported("t5"), tmp_path / "start.pt")
     with pytest.raises(InputError, match="other dictionaries, tags or prompts"):

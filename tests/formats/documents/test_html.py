@@ -114,6 +114,7 @@ def test_what_the_model_writes_is_text():
     assert translated("<b>a</b>", lambda _: "</b><i>&lt;") == "<b>&lt;/b&gt;&lt;i&gt;&amp;lt;</b>"
 
 
+@pytest.mark.slow
 def test_any_page_keeps_its_text_and_its_tree():
     elements = "p div li b i a span sup sub code table tr td title script svg select option noscript template x-y"
     bits = [form.format(name) for name in elements.split() for form in ("<{}>", "</{}>")]

@@ -75,6 +75,7 @@ def test_alternatives_are_the_next_best_and_fewer_than_the_beam(client, model):
     }
 
 
+@pytest.mark.slow
 def test_concurrent_clients_get_the_translations_of_a_file(client, model):
     lines = [source for source, _ in generate(96)]
     with ThreadPoolExecutor(32) as clients:

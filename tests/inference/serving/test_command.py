@@ -16,6 +16,7 @@ from tests.inference.serving.helpers import SHEEP, metric, translate, wait_until
 WITHOUT = "import sys; sys.modules[{!r}] = None; from aan_plugin.cli.main import main; sys.exit(main())"
 
 
+@pytest.mark.slow
 def test_the_command_needs_no_torch_obeys_its_flags_and_on_sigterm_answers_what_it_accepted(model):
     flags = ["--port", "0", "--device", "cpu", "--threads", "1", "--max-len-a", "0", "--max-len-b", "5"]
     command = [sys.executable, "-c", WITHOUT.format("torch"), "serve", model, *flags]
@@ -62,6 +63,7 @@ def test_a_missing_extra_is_named(model):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only on Linux does the server report its memory")
+@pytest.mark.slow
 def test_the_benchmark_compares_a_server_with_a_file(model, tmp_path):
     sizes = "--sentences", 20, "--clients", 4, "--requests", 10, "--threads", 1, "--device", "cpu"
     text, report = CASES / "translate" / "clean.en", tmp_path / "report.json"

@@ -28,6 +28,7 @@ def test_a_language_that_no_model_reads_is_refused_by_name(client, q):
     assert answer.status_code == 400 and "French (fr)" in answer.json()["error"]
 
 
+@pytest.mark.slow
 def test_each_text_has_its_own_language_and_the_targets_is_unchanged(client):
     answer = auto(client, [GERMAN, SHEEP, " Das Kind will bald ins Bad.\r\n", ""], alternatives=1)
     assert answer.json()["translatedText"] == [GERMAN, SCHAF, " Das Kind will bald ins Bad.\r\n", ""]
@@ -121,6 +122,7 @@ def test_a_model_from_many_languages_lists_them(start, tmp_path):
     assert languages_of(answer) == ["fr", "de"] and answer.json()["translatedText"][1] == GERMAN
 
 
+@pytest.mark.slow
 def test_hundreds_of_languages_are_listed_in_under_a_megabyte(start, tmp_path):
     letters = "abcdefghijklmnopq"
     codes = ["en", "de", *(f"q{one}{other}" for one in letters for other in letters + "rstuvwxyz")]

@@ -54,6 +54,7 @@ def test_a_full_queue_answers_429_while_its_requests_are_still_held(start):
     assert translate(client, SHEEP).json() == {"translatedText": SCHAF, "warnings": []}
 
 
+@pytest.mark.slow
 def test_a_short_request_passes_a_long_one_whose_client_then_leaves_and_frees_its_slots(start, monkeypatch):
     monkeypatch.setattr("aan_plugin.inference.pipelines._WINDOW", 10**6)  # so that only the engine can stop it
     client = start()

@@ -54,6 +54,7 @@ def test_huge_numbers_mean_no_limit(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_junk_that_is_dropped_teaches_no_subwords(tmp_path, kind):
     draw = random.Random(0)
 

@@ -49,6 +49,7 @@ def test_fairseq_reads_back_the_text(tmp_path, flags):
     assert ((data / "dict.en.txt").read_bytes() == (data / "dict.de.txt").read_bytes()) == (not flags)
 
 
+@pytest.mark.slow
 def test_every_form_of_the_same_text_gives_the_same_bytes(tmp_path, monkeypatch):
     english, german = (list(side) for side in zip(*PAIRS, strict=True))
     (tmp_path / "packed.en.gz").write_bytes(gzip.compress("\r\n".join(english).encode("utf-16")))
