@@ -13,8 +13,8 @@ from aan_plugin.conversion.selector_fitting import LEAST_MASS, fit_selector
 from aan_plugin.engine.spec import EOS, PAD, UNK
 from aan_plugin.formats.folder import SELECTOR, ModelFolder
 from aan_plugin.workflow.demo.corpus import generate
+from tests.conversion.importing import tokenisers
 from tests.helpers import FORMAT_1, aan, kernel_names
-from tests.importing import tokenisers
 
 EXPORT = "export", FORMAT_1 / "checkpoint.pt", "--data", FORMAT_1 / "data"
 

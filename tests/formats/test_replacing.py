@@ -7,8 +7,8 @@ import torch
 
 from aan_plugin.formats.checkpoints import load_checkpoint, save_checkpoint
 from aan_plugin.formats.folder import ModelFolder
+from tests.conversion.importing import seeded
 from tests.helpers import FORMAT_1, aan
-from tests.importing import seeded
 
 DATA = FORMAT_1 / "data"
 

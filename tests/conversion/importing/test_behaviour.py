@@ -7,8 +7,8 @@ import pytest
 
 from aan_plugin.cli import translation_flags
 from aan_plugin.formats.folder import CONFIG, ModelFolder, _write_config
+from tests.conversion.importing import seeded
 from tests.helpers import aan
-from tests.importing import seeded
 
 EN_DE = ("-s", "en", "-t", "de")
 

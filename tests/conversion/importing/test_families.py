@@ -8,9 +8,9 @@ import torch
 
 from aan_plugin import Translator
 from aan_plugin.formats.folder import ModelFolder
+from tests.conversion.importing import parity, seeded
 from tests.conversion.importing.seeded import CASES, WORDS
 from tests.helpers import ROOT, aan, kernel_names, make_kernels, spawn
-from tests.importing import parity, seeded
 
 _rng = np.random.default_rng(0)
 TEXTS = [" ".join(_rng.choice(WORDS, length)) for length in (2, 1, 5, 11, 19)]

@@ -16,9 +16,9 @@ from aan_plugin import Translator
 from aan_plugin.conversion.importing.generation import merge_settings, read_defaults
 from aan_plugin.formats.folder import WEIGHTS, Defaults, ModelFolder, Provenance
 from aan_plugin.formats.tensors import StoredWeights
+from tests.conversion.importing import seeded
 from tests.conversion.importing.seeded import edit_json, write_json
 from tests.helpers import aan
-from tests.importing import seeded
 
 SAFETENSORS = "model.safetensors"
 

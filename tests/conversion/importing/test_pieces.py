@@ -16,8 +16,8 @@ from aan_plugin.text.cleaning import clean
 from aan_plugin.text.pipeline.unknown import Alphabet
 from aan_plugin.text.subwords import IMPORTED_JSON_FILE, load_codec
 from aan_plugin.text.vocabulary import BOS, Vocabulary
+from tests.conversion.importing import tokenisers
 from tests.conversion.importing.tokenisers import write_json
-from tests.importing import tokenisers
 
 pytest.importorskip("transformers")
 

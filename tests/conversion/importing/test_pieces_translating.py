@@ -8,7 +8,7 @@ import torch
 from aan_plugin import Translator
 from aan_plugin.conversion.importing.importer import import_model
 from aan_plugin.engine.engine import Engine
-from tests.importing import tokenisers
+from tests.conversion.importing import tokenisers
 
 transformers = pytest.importorskip("transformers")
 

@@ -16,10 +16,10 @@ from aan_plugin.formats import folder as folders
 from aan_plugin.formats.folder import WEIGHTS, Provenance
 from aan_plugin.formats.tensors import StoredWeights, write_weights
 from aan_plugin.models.pretrained import load_folder
+from tests.conversion.importing import seeded, tokenisers
 from tests.conversion.importing.seeded import edit_json, write_json
 from tests.conversion.importing.test_import import SAFETENSORS, edit_weights, imported, saved_model
 from tests.helpers import aan
-from tests.importing import seeded, tokenisers
 
 BIAS = "decoder.output_projection.bias"
 DIRECTION = ("-s", "en", "-t", "de")

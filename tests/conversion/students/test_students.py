@@ -15,8 +15,8 @@ from aan_plugin.formats.folder import ModelFolder
 from aan_plugin.models import config
 from aan_plugin.models.pretrained import load_folder, student_of, student_spec
 from aan_plugin.plugin.tasks.folder import FolderConfig, FolderTask
+from tests.conversion.importing import seeded
 from tests.helpers import aan, fairseq, weights_of
-from tests.importing import seeded
 
 DIRECTION = ("-s", "en", "-t", "de")
 DISTIL = ("--criterion", "aan_distillation", "--aan-teacher-share", 1, "--aan-freeze", "--optimizer", "aan_soap")
