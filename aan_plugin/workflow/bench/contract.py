@@ -24,6 +24,7 @@ class Setup:
 
     Attributes:
         scratch: a folder for its conversion of the model.
+        preload: modules that its process imports before it counts memory.
         workers: batches at once, which share the threads.
         mkl: whether CTranslate2 uses packed MKL products.
     """
@@ -33,6 +34,7 @@ class Setup:
     threads: int
     shortlist_size: int
     scratch: Path
+    preload: tuple[str, ...] = ()
     workers: int = 1
     mkl: bool = False
 

@@ -76,7 +76,7 @@ def _random_sources(lines: list[str], spm: str | None, vocabulary: int) -> list[
         lengths = np.array([min(_LONGEST, len(pieces(line))) for line in lines])
     else:
         lengths = rng.gamma(3.5, 8.5, _SYNTHETIC_SENTENCES).astype(int) + 1  # about as in news text
-    return [[*rng.integers(UNK + 1, vocabulary, length).tolist(), EOS] for length in lengths]
+    return [[*map(int, rng.integers(UNK + 1, vocabulary, (length,))), EOS] for length in lengths]
 
 
 def _refuse_long_lines(lines: list[str], lengths: list[int], room: int) -> None:

@@ -8,6 +8,7 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -69,6 +70,8 @@ def load_system(load: Callable[[Setup], LoadedSystem], setup: Setup) -> LoadedSy
 def _serve(pipe: Connection, load: Callable[[Setup], LoadedSystem], setup: Setup) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
+        for module in setup.preload:
+            import_module(module)
         memory = _GpuMemory(setup.device) if setup.device != "cpu" else _HostMemory()
         system = load_system(load, setup)
         memory.finish()

@@ -12,8 +12,6 @@ from aan_plugin.engine.spec import EOS, ModelSpec
 from aan_plugin.formats.encoding import Encoding
 from aan_plugin.formats.folder import SHORTLIST, ModelFolder
 from aan_plugin.mixers import STOCK, mixer_kind
-from aan_plugin.plugin.compat.loading import build_model
-from aan_plugin.plugin.describe import describe
 from aan_plugin.text.framing import Frame
 from aan_plugin.text.shortlist import Shortlist
 from aan_plugin.workflow.bench.contract import Setup
@@ -50,6 +48,11 @@ class Subject:
         lenpen = SearchOptions.lenpen if defaults.lenpen is None else defaults.lenpen
         return SearchOptions(lenpen=lenpen, no_repeat_ngram_size=defaults.no_repeat_ngram_size or 0)
 
+    @property
+    def late_imports(self) -> tuple[str, ...]:
+        """What its methods import. These bring in fairseq, which no system needs on text."""
+        return () if self.on_text else ("aan_plugin.plugin.compat.loading", "aan_plugin.plugin.describe")
+
     def float_precision(self, setup: Setup) -> str:
         """The precision of a peer that does not quantise."""
         if setup.device == "cpu":
@@ -60,6 +63,8 @@ class Subject:
 
     def weights(self) -> tuple[ModelSpec, Any]:
         if self.folder is None:
+            from aan_plugin.plugin.describe import describe
+
             return describe(self.fairseq_model())
         self.folder.start_verifying()()
         return self.folder.spec, self.folder.load_weights()
@@ -81,6 +86,8 @@ class Subject:
         return Shortlist(targets, rng.random(targets.shape, np.float32), rng.random(pieces, np.float32) / pieces)
 
     def fairseq_model(self) -> Any:
+        from aan_plugin.plugin.compat.loading import build_model
+
         torch.manual_seed(1)
         if self.folder is None:
             sides = ("encoder", "decoder") if self.size == "tiny" else ()

@@ -41,7 +41,8 @@ def choose(offered: Mapping[str, Contender], asked: Sequence[str] | None) -> dic
 def launches(name: str, contender: Contender, subject: Subject, setup: Setup, most_workers: int = 1) -> list[Launch]:
     """A row's variants, the plainest first. It has none if its system cannot convert the model."""
     adapter = import_module(f"{__name__}.{contender.system}")
-    variants = [replace(setup, precision=contender.precision or setup.precision, scratch=setup.scratch / name)]
+    precision = contender.precision or setup.precision
+    variants = [replace(setup, precision=precision, scratch=setup.scratch / name, preload=subject.late_imports)]
     if hasattr(adapter, "prepare"):
         logger.info("converting the model for %s", name)
         try:

@@ -22,7 +22,7 @@ class OriginalTokeniser:
         assert subject.folder and subject.original
         (name, revision), framing, (source, target) = subject.original, subject.folder.framing, subject.langs
         self.tokenizer: Any = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
-        ids_of = self.tokenizer.convert_tokens_to_ids
+        ids_of: Any = self.tokenizer.convert_tokens_to_ids
         tags = {SOURCE: framing.source_tags.get(source, ""), TARGET: framing.target_tags.get(target, "")}
         self.start, *self.forced = (tags.get(slot, slot) for slot in framing.target)
         slots = [tags.get(slot, slot) for slot in framing.source if slot != PROMPT]
