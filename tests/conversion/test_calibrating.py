@@ -48,6 +48,7 @@ def layer(strong):
 
 
 @pytest.mark.parametrize(("strong", "rank"), [(50, 64), (100, 128)])
+@pytest.mark.slow
 def test_the_cheapest_selector_is_chosen_and_its_recall_is_true(strong, rank):
     matrix, bias, states = layer(strong)
     held_out = states[1000:]
@@ -81,6 +82,7 @@ def test_the_sample_is_spread_evenly_over_a_long_text(tmp_path):
     assert 10 < np.diff(numbers).min() <= np.diff(numbers).max() < 20
 
 
+@pytest.mark.slow
 def test_import_stores_a_selector_that_fast_uses(t5, text, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(selector_fitting, "MOST_COST", 100)  # none would pay for so few pieces
     monkeypatch.setattr(calibrating, "_FEWEST_PIECES", 0)
@@ -97,6 +99,7 @@ def test_import_stores_a_selector_that_fast_uses(t5, text, tmp_path, monkeypatch
 
 @pytest.mark.skipif(len(kernel_names()) < 2, reason="only the native kernels have weights of 4 bits")
 @pytest.mark.parametrize(("needed", "int4"), [(0.1, True), (1.01, False)])
+@pytest.mark.slow
 def test_fast_takes_weights_of_four_bits_only_if_calibration_allows(t5, text, tmp_path, monkeypatch, needed, int4):
     monkeypatch.setattr(selector_fitting, "MOST_COST", 100)
     monkeypatch.setattr(calibrating, "_LEAST_AGREEMENT", needed)
@@ -126,6 +129,7 @@ def test_a_model_with_several_directions_needs_one_named(t5, text, tmp_path, cap
     assert "name it with -s and -t" in capsys.readouterr().err and not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_export_says_when_no_selector_would_pay(text, tmp_path, capsys):
     assert aan(*EXPORT, "-o", tmp_path, "--calibrate", text) == 0
     assert "no selector is stored" in capsys.readouterr().err and ModelFolder.open(tmp_path).selector is None
