@@ -1,13 +1,9 @@
 """Fixtures for the whole suite."""
 
-import functools
 import itertools
 import os
-import runpy
 import shutil
-import sys
 from pathlib import Path
-from unittest import mock
 
 import pytest
 
@@ -32,25 +28,6 @@ def shared():
     if not (folder / "models").is_dir():
         pytest.skip("needs the data and models in ../shared")
     return folder
-
-
-@pytest.fixture(scope="session")
-def shared_checkpoint(shared, tmp_path_factory):
-    """`shared_checkpoint("aan-tiny")` is a folder with checkpoint.pt, spm.model and dict.{en,de}.txt.
-
-    Each is made once for all tests, so copy it before changing it.
-    """
-
-    @functools.cache
-    def make(name):
-        folder = tmp_path_factory.mktemp(name)
-        tool = str(shared / "tools" / "make_checkpoint.py")
-        argv = [tool, str(shared / "models" / name), str(folder), "--user-dir", str(ROOT / "aan_plugin")]
-        with mock.patch.object(sys, "argv", argv):
-            runpy.run_path(tool)["main"]()
-        return folder
-
-    return make
 
 
 @pytest.fixture(scope="session")

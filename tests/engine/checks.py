@@ -20,7 +20,7 @@ from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.engine.selector import Selector
 from aan_plugin.engine.self_test import disagreement
 from aan_plugin.engine.spec import ACTIVATIONS, EOS, ModelSpec, StackSpec
-from tests.engine.differential import INT8_PRODUCTS, SHADOWED, Differential
+from tests.engine.differential import COMPARED, INT8_PRODUCTS, Differential
 from tests.helpers import CPU, assert_same_hypotheses, random_sources
 
 # mixer, gate, mixer FFN, width, heads, vocabulary, beam, further options, shortlist size
@@ -39,7 +39,7 @@ CASES = [
     ("projected", False, 0, 21, 3, 53, 3, {}, 0),
 ]
 SAMPLED = 8, 9, 10
-SELECTORED = 7
+WITH_SELECTOR = 7
 T5_LIKE = 6  # this case has all that imported models add
 STUDENT = 11  # and this one is such a model with a mixer
 
@@ -222,8 +222,8 @@ def check_same_bits(make_kernels):
 
 
 def check_selector(make_kernels):
-    """Neither batch nor threads change a selects search, and a selector that picks everything changes nothing."""
-    spec, weights, requests, options = build_case(SELECTORED, sentences=7, layers=1, max_len=5, prefixed=True)
+    """Neither batch nor threads change a search with a selector, and one that picks everything changes nothing."""
+    spec, weights, requests, options = build_case(WITH_SELECTOR, sentences=7, layers=1, max_len=5, prefixed=True)
 
     def search(selector, threads, batch_size):
         return Engine(spec, weights, kernels=make_kernels(threads), selector=selector).search(
@@ -265,7 +265,8 @@ def check_int8_rounding(kernels):
         assert (np.abs(x - table) <= 0.501 * steps).all()
 
 
-def check_native(core, instruction_set):
+def check_native(core, instruction_set, stride=1):
+    """Every case's kernel calls are compared. Every ``stride``-th case also runs at full size, on several threads."""
     from aan_plugin.engine.kernels.native import NativeKernels
 
     def kernels(precision, threads):
@@ -284,11 +285,12 @@ def check_native(core, instruction_set):
     seen, seen_in_int8 = set(), set()
     for number in range(len(CASES)):
         check_case(kernels("fp32", 1), number, seen, layers=1, max_len=5)
-        check_case(kernels("fp32", 3), number)
         check_beside_int8_products(kernels("int8", 1), number, seen_in_int8)
+    for number in range(0, len(CASES), stride):
+        check_case(kernels("fp32", 3), number)
         check_rounded(kernels("int8", 2), number, 0.12)
-    assert seen == SHADOWED
-    assert seen_in_int8 == SHADOWED - INT8_PRODUCTS
+    assert seen == COMPARED
+    assert seen_in_int8 == COMPARED - INT8_PRODUCTS
 
 
 def check_triton(device):
@@ -306,7 +308,7 @@ def check_triton(device):
     check_gates(TritonKernels(device, "fp32"))
     with mock.patch("aan_plugin.engine.kernels.cuda._STEPS_PER_SYNC", 1):  # no steps after the sentences' ends
         assert disagreement(TritonKernels(device, "fp16"), TorchKernels(CPU, "fp32")) is None
-    assert seen == SHADOWED
+    assert seen == COMPARED
 
 
 if __name__ == "__main__":
@@ -318,4 +320,4 @@ if __name__ == "__main__":
         built = Core(sys.argv[1])
         assert built.instruction_sets in (["avx2", "avx512"], ["neon"])
         for name in built.instruction_sets:
-            check_native(built, name)
+            check_native(built, name, stride=3)

@@ -58,7 +58,7 @@ def compile_self_test():
 
 def compile_other_sizes():
     """The other precisions; strides that 16 does not divide; and real heads, with several tiles of logits."""
-    for number, precision in ((checks.T5_LIKE, "bf16"), (checks.SELECTORED, "fp32"), (checks.STUDENT, "bf16")):
+    for number, precision in ((checks.T5_LIKE, "bf16"), (checks.WITH_SELECTOR, "fp32"), (checks.STUDENT, "bf16")):
         spec, weights, _, options = checks.build_case(number, layers=1)
         selector = checks.rough_selector(spec, weights)
         compile_search(precision, spec, weights, selector, options, 3, checks.CASES[number][-1])

@@ -99,7 +99,7 @@ def _compare(name):
 
 
 _NOT_KERNELS = {"describe", "record", "run", "zeros", "upload", "download", "pack", "pack_embedding", "shortlists"}
-SHADOWED = Kernels.__abstractmethods__ - _NOT_KERNELS
+COMPARED = Kernels.__abstractmethods__ - _NOT_KERNELS
 INT8_PRODUCTS = {"linear", "candidates", "selected_candidates", "sampled_candidates"}
-for _name in SHADOWED:
+for _name in COMPARED:
     setattr(Differential, _name, _compare(_name))

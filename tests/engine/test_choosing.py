@@ -136,6 +136,7 @@ def fast(monkeypatch):
     gpu._triton_fault.cache_clear()
 
 
+@pytest.mark.slow
 def test_sound_kernels_are_tried_once_for_each_precision_and_then_used(fast, caplog):
     tried, state = fast(Sound), torch.get_rng_state()
     for precision in ("fp32", "auto", "bf16", "fp16", "fp32"):
@@ -207,6 +208,7 @@ def test_a_choice_that_cannot_be_honoured_is_an_error(fast, monkeypatch, wanted,
         choose_kernels(device, precision, 1)
 
 
+@pytest.mark.slow
 def test_the_choice_reaches_python_and_the_commands(model, tmp_path, monkeypatch, capsys):
     (tmp_path / "text").write_text("A dog sees a cat.\n")
     translate = "translate", model, "-i", tmp_path / "text", "--device", "cpu"

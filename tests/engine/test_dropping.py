@@ -44,7 +44,7 @@ def beams_under(**options):
     return kernels.steps
 
 
-def test_no_beam_lies_further_below_the_best_than_the_gap():
+def test_no_beam_lies_further_below_the_best_than_the_threshold():
     def widest(steps):
         return max(beams[0][0] - beams[-1][0] for beams in steps)
 

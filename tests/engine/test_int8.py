@@ -71,6 +71,7 @@ def test_unused_channels_and_zero_rows_stay_exact(name):
     assert relative_error(kernels, x, weight) < 0.03
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", kernel_names())
 @pytest.mark.parametrize("storage", ["fp32", "int8"])
 def test_a_model_with_rescaled_channels_scores_as_well_in_int8(name, storage, tmp_path):

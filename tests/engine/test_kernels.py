@@ -21,6 +21,7 @@ def test_the_native_core_is_built():
     assert loader.installed() is not None, "run `make test`, or `pip install -e .`"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("instruction_set", INSTRUCTION_SETS)
 def test_native_kernels_equal_the_reference(instruction_set):
     core = loader.installed()
@@ -29,6 +30,7 @@ def test_native_kernels_equal_the_reference(instruction_set):
     checks.check_native(core, instruction_set)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not native.extensions() or not shutil.which("g++"), reason="needs g++ and the native core")
 def test_native_kernels_pass_address_sanitizer_with_avx512_emulated(tmp_path):
     runtimes = [spawn("g++", f"-print-file-name={name}").stdout.strip() for name in ("libasan.so", "libstdc++.so")]
@@ -50,11 +52,13 @@ def test_torch_int8_products(monkeypatch, integer_products):
     checks.check_products(reference.TorchKernels(CPU, "int8"))
 
 
+@pytest.mark.slow
 def test_triton_kernels_equal_the_reference_in_the_interpreter():
     pytest.importorskip("triton")
     in_own_process("triton", TRITON_INTERPRET="1")
 
 
+@pytest.mark.slow
 def test_the_self_test_reaches_every_triton_kernel_and_branch_and_all_compile_for_sm_90(tmp_path):
     pytest.importorskip("triton")
     environment = {**os.environ, "TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}

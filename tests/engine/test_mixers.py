@@ -28,6 +28,7 @@ PRECISIONS = [
 TOLERANCES = {"fp32": 1e-5, "fp16": 0.002, "bf16": 0.015, "int8": 0.04}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("attention_dim", [9, 75])
 @pytest.mark.parametrize("mixer", AAN_MIXERS)
 def test_a_student_of_t5_searches_as_on_the_reference(mixer, attention_dim):

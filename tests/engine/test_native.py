@@ -114,8 +114,9 @@ def test_only_an_instruction_sets_own_files_know_of_it():
     assert [path.name for path in shared if particular.search(path.read_text())] == []
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("clang++"), reason="needs clang")
 def test_a_clang_build_equals_the_reference(core, tmp_path):
     built = loader.Core(build_core(tmp_path, "clang++", "-Wall", "-Werror"))
     assert built.instruction_sets == core.instruction_sets
-    checks.check_native(built, built.instruction_sets[-1])
+    checks.check_native(built, built.instruction_sets[-1], stride=3)

@@ -202,6 +202,7 @@ def test_a_fork_frees_no_buffer_since_a_child_may_not_call_cuda(watched):
     assert os.waitpid(child, 0)[1] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", kernel_names()[1:])
 @pytest.mark.parametrize("case", [0, 1])
 def test_results_are_the_same_to_the_bit_in_any_company(name, case):

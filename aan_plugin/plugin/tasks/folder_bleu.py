@@ -85,23 +85,6 @@ def _settings(folder: ModelFolder, options: str) -> Settings:
     if not isinstance(given, dict) or given.keys() - set(_OPTIONS):
         raise InputError(f"--eval-bleu-args must be a JSON object with any of {', '.join(_OPTIONS)}, not {options}")
     try:
-        return Settings.from_options(
-            folder.defaults,
-            **dict.fromkeys(_OPTIONS) | given,
-            source=None,
-            target=None,
-            nbest=1,
-            search="fairseq",
-            shortlist=False,
-            shortlist_size=None,
-            split=None,
-            carry=None,
-            fast=False,
-            sampling=False,
-            sampling_topk=None,
-            sampling_topp=None,
-            temperature=1.0,
-            seed=1,
-        )
+        return Settings.from_options(folder.defaults, shortlist=False, **given)
     except InputError as error:
         raise InputError(f"--eval-bleu-args: {error}") from None

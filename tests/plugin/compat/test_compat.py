@@ -26,6 +26,7 @@ def test_a_dropped_last_batch_is_put_back():
         assert np.concatenate(with_last_batch(dropping)(iter(range(count)))).tolist() == list(range(count))
 
 
+@pytest.mark.slow
 @bundled
 def test_the_bundle_never_shadows_another_fairseq(tmp_path):
     (tmp_path / "fairseq").mkdir()

@@ -87,6 +87,7 @@ def optimiser_of(path):
     return stored["param_groups"][0]["lr"], {int(part["step"]) for part in parts}, moments
 
 
+@pytest.mark.slow
 def test_the_optimiser_and_schedule_outlive_every_change_of_precision(data, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "current_device", lambda: None)  # lets --fp16 join the parameters on a CPU
     common = "--task", "aan_translation", "--optimizer", "aan_adam", "--dropout", 0, "--disable-validation"

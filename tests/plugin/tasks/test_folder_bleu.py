@@ -4,10 +4,11 @@ import sacrebleu
 from aan_plugin import InputError, Translator
 from aan_plugin.formats.checkpoints import load_checkpoint
 from aan_plugin.plugin.tasks.folder import FolderConfig, FolderTask
+from tests.conversion.importing import seeded
 from tests.helpers import aan, fairseq
-from tests.importing import seeded
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["t5", "mbart"])
 def test_validation_bleu_is_that_of_the_exported_student(tmp_path, name):
     theirs, teacher = seeded.save(seeded.build(name), name, tmp_path / "theirs"), tmp_path / "teacher"

@@ -45,6 +45,7 @@ def own(multilingual_data, tmp_path_factory):
 OWN = *M2M, "--langs", "fr,en,de"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arch", "flags", "forced"),
     [
@@ -75,6 +76,7 @@ def test_the_task_and_the_folder_equal_fairseqs_task(multilingual_data, tmp_path
     assert scores == pytest.approx([score for _, score, _ in sorted(hypotheses_in(expected))], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_of_ours_runs_in_both_tasks_and_exports_without_its_list(multilingual_data, own, tmp_path):
     flags = *OWN, "--prefix-size", 3, "--nbest", 2
     assert_same_output(*(generate(multilingual_data, own, *task, *flags) for task in (OURS, STOCK)), 32)
@@ -82,6 +84,7 @@ def test_a_checkpoint_of_ours_runs_in_both_tasks_and_exports_without_its_list(mu
     assert Vocabulary.load(tmp_path / folder.DICTIONARIES[1]).symbols[-3:] == ["__fr__", "__en__", "__de__"]
 
 
+@pytest.mark.slow
 def test_interactive_equals_fairseqs(multilingual_data, own, monkeypatch):
     outputs = []
     for task in (OURS, STOCK):
@@ -100,6 +103,7 @@ def test_from_pretrained_takes_a_checkpoint_of_the_stock_task():
     assert [text.removeprefix("__zh__ ") for text in found] == read_lines(case / "expected.zh")
 
 
+@pytest.mark.slow
 def test_other_tags_than_the_checkpoints_are_refused(multilingual_data, own, tmp_path):
     with pytest.raises(InputError, match=r"with --encoder-langtok src --decoder-langtok, but this command has none"):
         generate(multilingual_data, own, *OURS, *PAIRS, "--langs", "fr,en,de")
@@ -121,12 +125,14 @@ def test_the_order_of_languages_matters_only_if_the_dictionary_lacks_their_tags(
         generate(case / "data", case / "checkpoint.pt", *flags, tmp_path / "dict.txt")
 
 
+@pytest.mark.slow
 def test_nllbs_tags_for_kinds_of_data_follow_the_languages(multilingual_data, tmp_path):
     last = train(multilingual_data, tmp_path, *OURS, *M2M, "--add-data-source-prefix-tags", updates=1)
     assert aan("export", last, "--data", multilingual_data, "-o", tmp_path / "model") == 0
     assert Vocabulary.load(tmp_path / "model" / folder.DICTIONARIES[0]).symbols[-4:] == ["__fr__", *DATA_SOURCE_TAGS]
 
 
+@pytest.mark.slow
 def test_lengths_are_padded_for_compiled_layers(multilingual_data, tmp_path, monkeypatch):
     widths = []
 
@@ -139,6 +145,7 @@ def test_lengths_are_padded_for_compiled_layers(multilingual_data, tmp_path, mon
     assert {width % 8 for width in widths} == {0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     [

@@ -1,9 +1,12 @@
 import re
 import shlex
 
+import pytest
+
 from tests.helpers import PLUGIN, ROOT, fairseq
 
 
+@pytest.mark.slow
 def test_the_readmes_generate_line_prints_text_and_not_pieces(data, checkpoint):
     (line,) = re.findall(r"^fairseq-generate (.*)", (ROOT / "README.md").read_text().replace("\\\n", ""), re.M)
     ours = {"data": data, "$(aan path)": PLUGIN, "checkpoints/checkpoint_last.pt": checkpoint}

@@ -25,6 +25,7 @@ def generate(data, checkpoint, *flags):
     return fairseq("generate", data, "--path", checkpoint, "--batch-size", 16, "--max-len-b", 12, "--beam", 3, *flags)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("which", ["checkpoint", "transformer_checkpoint"])
 @pytest.mark.parametrize(
     "flags",
@@ -42,6 +43,7 @@ def test_generate_equals_fairseqs(request, data, caplog, which, flags):
     assert caplog.text.count("decoding with the AAN engine") == 1
 
 
+@pytest.mark.slow
 def test_an_inexact_search_drops_beams_unless_several_results_are_wanted(data, checkpoint, monkeypatch):
     monkeypatch.setattr("aan_plugin.engine.fast.THRESHOLD", 0)  # which leaves greedy search
     inexact = data, checkpoint, *OURS, "--aan-inexact"
@@ -60,6 +62,7 @@ def test_a_whole_reference_as_prefix_gives_fairseqs_hypotheses_at_any_length_lim
     assert [h["tokens"].tolist() for h in found] == [h["tokens"].tolist() for h in expected]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "flags",
     ["--match-source-len", "--print-alignment", "--diverse-beam-groups 3"],
@@ -71,6 +74,7 @@ def test_other_searches_fall_back_and_say_why(data, checkpoint, caplog, flags):
     assert f"because of: {flags.split()[0]}" in caplog.text
 
 
+@pytest.mark.slow
 def test_sampling_follows_the_seed_and_not_the_batch(data, checkpoint, caplog):
     def samples(*flags):
         log = generate(data, checkpoint, *OURS, "--sampling", "--nbest", 3, *flags)
@@ -82,6 +86,7 @@ def test_sampling_follows_the_seed_and_not_the_batch(data, checkpoint, caplog):
     assert "fairseq's own search" not in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cut", ["--sampling-topk 1", "--sampling-topk 9 --sampling-topp 1e-9 --prefix-size 1"])
 def test_the_narrowest_sampling_equals_fairseqs(data, checkpoint, cut):
     arguments = data, checkpoint, "--sampling", "--nbest", 3, "--temperature", 0.7, *cut.split()
@@ -95,6 +100,7 @@ def test_a_sentence_that_comes_again_is_sampled_anew():
     assert len({str(best["tokens"]) for _ in range(2) for (best,) in ours.generate([model], sample)}) == 4
 
 
+@pytest.mark.slow
 def test_the_engines_errors_name_fairseqs_flags(data, checkpoint, monkeypatch):
     assert obstacles([random_model(0)], Namespace(lenpen=11), {}) == [
         "--lenpen must be a number from -10 to 10, not 11"
@@ -108,6 +114,7 @@ def test_the_engines_errors_name_fairseqs_flags(data, checkpoint, monkeypatch):
         generate(data, checkpoint, *OURS)
 
 
+@pytest.mark.slow
 def test_an_ensemble_falls_back_unless_the_papers_search_is_asked_for(data, checkpoint, transformer_checkpoint, caplog):
     both = f"{checkpoint}:{transformer_checkpoint}"
     assert_same_output(generate(data, both, *OURS), generate(data, both), 19)
@@ -130,6 +137,7 @@ def test_unusual_layers_are_named(options, reason):
         describe(random_model(0, **options))
 
 
+@pytest.mark.slow
 def test_interactive_and_from_pretrained(data, checkpoint, monkeypatch):
     outputs = []
     for task in (OURS, ()):
@@ -140,6 +148,7 @@ def test_interactive_and_from_pretrained(data, checkpoint, monkeypatch):
     assert hub.translate("▁A ▁cat", max_len_b=9) == re.search(r"^H-1\t\S+\t(.*)$", outputs[0], re.M)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", [OURS, ()])
 def test_a_reordered_dictionary_or_swapped_languages_are_refused(data, checkpoint, tmp_path, task):
     with pytest.raises(InputError, match="translates en to de, not de to en"):
@@ -154,6 +163,7 @@ def test_a_reordered_dictionary_or_swapped_languages_are_refused(data, checkpoin
         train(other, shutil.copytree(checkpoint.parent, tmp_path / "run"), *OURS, "--share-all-embeddings")
 
 
+@pytest.mark.slow
 def test_a_nan_weight_is_named(data, checkpoint, tmp_path):
     state = load_checkpoint(checkpoint)
     state["model"]["decoder.layers.1.fc1.bias"] = torch.full((32,), torch.nan)
@@ -162,6 +172,7 @@ def test_a_nan_weight_is_named(data, checkpoint, tmp_path):
         generate(data, tmp_path / "nan.pt", *OURS)
 
 
+@pytest.mark.slow
 def test_packed_weights_are_kept_only_while_the_models_are_unchanged(data, tmp_path, monkeypatch):
     model, cache = random_model(0), EngineCache("auto")
     first = cache.get(model)

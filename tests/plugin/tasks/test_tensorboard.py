@@ -9,6 +9,7 @@ from tests.helpers import train
 MULTILINGUAL = "--task", "aan_multilingual", "--lang-pairs", "en-de,en-fr"
 
 
+@pytest.mark.slow
 def test_a_missing_tensorboard_is_refused_with_the_cure(multilingual_data, tmp_path, monkeypatch):
     monkeypatch.setattr(progress_bar, "SummaryWriter", None)
     for task in (("--task", "aan_translation", "-s", "en", "-t", "de"), MULTILINGUAL):
@@ -16,6 +17,7 @@ def test_a_missing_tensorboard_is_refused_with_the_cure(multilingual_data, tmp_p
             train(multilingual_data, tmp_path, *task, "--tensorboard-logdir", tmp_path / "board")
 
 
+@pytest.mark.slow
 def test_tensorboard_gets_the_losses_beside_a_json_log(data, tmp_path, monkeypatch):
     writer = mock.Mock()
     monkeypatch.setattr(progress_bar, "SummaryWriter", writer)

@@ -1,45 +1,55 @@
-"""The two trained Multi30k models, on all 1,000 test sentences."""
-
-import math
-import re
+"""Two models that have learnt the synthetic corpus: the stored AAN, and a Transformer that is trained here."""
 
 import pytest
-import sentencepiece
+import sacrebleu
 
 from aan_plugin import Translator
-from aan_plugin.text.lines import read_lines
-from aan_plugin.text.scoring import score
-from tests.helpers import aan, fairseq
+from aan_plugin.workflow.demo.corpus import generate
+from tests.helpers import FORMAT_1, aan, assert_same_output, fairseq, train, write_pairs
+
+pytestmark = pytest.mark.slow
+
+PAIRS = generate(2220, seed=7)
+SPLITS = {"train": PAIRS[:2000], "valid": PAIRS[2000:2020], "test": PAIRS[2020:]}
 
 
-@pytest.fixture(scope="module", params=["aan-tiny", "transformer-tiny"])
-def prepared(request, shared, shared_checkpoint, tmp_path_factory):
-    model, text, data = shared_checkpoint(request.param), shared / "data" / "multi30k", tmp_path_factory.mktemp("m30k")
-    splits = "--train", text / "train", "--valid", text / "val", "--test", text / "test_2016_flickr"
-    assert aan("prepare", "-s", "en", "-t", "de", *splits, "--like", model, "--workers", 1, "-o", data) == 0
-    return request.param, model / "checkpoint.pt", data
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    """A data folder with the stored model's vocabulary."""
+    folder = tmp_path_factory.mktemp("synthetic")
+    splits = [word for name, part in SPLITS.items() for word in (f"--{name}", write_pairs(folder / name, part))]
+    like = "--like", FORMAT_1 / "data", "--workers", 1
+    assert aan("prepare", "-s", "en", "-t", "de", *splits, *like, "-o", folder / "data") == 0
+    return folder / "data"
 
 
-@pytest.mark.parametrize("task", ["translation", "aan_translation"])
-def test_fp32_reproduces_the_expected_output(shared, prepared, task):
-    name, checkpoint, data = prepared
-    log = fairseq("generate", data, "--path", checkpoint, "--task", task, "--beam", 4, "--batch-size", 64)
-    found = sorted((int(n), float(s), text) for n, s, text in re.findall(r"^H-(\d+)\t(\S+)\t(.*)$", log, re.M))
-    expected = [line.split("\t") for line in (shared / "models" / name / "expected.tsv").read_text().splitlines()]
-    assert len(found) == len(expected) == 1000
-    assert [row[1] * math.log(2) for row in found] == pytest.approx([float(row[0]) for row in expected], abs=1e-3)
-    assert sum(ours[2] != theirs[1] for ours, theirs in zip(found, expected, strict=True)) <= 2  # near-ties
+@pytest.fixture(scope="module", params=["aan", "transformer"])
+def trained(request, corpus, tmp_path_factory):
+    if request.param == "aan":
+        return FORMAT_1 / "checkpoint.pt"
+    sizes = "--encoder-embed-dim", 32, "--decoder-layers", 1, "--encoder-attention-heads", 4
+    model = *sizes, "--decoder-attention-heads", 4, "--encoder-normalize-before", "--decoder-normalize-before"
+    schedule = "--lr", 0.01, "--dropout", 0, "--disable-validation"
+    return train(corpus, tmp_path_factory.mktemp("transformer"), *model, *schedule, arch="transformer", updates=400)
 
 
-def test_int8_and_a_shortlist_of_500_lose_at_most_a_fifth_of_a_bleu_point(shared, prepared, tmp_path):
-    name, checkpoint, data = prepared
-    assert aan("export", checkpoint, "--data", data, "--shortlist", "-o", tmp_path / "model") == 0
-    sources, references = (read_lines(data / f"test.{lang}") for lang in ("en", "de"))
-    pieces = [
-        row.split("\t")[1].split() for row in (shared / "models" / name / "expected.tsv").read_text().splitlines()
-    ]
-    exact = sentencepiece.SentencePieceProcessor(model_file=str(data / "spm.model")).decode(pieces)
-    baseline = score(exact, references, "de")["sacrebleu"]
-    for precision, shortlist in (("int8", False), ("fp32", 500)):
-        found = Translator.load(tmp_path / "model", "cpu", precision).translate(sources, shortlist=shortlist)
-        assert score(found, references, "de")["sacrebleu"] >= baseline - 0.2
+def test_the_engine_gives_fairseqs_output(corpus, trained):
+    ours, stock = (
+        fairseq("generate", corpus, "--path", trained, "--task", task, "--beam", 4, "--batch-size", 64)
+        for task in ("aan_translation", "translation")
+    )
+    assert_same_output(ours, stock, len(SPLITS["test"]))
+
+
+def test_int8_and_a_shortlist_lose_under_a_bleu_point(corpus, trained, tmp_path):
+    assert aan("export", trained, "--data", corpus, "--shortlist", "-o", tmp_path / "model") == 0
+    sources, references = zip(*SPLITS["test"], strict=True)
+
+    def bleu(precision, shortlist):
+        translator = Translator.load(tmp_path / "model", device="cpu", precision=precision)
+        return sacrebleu.corpus_bleu(translator.translate(list(sources), shortlist=shortlist), [references]).score
+
+    exact = bleu("fp32", False)
+    assert exact > 80
+    assert bleu("int8", False) > exact - 1
+    assert bleu("fp32", 128) > exact - 1

@@ -19,6 +19,7 @@ def reasons(model):
     return "; ".join(obstacles([model], Namespace(), {}))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"aan_ffn": True}, {"aan_mixer": "projected"}, {"arch": "transformer"}])
 def test_a_subclass_a_hook_or_a_replaced_method_is_found_in_any_part(options):
     model = random_model(0, layers=1, layernorm_embedding=True, decoder_learned_pos=True, **options)
@@ -77,6 +78,7 @@ def test_fairseqs_and_our_own_changes_keep_the_engine(options):
     assert reasons(model) == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["export", "convert"])
 def test_a_checkpoint_with_an_extra_weight_is_refused(data, transformer_checkpoint, tmp_path, capsys, command):
     state = load_checkpoint(transformer_checkpoint)
@@ -86,6 +88,7 @@ def test_a_checkpoint_with_an_extra_weight_is_refused(data, transformer_checkpoi
     assert "decoder.output_bias" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_users_mixer_is_decoded_by_fairseq_and_is_neither_exported_nor_converted(data, tmp_path, capsys):
     def run(command, *flags):
         own = "--user-dir", CASES / "plugin" / "own_mixer", "--cpu", "--num-workers", 0

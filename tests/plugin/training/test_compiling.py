@@ -21,6 +21,7 @@ def batch_of(count, source_length, target_length, padding):
     return source, None, target
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -55,6 +56,7 @@ def test_two_graphs_serve_every_batch_and_give_the_same_gradients(options):
     assert len(graphs) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", AAN_MIXERS)
 def test_no_mixer_gives_inductor_a_scan_to_split_in_either_pass(name):
     from torch._dynamo.backends.common import aot_autograd
@@ -81,6 +83,7 @@ def test_no_mixer_gives_inductor_a_scan_to_split_in_either_pass(name):
     assert not INDUCTORS_SCANS & (forward | backward)
 
 
+@pytest.mark.slow
 @pytest.mark.gpu
 def test_layers_compiled_for_a_long_batch_serve_a_wide_one_on_a_gpu():
     """The second batch's sentences x width is past the 65,535 blocks that a split scan could launch."""
@@ -97,6 +100,7 @@ def test_layers_compiled_for_a_long_batch_serve_a_wide_one_on_a_gpu():
         assert (gradients[1] - gradients[0]).norm() < 0.01 * gradients[0].norm()
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_compiled_model_uses_its_own_weights():
     """fairseq keeps such a copy for --store-ema."""
     model, other = random_model(0), random_model(1).train()
@@ -107,6 +111,7 @@ def test_a_copy_of_a_compiled_model_uses_its_own_weights():
     torch.testing.assert_close(twin(*batch)[0], other(*batch)[0])
 
 
+@pytest.mark.slow
 def test_layers_that_are_run_again_for_their_gradient_stay_uncompiled(caplog):
     graphs = []
     torch.compiler.reset()

@@ -26,6 +26,7 @@ def criterion_for(teacher, monkeypatch, pieces=None):
     return distillation.DistillationCriterion(options, task)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoder", ["frozen", "learning", "another"])
 @pytest.mark.parametrize("pieces", [None, torch.arange(1, 20)])
 def test_the_loss_and_gradient_are_the_plain_ones(monkeypatch, encoder, pieces):

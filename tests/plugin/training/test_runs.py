@@ -30,6 +30,7 @@ def largest_difference(left, right):
     return max((ours[name] - theirs[name]).abs().max() for name in ours if "k_proj.bias" not in name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arch", ["transformer", "transformer_aan_tiny"])
 def test_the_fast_flags_make_the_same_updates_and_resume_from_stock(data, tmp_path, arch):
     flags = ("--dropout", 0, "--weight-decay", 0.1, "--clip-norm", 0.5, "--adam-eps", 1e-4)
@@ -39,6 +40,7 @@ def test_the_fast_flags_make_the_same_updates_and_resume_from_stock(data, tmp_pa
     assert_same_weights(stock, train(data, tmp_path / "mixed", *flags, arch=arch, updates=6), 1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["translation", "aan_translation"])
 def test_eval_bleu_changes_no_weight(data, tmp_path, task):
     flags = ("--task", task, "--validate-interval-updates", 2)
@@ -46,6 +48,7 @@ def test_eval_bleu_changes_no_weight(data, tmp_path, task):
     assert_same_weights(train(data, tmp_path / "a", *flags), train(data, tmp_path / "b", *flags, *bleu))
 
 
+@pytest.mark.slow
 def test_resuming_and_activation_checkpointing_change_no_weight(data, tmp_path):
     flags = (*OURS, "--aan-ffn", "--decoder-layerdrop", 0.3)
     train(data, tmp_path / "b", *flags, "--checkpoint-activations", updates=2)
@@ -53,12 +56,14 @@ def test_resuming_and_activation_checkpointing_change_no_weight(data, tmp_path):
     assert_same_weights(train(data, tmp_path / "a", *flags), resumed, 1e-6)
 
 
+@pytest.mark.slow
 def test_activation_checkpointing_changes_no_weight_in_bf16(data, tmp_path):
     flags = (*OURS, "--aan-bf16")
     repeated = train(data, tmp_path / "b", *flags, "--checkpoint-activations")
     assert_same_weights(train(data, tmp_path / "a", *flags), repeated, 1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mixer", ["average", "decay", "ssru"])
 @pytest.mark.parametrize("flags", [("--fp16", "--fp16-no-flatten-grads", "--fp16-init-scale", 4), ("--aan-bf16",)])
 def test_half_precision_follows_fp32(data, tmp_path, flags, mixer):
@@ -69,6 +74,7 @@ def test_half_precision_follows_fp32(data, tmp_path, flags, mixer):
     assert not torch.equal(*(weights_of(path)["decoder.layers.0.fc1.weight"].float() for path in runs))
 
 
+@pytest.mark.slow
 def test_hydra_trains_a_model_that_generates(data, tmp_path):
     settings = f"""
         common: {{user_dir: '{PLUGIN}', cpu: true}}
@@ -98,6 +104,7 @@ def test_hydra_trains_a_model_that_generates(data, tmp_path):
     assert aan("export", last, "--data", data, "-o", tmp_path / "model") == 0
 
 
+@pytest.mark.slow
 def test_compiling_pads_lengths_to_multiples_of_8(data, tmp_path, monkeypatch):
     shapes = []
 
@@ -117,6 +124,7 @@ def test_cheap_dropout_has_the_rate_and_the_mean():
     assert dropped.unique().tolist() == pytest.approx([0, 1 / 0.9], abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["--aan-ffn"], ["--aan-mixer", "ssru", "--decoder-layers", "1"]])
 def test_convert_keeps_all_but_self_attention_and_fine_tunes(data, transformer_checkpoint, tmp_path, capsys, options):
     converted = tmp_path / "converted.pt"
@@ -136,6 +144,7 @@ def test_convert_keeps_all_but_self_attention_and_fine_tunes(data, transformer_c
     assert aan("convert", tuned, "-o", tmp_path / "again.pt") == 2
 
 
+@pytest.mark.slow
 def test_a_checkpoints_mixers_are_fitted_and_then_trained_alone(data, transformer_checkpoint, tmp_path, capsys):
     plain, fitted = tmp_path / "plain.pt", tmp_path / "fitted.pt"
     converting = ("convert", transformer_checkpoint, "--aan-mixer", "projected")
@@ -151,6 +160,7 @@ def test_a_checkpoints_mixers_are_fitted_and_then_trained_alone(data, transforme
         assert len(changed) >= 16 and all(re.match(r"decoder\.layers\.\d\.self_attn", name) for name in changed)
 
 
+@pytest.mark.slow
 def test_a_student_learns_only_where_it_differs_from_its_teacher(data, checkpoint, transformer_checkpoint, tmp_path):
     student = (*TASK, "--share-all-embeddings", "--dropout", 0, "--finetune-from-model", checkpoint)
     lesson = ("--criterion", "aan_distillation", "--aan-teacher-share", 1, "--label-smoothing", 0)
@@ -163,6 +173,7 @@ def test_a_student_learns_only_where_it_differs_from_its_teacher(data, checkpoin
     assert largest_difference(by_another, checkpoint) > 1e-3
 
 
+@pytest.mark.slow
 def test_distillation_needs_a_teacher(data, tmp_path):
     with pytest.raises(InputError, match="--aan-teacher"):
         train(data, tmp_path, "--criterion", "aan_distillation")
