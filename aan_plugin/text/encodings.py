@@ -1,7 +1,8 @@
-"""From bytes to characters, a chunk at a time: xopen unpacks, and charset-normalizer names the encoding."""
+"""From bytes to characters, in chunks: xopen unpacks, and the standard library tells UTF-8, -16 and -32 apart."""
 
 import bz2
 import codecs
+import json
 import lzma
 import re
 from collections.abc import Callable, Iterator
@@ -13,10 +14,8 @@ from aan_plugin.errors import InputError
 
 CHUNK = 1 << 16
 
-_MARKED = ("utf_8", "utf_16", "utf_32")
-_UNMARKED = ("utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be")
-# charset-normalizer takes whole texts: a short one as it is, or 4 kB cut between characters in any encoding.
-_SAMPLE = re.compile(rb"(?s)(?:..){,2047}\Z|(?:.{4}){,1024}(?=[\0-\x7f]{2})|")
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")
+_WIDE_SPACE = re.compile(rb"[\n ]\0(?!\0{3})|[^\0]\0{1,3}[\n ]")  # as UTF-16 and UTF-32 write it; it is valid UTF-8 too
 _NOT_TEXT = re.compile(rb"(?s)PK\x03\x04|%PDF-\d|.{257}ustar[\0 ]+0*\0")
 # Files called Latin-1 hold Windows' quotes and dashes where Latin-1 has unused controls. Browsers read them so too.
 _WINDOWS = {byte: bytes([byte]).decode("cp1252", "ignore") for byte in range(0x80, 0xA0)}
@@ -98,18 +97,11 @@ def decode(chunks: Iterator[bytes], encoding: str | None) -> Iterator[str]:
 
 
 def _encoding_of(head: bytes, given: str | None) -> str:
-    from charset_normalizer import from_bytes
-    from charset_normalizer.utils import identify_sig_or_bom
-
-    marked, _ = identify_sig_or_bom(head)
-    if marked in _MARKED:  # even if the text is damaged, which another encoding would hide
-        return codecs.lookup(marked).name
-    if given and given not in ("utf-16", "utf-32"):  # these two leave the byte order open
-        return given
-    # Most byte strings are valid UTF-16, so it is offered only where it would find lines, or words in a lone line.
-    breaks = "\n" if b"\n" in head else "\r "
-    offered = ["utf_8", *(e for e in _UNMARKED if any(c.encode(e) in head for c in breaks))]
-    sample = _SAMPLE.match(head)[0]  # type: ignore[index]
-    best = from_bytes(sample, cp_isolation=offered, threshold=100, preemptive_behaviour=False).best()
-    found = codecs.lookup(best.encoding).name if best else "utf-8"
-    return found if found.startswith(given or "") else f"{given}-le"
+    found = json.detect_encoding(head)
+    if found in _MARKED:
+        return found.removesuffix("-sig")
+    if given in ("utf-16", "utf-32"):  # these two leave the byte order open
+        return found if found.startswith(given) else f"{given}-le"
+    if not given and found == "utf-8" and _WIDE_SPACE.search(head):
+        raise UnreadableError("this seems to be UTF-16 or UTF-32 without a mark; name it, as in --encoding utf-16-le")
+    return given or found

@@ -71,8 +71,13 @@ def test_what_cannot_be_read_is_refused_with_its_line(content, message):
     ["Да\n", "Собака бежит.", "Достопримечательности закрыты.\n" * 300, "狗在海滩上跑。\n", "a😀😀😀\n" * 999],
     ids=["word", "no break", "russian", "chinese", "emoji"],
 )
-def test_any_script_reads_right_with_or_without_a_mark(text, encoding):
-    assert read_lines(io.BytesIO(text.encode(encoding))) == text.splitlines()
+def test_any_script_reads_right_or_is_refused_until_its_encoding_is_named(text, encoding):
+    content = text.encode(encoding)
+    assert read_lines(io.BytesIO(content), encoding) == text.splitlines()
+    try:
+        assert read_lines(io.BytesIO(content)) == text.splitlines()
+    except InputError as error:
+        assert "--encoding" in str(error) and encoding.endswith(("-le", "-be")) and not text[0].isascii()
 
 
 def test_a_named_encoding_gives_way_only_to_a_mark():

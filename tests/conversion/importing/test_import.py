@@ -51,7 +51,7 @@ def refusal(output, capsys):
 
 
 def imported(source, output, *flags):
-    assert aan("import", source, *flags, "-o", output) == 0
+    assert aan("import", source, *flags, "-o", output, "--overwrite") == 0
     return ModelFolder.open(output)
 
 
@@ -265,7 +265,7 @@ def test_a_failed_write_names_the_folder_and_keeps_the_old_one(bart, output, cap
     before, limits = imported(bart, output), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
     try:
-        code = aan("import", bart, "-o", output, "--weights", "fp16")
+        code = aan("import", bart, "-o", output, "--weights", "fp16", "--overwrite")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert code == 2 and f"{output}: File too large" in capsys.readouterr().err
