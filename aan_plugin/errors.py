@@ -11,6 +11,7 @@ _EVERYTHING = "the translating-only install leaves it out. Run `pip install .` i
 _SERVE = 'it comes with the extra "serve". Repeat the install command with ".[serve]" in place of "."'
 _CURES = {
     **dict.fromkeys(("torch", "fairseq", "fairseq_cli", "omegaconf", "sacrebleu", "matplotlib"), _EVERYTHING),
+    **dict.fromkeys(("tabulate", "huggingface_hub"), _EVERYTHING),
     "tokenizers": f"the translating-only install leaves it out. Run {INSTALL_TOKENIZERS}",
     **dict.fromkeys(("fastapi", "starlette", "pydantic", "anyio", "uvicorn"), _SERVE),
     **dict.fromkeys(("prometheus_client", "python_multipart"), _SERVE),

@@ -11,7 +11,6 @@ VERSION_LABEL = "+translate.only"
 
 TRANSLATING = [
     "babel>=2.16",
-    "charset-normalizer>=3.3",
     "langcodes>=3.5.1",
     "numpy>=2",
     "py3langid>=0.4,<0.5",  # the thresholds in text/identification.py are fitted to its model
