@@ -106,7 +106,7 @@ def run(args: argparse.Namespace) -> None:
     is_imported = bool(has_original and args.models) and not (args.serving or args.training or is_pair)
     _check(args, folders, is_imported)
     args.repeats = args.repeats or (1 if is_imported else 3)
-    from aan_plugin.engine.kernels import parse_device
+    from aan_plugin.engine.choosing import parse_device
     from aan_plugin.workflow.bench import report
     from aan_plugin.workflow.bench.machine import describe_machine
 

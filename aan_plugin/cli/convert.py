@@ -12,7 +12,7 @@ from typing import Any
 from aan_plugin.cli import options
 from aan_plugin.errors import InputError
 from aan_plugin.files import refuse_overwriting
-from aan_plugin.mixers import AAN_MIXERS
+from aan_plugin.mixers import mixer_names
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("checkpoint", metavar="MODEL", help="the Transformer: a fairseq checkpoint, or a model folder")
     add("-o", "--output", required=True, metavar="FILE", help="the checkpoint to write")
     options.add_overwrite(parser)
-    add("--aan-mixer", choices=AAN_MIXERS, default="average", help="default: average, the paper's")
+    add("--aan-mixer", choices=mixer_names(), default="average", help="default: average, the paper's")
     add("--aan-ffn", action="store_true", default=None, help="give the mixer the paper's feed-forward network")
     add("--no-aan-gate", action="store_false", default=None, dest="aan_gate", help="leave the gates out")
     add("--decoder-layers", type=options.positive, metavar="N", help="keep only N decoder layers, evenly spaced")

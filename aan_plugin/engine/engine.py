@@ -13,7 +13,7 @@ import numpy as np
 
 from aan_plugin.engine.batch import BatchKey, Job
 from aan_plugin.engine.buffers import BufferKind
-from aan_plugin.engine.kernels import choose_kernels
+from aan_plugin.engine.choosing import choose_kernels
 from aan_plugin.engine.kernels.contract import Kernels
 from aan_plugin.engine.sampling import mixed_seed
 from aan_plugin.engine.scheduler import BatchTooLarge, Load, Scheduler

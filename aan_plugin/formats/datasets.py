@@ -7,6 +7,9 @@ import numpy as np
 
 from aan_plugin.errors import InputError
 
+RECORD = "prepare.json"
+"""What `aan prepare` says of a data folder."""
+
 _MAGIC = b"MMIDIDX\x00\x00"
 _HEADER = struct.Struct("<9sQBQ")  # magic, version, dtype code, sentences
 _DTYPES = {1: "<u1", 2: "<i1", 3: "<i2", 4: "<i4", 5: "<i8", 8: "<u2", 9: "<u4", 10: "<u8"}

@@ -4,8 +4,8 @@ import logging
 import os
 from typing import NamedTuple
 
+from aan_plugin.engine.choosing import choose_kernels
 from aan_plugin.engine.engine import Engine
-from aan_plugin.engine.kernels import choose_kernels
 from aan_plugin.errors import InputError, OptionError, explaining_missing_packages
 from aan_plugin.files import StrPath
 from aan_plugin.formats.encoding import Encoding

@@ -1,3 +1,3 @@
 """What else fairseq loads: tasks, criterions, optimisers and mends to fairseq; it may import engine, formats,
-models, modules and text.
+inference, models, modules and text.
 """

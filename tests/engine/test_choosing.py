@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from aan_plugin import InputError, Translator
-from aan_plugin.engine import kernels
-from aan_plugin.engine.kernels import choose_kernels, gpu
+from aan_plugin.engine import choosing, gpu
+from aan_plugin.engine.choosing import choose_kernels
 from aan_plugin.engine.kernels.native import loader
 from aan_plugin.engine.kernels.reference import TorchKernels
 from aan_plugin.engine.self_test import disagreement
@@ -127,8 +127,8 @@ def fast(monkeypatch):
         monkeypatch.setattr(gpu, "_triton_kernels", make)
         return tried
 
-    tried, parse = [], kernels.parse_device
-    monkeypatch.setattr(kernels, "parse_device", lambda device: GPU if device == "cuda" else parse(device))
+    tried, parse = [], choosing.parse_device
+    monkeypatch.setattr(choosing, "parse_device", lambda device: GPU if device == "cuda" else parse(device))
     monkeypatch.delenv("AAN_KERNELS", raising=False)
     for cache in (gpu._triton_fault, gpu._warn_once):
         cache.cache_clear()
@@ -186,7 +186,7 @@ def test_asking_for_torch_skips_the_self_test(fast, monkeypatch, caplog):
 
 @pytest.mark.skipif(kernel_names() == ["torch"], reason="needs the native core")
 def test_asking_for_native_keeps_auto_off_the_gpu(monkeypatch):
-    monkeypatch.setattr(kernels, "parse_device", lambda device: GPU)
+    monkeypatch.setattr(choosing, "parse_device", lambda device: GPU)
     monkeypatch.setenv("AAN_KERNELS", "native")
     assert type(choose_kernels("auto", "auto", 1)).__name__ == "NativeKernels"
 

@@ -3,8 +3,8 @@ import pytest
 
 from aan_plugin import InputError
 from aan_plugin.engine import engine as engine_module
+from aan_plugin.engine.choosing import choose_kernels
 from aan_plugin.engine.engine import Engine
-from aan_plugin.engine.kernels import choose_kernels
 from aan_plugin.engine.kernels.native import loader
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.engine.spec import EOS

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from aan_plugin.engine.choosing import parse_device
 from aan_plugin.engine.engine import Engine
-from aan_plugin.engine.kernels import parse_device
 from aan_plugin.engine.kernels.reference import TorchKernels
 from aan_plugin.engine.search import SearchOptions
 from aan_plugin.engine.workspace import Workspace

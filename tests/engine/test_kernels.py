@@ -68,7 +68,7 @@ def test_the_self_test_reaches_every_triton_kernel_and_branch_and_all_compile_fo
 @pytest.mark.gpu
 @pytest.mark.parametrize("number", range(len(checks.CASES)))
 def test_cuda_graphs_equal_the_reference(number):
-    from aan_plugin.engine.kernels import parse_device
+    from aan_plugin.engine.choosing import parse_device
     from aan_plugin.engine.kernels.cuda import TritonKernels
 
     gpu = parse_device("cuda")

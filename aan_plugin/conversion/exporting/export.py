@@ -32,7 +32,6 @@ from aan_plugin.text.subwords import (
     find_subword_model,
     is_bpe_file,
 )
-from aan_plugin.workflow.preparing.data_folder import RECORD
 
 logger = logging.getLogger(__name__)
 
@@ -177,7 +176,7 @@ def _inspect_text(
     for side in sides:
         inspecting.refuse_language_tags(side)
     # Whoever gave `aan prepare` segmented text knows what the model reads.
-    accepted = source_tokenizer != "auto" or Path(data, RECORD).exists()
+    accepted = source_tokenizer != "auto" or Path(data, datasets.RECORD).exists()
     for lang in sorted({source for source, _ in languages.pairs}):
         inspecting.check_word_segmentation(replace(sides[0], lang=lang), accepted)
     return sides

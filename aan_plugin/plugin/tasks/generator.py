@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from aan_plugin.engine.choosing import wanted_kernels
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.fast import with_fast_search
-from aan_plugin.engine.kernels import wanted_kernels
 from aan_plugin.engine.sampling import mixed_seed
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions
 from aan_plugin.engine.spec import EOS, PAD, Unsupported

@@ -11,12 +11,12 @@ from typing import Any
 from aan_plugin.errors import InputError
 from aan_plugin.files import atomic_folder, folder_update, sha256
 from aan_plugin.formats import datasets
+from aan_plugin.formats.datasets import RECORD
 from aan_plugin.text.subwords import BPE_FILE, SPM_FILE
 
 logger = logging.getLogger(__name__)
 
 FORMAT = 1
-RECORD = "prepare.json"
 
 _DATASET = re.compile(r"(?P<split>.+)\.(?P<pair>\w+-\w+)\.(?P<lang>\w+)\.idx")
 

@@ -22,7 +22,6 @@ from aan_plugin.text.subwords import BPE_FILE, SPM_FILE, SentencePiece, find_sub
 from aan_plugin.text.vocabulary import EOS, UNK, Vocabulary
 from aan_plugin.workers import available_cores, ordered_map
 from aan_plugin.workflow.preparing import corpus, learning, placeholders
-from aan_plugin.workflow.preparing.data_folder import RECORD as RECORD
 from aan_plugin.workflow.preparing.data_folder import DataFolder
 from aan_plugin.workflow.preparing.segmenting import Chunk, LengthLimits, Pairs, SegmentedSide, Segmenter, Tokeniser
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from aan_plugin.engine.kernels import choose_kernels
+from aan_plugin.engine.choosing import choose_kernels
 from aan_plugin.engine.kernels.native import NativeKernels, loader
 from build_support import native
 from tests.engine import checks
