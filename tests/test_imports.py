@@ -78,7 +78,7 @@ def assert_no_circle(graph):
 
 @pytest.mark.parametrize("package", [*PACKAGES, None])
 def test_a_package_imports_only_what_its_docstring_allows(package):
-    allowed = {package, None, *(allowed_in(package) if package else ())}
+    allowed = {package, None, *(allowed_in(package) if package else ["modules"])}  # for the registry of mixers
     modules = {module for module in MODULES if package_of(module) == package} - {"aan_plugin", "aan_plugin.__main__"}
     assert modules
     for module in modules:

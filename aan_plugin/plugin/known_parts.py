@@ -114,7 +114,9 @@ def _classes_at(path: str) -> tuple[type, ...]:
 
 
 def _is_fairseqs_change(module: Any, name: str) -> bool:
-    """Preparing for inference replaces ``train``, and --checkpoint-activations wraps ``forward``."""
+    """Decoding replaces ``train`` and ``reorder_encoder_out``; --checkpoint-activations wraps ``forward``."""
+    if name == "reorder_encoder_out":
+        return module.reorder_encoder_out == getattr(module, "_reorder_encoder_out", None)
     if name != "forward":
         return name == "train"
     forward = module.forward

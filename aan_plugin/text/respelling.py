@@ -39,14 +39,14 @@ def respell(word: str, known: Vocabulary, joiner: str = "") -> list[str]:
     return [piece(*span) for span in reversed(spans)]
 
 
-class _Part(NamedTuple):
+class _Merged(NamedTuple):
     text: str
-    halves: tuple["_Part", ...] = ()  # the two that it was merged from
+    halves: tuple["_Merged", ...] = ()  # the two that it was merged from
 
 
 def unmerge(piece: str, known: Vocabulary, score: Callable[[str], float | None]) -> list[str]:
     """Undo the merges that made a piece of sentencepiece's BPE until its parts are known, as a smaller model would."""
-    parts = [_Part(letter) for letter in piece]
+    parts = [_Merged(letter) for letter in piece]
     while True:
         scores = [score(left.text + right.text) for left, right in pairwise(parts)]
         merges = [(-found, at) for at, found in enumerate(scores) if found is not None]
@@ -54,7 +54,7 @@ def unmerge(piece: str, known: Vocabulary, score: Callable[[str], float | None])
             break
         _, at = min(merges)
         left, right = parts[at : at + 2]
-        parts[at : at + 2] = [_Part(left.text + right.text, (left, right))]
+        parts[at : at + 2] = [_Merged(left.text + right.text, (left, right))]
 
     pieces, waiting = [], parts[::-1]
     while waiting:

@@ -120,7 +120,7 @@ def _trimmed(pieces: list[Piece]) -> list[Piece]:
     return pieces[min([first, *needed]) : max([last, *needed]) + 1]
 
 
-class _Element(NamedTuple):
+class _OpenElement(NamedTuple):
     """One that holds letters, from its opener's index to its closer's."""
 
     first: int
@@ -147,7 +147,7 @@ def _menu_items(html: str, line: list[Piece], level: int = 0) -> Iterator[list[P
         yield pieces
 
 
-def _outer_elements(html: str, pieces: list[Piece]) -> Iterator[_Element]:
+def _outer_elements(html: str, pieces: list[Piece]) -> Iterator[_OpenElement]:
     closers = {piece.pair: index for index, piece in enumerate(pieces) if piece.role is Role.CLOSER}
     last = -1
     for index, piece in enumerate(pieces):
@@ -156,10 +156,10 @@ def _outer_elements(html: str, pieces: list[Piece]) -> Iterator[_Element]:
             text = _text(html, pieces[index:last])
             if _LETTER.search(text):
                 is_link = any(inner.name == "a" for inner in pieces[index:last]) and piece.name in _EMPHASIS
-                yield _Element(index, last, "a" if is_link else piece.name, text)
+                yield _OpenElement(index, last, "a" if is_link else piece.name, text)
 
 
-def _is_menu(html: str, pieces: list[Piece], elements: list[_Element]) -> bool:
+def _is_menu(html: str, pieces: list[Piece], elements: list[_OpenElement]) -> bool:
     around = pieces[: elements[0].first] + pieces[elements[-1].last :]
     around += [piece for one, other in pairwise(elements) for piece in pieces[one.last : other.first]]
     if _LETTER.search(_text(html, around)):
@@ -175,7 +175,7 @@ def _is_menu(html: str, pieces: list[Piece], elements: list[_Element]) -> bool:
     return not (goes_on and (ends_with_stop or not first_words[0].islower()))
 
 
-def _stand_apart(html: str, pieces: list[Piece], one: _Element, other: _Element) -> bool:
+def _stand_apart(html: str, pieces: list[Piece], one: _OpenElement, other: _OpenElement) -> bool:
     """Whether two elements among prose have a bar between them, or would run together as in "PriceColour"."""
     between = pieces[one.last : other.first]
     if any(piece.role is Role.WORD for piece in between):

@@ -34,7 +34,7 @@ _LETTERS = re.compile(rf"[^\W{UNSPACED}]{{0,60}}")
 
 
 @dataclass(frozen=True)
-class _Choice:
+class _Select:
     """It is written as ``syntax[0]``, ``branches[0]``, ``syntax[1]`` and so on, to the syntax's last."""
 
     name: str
@@ -44,11 +44,11 @@ class _Choice:
     syntax: tuple[str, ...]
     branches: tuple["_Message", ...]
 
-    def with_branches(self, branches: Iterable[Iterable["_Item"]]) -> "_Choice":
+    def with_branches(self, branches: Iterable[Iterable["_Item"]]) -> "_Select":
         return replace(self, branches=tuple(map(_joined, branches)))
 
 
-_Item = str | Span | _Choice
+_Item = str | Span | _Select
 _Message = tuple[_Item, ...]
 _Token = dict[str, str]
 
@@ -98,7 +98,7 @@ def _read_message(tokens: deque[_Token], in_plural: bool, number: str) -> _Messa
     return _joined(_with_units(_with_tags(_joined(items))))
 
 
-def _read_argument(tokens: deque[_Token], number: str) -> Span | _Choice:
+def _read_argument(tokens: deque[_Token], number: str) -> Span | _Select:
     """From after its opening brace."""
     syntax, selectors, branches, fields = [["{"]], [], [], {}
     while (token := tokens.popleft())["text"] != "}":
@@ -114,7 +114,7 @@ def _read_argument(tokens: deque[_Token], number: str) -> Span | _Choice:
     if not branches:
         return Span(texts[0], WORD, markup=True, reads_as=reads_as(texts[0]))
     has_offset = int(fields.get("number", 0)) != 0
-    return _Choice(fields["name"], fields["type"] != "select", has_offset, tuple(selectors), texts, tuple(branches))
+    return _Select(fields["name"], fields["type"] != "select", has_offset, tuple(selectors), texts, tuple(branches))
 
 
 def _example(selector: str) -> str:
@@ -129,7 +129,7 @@ def _unquoted(text: str, in_plural: bool) -> str:
 
 def _with_tags(message: _Message) -> Iterator[_Item]:
     """Rich text's tags become markup, with any arguments in their attributes."""
-    for is_choice, group in groupby(message, lambda item: isinstance(item, _Choice)):
+    for is_choice, group in groupby(message, lambda item: isinstance(item, _Select)):
         if is_choice:
             yield from group
             continue
@@ -169,8 +169,8 @@ def _joined(items: Iterable[_Item]) -> _Message:
     return tuple(item for item in joined if item != "")
 
 
-def _choices(message: _Message) -> list[_Choice]:
-    return [item for item in message if isinstance(item, _Choice)]
+def _choices(message: _Message) -> list[_Select]:
+    return [item for item in message if isinstance(item, _Select)]
 
 
 def _is_count(item: _Item) -> bool:
@@ -178,21 +178,21 @@ def _is_count(item: _Item) -> bool:
     return isinstance(item, Span) and item.markup and item.text.startswith(_HASH)
 
 
-def _plan(message: _Message, parent: _Choice | None = None) -> "_Sentence | _SentencePerBranch":
+def _plan(message: _Message, parent: _Select | None = None) -> "_Variant | _SentencePerBranch":
     choices = _choices(message)
     count_name = parent.name if parent and parent.is_plural and not parent.has_offset else ""
     if len(choices) == 1 and (count_name or not any(map(_is_count, message))):
-        stands_alone = all(isinstance(item, _Choice) or (isinstance(item, str) and item.isspace()) for item in message)
+        stands_alone = all(isinstance(item, _Select) or (isinstance(item, str) and item.isspace()) for item in message)
         if stands_alone or _sentence_count(message) <= MAX_SENTENCES:
             return _SentencePerBranch(message, choices[0], count_name)
-    return _Sentence(message)
+    return _Variant(message)
 
 
 def _sentence_count(message: _Message) -> int:
     return max(1, sum(_sentence_count(branch) for choice in _choices(message) for branch in choice.branches))
 
 
-class _Sentence:
+class _Variant:
     """A message as one segment. Each choice is a word in it, and has its branches translated by themselves."""
 
     def __init__(self, message: _Message) -> None:
@@ -200,10 +200,10 @@ class _Sentence:
         self._choices: dict[Span, _SentencePerBranch] = {}
         items: list[str | Span] = []
         for item in message:
-            if isinstance(item, _Choice):
+            if isinstance(item, _Select):
                 word = Span(_written((item,), in_plural=False, doubles_apostrophes=False), WORD, markup=True)
                 self._choices[word] = _SentencePerBranch((item,), item)
-            items.append(word if isinstance(item, _Choice) else item)
+            items.append(word if isinstance(item, _Select) else item)
         self._ordinal = _Ordinal.find(items)
         self._segment = Masked.of(self._ordinal.as_count if self._ordinal else items)
         text = "".join(item if isinstance(item, str) else item.mask for item in items)
@@ -263,7 +263,7 @@ def _with_whole_words(message: _Message) -> _Message:
     """A word that a choice only ends, as in `file{n, plural, one {} other {s}}`, goes into its branches."""
     items = list(message)
     for index, (before, choice) in enumerate(pairwise(message)):
-        if isinstance(before, str) and isinstance(choice, _Choice) and (letters := _LETTERS.match(before[::-1])):
+        if isinstance(before, str) and isinstance(choice, _Select) and (letters := _LETTERS.match(before[::-1])):
             stem = letters[0][::-1]
             items[index] = before.removesuffix(stem)
             items[index + 1] = choice.with_branches((stem, *branch) for branch in choice.branches)
@@ -276,7 +276,7 @@ class _SentencePerBranch:
     A `#` around the choice would mean something else inside it, so there it is the argument ``count_name``.
     """
 
-    def __init__(self, message: _Message, choice: _Choice, count_name: str = "") -> None:
+    def __init__(self, message: _Message, choice: _Select, count_name: str = "") -> None:
         counts = [item for item in message if isinstance(item, Span) and _is_count(item)]
         named: dict[_Item, _Item] = {
             count: replace(count, text=f"{{{count_name}, number}}{count.text[1:]}") for count in counts
@@ -303,7 +303,7 @@ class _SentencePerBranch:
         return _joined(self._counts.get(item, item) for item in [*first[:start], choice, *first[len(first) - end :]])
 
 
-def _in_branch(choice: _Choice, selector: str, message: _Message) -> Iterator[_Item]:
+def _in_branch(choice: _Select, selector: str, message: _Message) -> Iterator[_Item]:
     """A plural's own argument reads as a number that suits the branch."""
     is_own_argument = re.compile(rf"\{{\s*{re.escape(choice.name)}\s*(?:\}}|,\s*number)").match
     for item in message:
@@ -333,7 +333,7 @@ def _shared_ends(sentences: list[list[_Item]]) -> tuple[int, int]:
 
 def _shared_length(sentences: list[list[_Item]]) -> int:
     def is_shared(atoms: tuple[_Item, ...]) -> bool:
-        if any(isinstance(atom, _Choice) or _is_count(atom) for atom in atoms):
+        if any(isinstance(atom, _Select) or _is_count(atom) for atom in atoms):
             return False
         return len({replace(atom, reads_as="") if isinstance(atom, Span) else atom for atom in atoms}) == 1
 

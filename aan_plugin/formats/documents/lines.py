@@ -52,7 +52,7 @@ _IS_NO_SURNAME = re.compile(
 _REST_OF_AN_ABBREVIATION = re.compile(r"\d|\w{1,2}\.")  # p. 5, z. B.
 
 
-class _Frame:
+class _Layout:
     """Text that is kept, prose and inner documents, in order."""
 
     def __init__(self, parts: Iterable[str | Masked | Document]) -> None:
@@ -76,7 +76,7 @@ class _Frame:
         return "".join(written)
 
 
-class LineDocument(_Frame):
+class LineDocument(_Layout):
     """One uncleaned line in the language ``lang``. Each cell between tabs is a segment, unless it is empty.
 
     A byte-order mark and the spaces at the end are dropped, and any line break is a space. A blank line is "".
@@ -89,7 +89,7 @@ class LineDocument(_Frame):
         super().__init__(_line_parts(cells + tab + last_cell.rstrip(), lang or "") if clean(line) else [])
 
 
-class TextDocument(_Frame):
+class TextDocument(_Layout):
     """Lines that are each translated by themselves. The breaks and the white space around each come back exactly.
 
     Without ``with_layout``, all else in a line is one segment.
@@ -100,7 +100,7 @@ class TextDocument(_Frame):
         super().__init__(part for line in text.splitlines(keepends=True) for part in read(line))
 
 
-class WholeLine(_Frame):
+class WholeLine(_Layout):
     """One uncleaned line, all of which the model gets."""
 
     def __init__(self, line: str) -> None:

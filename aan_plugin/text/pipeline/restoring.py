@@ -28,7 +28,7 @@ class Restored:
 
 
 @dataclass
-class _Job:
+class _Placing:
     """``ignored`` are the spans whose placeholders were in the wrong element."""
 
     draft: Draft
@@ -46,7 +46,7 @@ def restore(drafts: Sequence[Draft], sides: Sides, searcher: Searcher) -> list[R
         found.append(Restored(translations or [source]))
         for rank, output in enumerate(draft.outputs):
             if _has_words(output) and (source.spans or STRAY.search(output.text)):
-                jobs.append(_Job(draft, rank, found[-1]))
+                jobs.append(_Placing(draft, rank, found[-1]))
     while jobs:
         jobs = _place(jobs, sides, searcher)
     for draft, restored in zip(drafts, found, strict=True):
@@ -59,7 +59,7 @@ def _has_words(output: Output) -> bool:
     return output.truncated or any(map(str.isalnum, output.text))
 
 
-def _place(jobs: list[_Job], sides: Sides, searcher: Searcher) -> list[_Job]:
+def _place(jobs: list[_Placing], sides: Sides, searcher: Searcher) -> list[_Placing]:
     """Returns those that must be placed again."""
     placements, sources, targets = [], [], []
     for job in jobs:

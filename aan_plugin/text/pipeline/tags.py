@@ -149,17 +149,17 @@ def _entities(text: str, start: int, end: int) -> Iterator[tuple[int, Span]]:
         yield at, Span(match[0], OPENER if opens else CLOSER, reads_as=character if is_sign else "")
 
 
-class _Kind(NamedTuple):
+class _TagKind(NamedTuple):
     tag: bool = False
     lone: bool = False
     reads_as: str = ""
 
 
-def _markup(text: str) -> list[tuple[int, int, str, _Kind]]:
+def _markup(text: str) -> list[tuple[int, int, str, _TagKind]]:
     """The start, end, mask and kind of each tag, and of each element that is one span."""
     tags, partners = _paired_tags(text)
     masks = [match.start() for match in MASK.finditer(text)]
-    found: list[tuple[int, int, str, _Kind]] = []
+    found: list[tuple[int, int, str, _TagKind]] = []
     position = 0
     for index, tag in enumerate(tags):
         start, name = tag.start(), _name(tag)
@@ -174,15 +174,15 @@ def _markup(text: str) -> list[tuple[int, int, str, _Kind]]:
             attached = attachment(name, content, text[position:start], text[end : end + _LONGEST_BASE])
         if attached:
             start, end = start - attached.before, end + attached.after
-            mask, kind = attached.mask, _Kind(reads_as=attached.reads_as)
+            mask, kind = attached.mask, _TagKind(reads_as=attached.reads_as)
             if found and found[-1][1:3] == (start, WORD):  # the formula goes on
                 start, _, mask, kind = found.pop()
         elif is_whole and (name in NOT_PROSE or asks_translation(_token(tag)) is False):
-            mask, kind = WORD, _Kind()
+            mask, kind = WORD, _TagKind()
         else:
             end, is_paired = tag.end(), index in partners
             is_void = name in VOID and not is_paired and not tag["closes"]
-            mask, kind = _mask(tag, is_paired), _Kind(tag=True, lone=is_void or not name or tag[0].endswith("/>"))
+            mask, kind = _mask(tag, is_paired), _TagKind(tag=True, lone=is_void or not name or tag[0].endswith("/>"))
         found.append((start, end, mask, kind))
         position = end
     return found

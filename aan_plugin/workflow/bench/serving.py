@@ -32,7 +32,7 @@ _MEMORY_READINGS = 5
 Figures = dict[str, float]
 
 
-class _Server(NamedTuple):
+class _ServerProcess(NamedTuple):
     port: int
     fields: dict[str, str]  # what each request says besides its text
 
@@ -78,7 +78,7 @@ def _translate_file(arguments: list[str], lines: list[str]) -> tuple[list[str], 
 
 
 @contextmanager
-def _running_server(arguments: list[str], langs: Sequence[str], clients: int) -> Iterator[_Server]:
+def _running_server(arguments: list[str], langs: Sequence[str], clients: int) -> Iterator[_ServerProcess]:
     limits = ["--max-queue", str(2 * clients), "--max-body", str(2**30)]
     command = [*_AAN, "serve", *arguments, "--host", _HOST, "--port", "0", *limits]
     key = secrets.token_hex()
@@ -91,7 +91,7 @@ def _running_server(arguments: list[str], langs: Sequence[str], clients: int) ->
                     raise InputError(f"aan serve failed: {log.strip()}")
                 log += line
             threading.Thread(target=sys.stderr.writelines, args=(process.stderr,), daemon=True).start()
-            yield _Server(int(address[1]), {"source": langs[0], "target": langs[1], "api_key": key})
+            yield _ServerProcess(int(address[1]), {"source": langs[0], "target": langs[1], "api_key": key})
         finally:
             process.kill()
 
@@ -99,7 +99,7 @@ def _running_server(arguments: list[str], langs: Sequence[str], clients: int) ->
 class _Client:
     """The least HTTP that our server needs. A full client would take much of the CPU that is being measured."""
 
-    def __init__(self, server: _Server, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def __init__(self, server: _ServerProcess, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._fields, self._reader, self._writer = server.fields, reader, writer
 
     async def translate(self, q: str | list[str]) -> tuple[Any, float]:
@@ -129,7 +129,7 @@ class _Client:
 
 
 @asynccontextmanager
-async def _connected(server: _Server) -> AsyncIterator[_Client]:
+async def _connected(server: _ServerProcess) -> AsyncIterator[_Client]:
     reader, writer = await asyncio.open_connection(_HOST, server.port)
     try:
         yield _Client(server, reader, writer)
@@ -137,7 +137,7 @@ async def _connected(server: _Server) -> AsyncIterator[_Client]:
         writer.close()
 
 
-async def _one_at_a_time(server: _Server, lines: list[str], clients: int) -> tuple[list[str], list[float]]:
+async def _one_at_a_time(server: _ServerProcess, lines: list[str], clients: int) -> tuple[list[str], list[float]]:
     """Each line's translation, and the seconds that it took."""
     found, waits, unsent = [""] * len(lines), [0.0] * len(lines), enumerate(lines)
 
@@ -150,7 +150,7 @@ async def _one_at_a_time(server: _Server, lines: list[str], clients: int) -> tup
     return found, waits
 
 
-async def _short_beside_long(server: _Server, lines: list[str]) -> Figures:
+async def _short_beside_long(server: _ServerProcess, lines: list[str]) -> Figures:
     """The short requests follow one another from the moment that the long one is sent."""
     short = sorted(lines, key=len)[len(lines) // 2]
     async with _connected(server) as first, _connected(server) as second:
@@ -168,7 +168,7 @@ async def _short_beside_long(server: _Server, lines: list[str]) -> Figures:
     }
 
 
-async def _memory(server: _Server, lines: list[str], clients: int, requests: int) -> Figures:
+async def _memory(server: _ServerProcess, lines: list[str], clients: int, requests: int) -> Figures:
     figures, sent, endless = {}, 0, cycle(lines)
     for reading in range(_MEMORY_READINGS + 1 if requests else 0):
         goal = requests * reading // _MEMORY_READINGS
