@@ -9,32 +9,42 @@
 # The defaults suit some tens of thousands of pairs. For millions, add
 #   --size base --updates 100000 --tokens 25000 --batches 8 --save-every 1500
 
-# shellcheck source=recipes/lib/small.sh
-source "$(dirname "$0")/lib/small.sh"
+# shellcheck source=recipes/lib/recipe.sh
+source "$(dirname "$0")/lib/recipe.sh"
+read_options own_corpus --size tiny --updates 3000 --tokens 2048 --batches 1 --save-every 500 -- "$@"
+data=$WORK/data
 
-SOURCE='' TARGET='' TRAIN=() VALID=() TEST=() ENCODING=''
-REPEATABLE="train valid test" OPTIONS="source target encoding $REPEATABLE"
-parse_options "$@"
-[[ -n $SOURCE && -n $TARGET && -n ${TRAIN[*]} && -n ${VALID[*]} ]] ||
-    die "give --source, --target, --train and --valid; see --help"
-WORK=${WORK:-work/$(basename "${TRAIN[0]}")-$SOURCE-$TARGET}
-CORPORA=(--train "${TRAIN[@]}" --valid "${VALID[@]}" ${TEST[0]:+--test} "${TEST[@]}")
-PREPARE=(${ENCODING:+--encoding "$ENCODING"})
-for prefix in "${TRAIN[@]}" "${VALID[@]}" "${TEST[@]}"; do
-    for file in "$prefix"{,.tsv*,{,-src}."$SOURCE"*,{,-ref}."$TARGET"*}; do
-        [[ ! -f $file ]] || TEXTS+=("$file")
-    done
+case $SIZE in
+    tiny) rate=3e-3 ;;
+    base) rate=7e-4 ;;
+    big) rate=5e-4 ;;
+esac
+
+stage prepare aan prepare -s "$SOURCE" -t "$TARGET" "${CORPORA[@]}" ${ENCODING:+--encoding "$ENCODING"} \
+    "${CLEANING[@]}" ${VOCAB_SIZE:+--vocab-size "$VOCAB_SIZE"} -o "$data"
+
+for run in "${RUNS[@]}"; do # one for each of --systems and --seed
+    choose_run "$run"
+    stage train fairseq-train "$data" --user-dir "$PLUGIN" --task aan_translation -s "$SOURCE" -t "$TARGET" \
+        "${model[@]}" --share-all-embeddings --seed "$seed" \
+        --criterion aan_cross_entropy --label-smoothing 0.1 \
+        --optimizer aan_adam --adam-betas '(0.9,0.98)' \
+        --lr "$rate" --lr-scheduler polynomial_decay --total-num-update "$UPDATES" --warmup-updates $((UPDATES / 10)) \
+        --max-tokens "$MAX_TOKENS" --update-freq "$UPDATE_FREQ" --max-update "$UPDATES" \
+        --save-dir "$run/checkpoints" --save-interval-updates "$SAVE_EVERY" --keep-interval-updates 2
 done
 
-TRAINING=(--share-all-embeddings)
-case $SIZE in
-    tiny) use_linear_schedule 3e-3 ;;
-    big) use_linear_schedule 5e-4 ;;
-    *) use_linear_schedule 7e-4 ;;
-esac
-((BATCHES > 1)) || use_one_gpu_by_default
+for run in "${RUNS[@]}"; do
+    # The rate has fallen to zero, which leaves nothing to average.
+    stage average aan average "$run/checkpoints" --last 1 -o "$run/average.pt"
+    for split in valid ${HAS_TEST:+test}; do
+        stage generate --into "$run/$split.log" fairseq-generate "$data" --user-dir "$PLUGIN" \
+            --task aan_translation -s "$SOURCE" -t "$TARGET" --path "$run/average.pt" --gen-subset "$split" \
+            --beam 4 --max-len-a 2 --max-len-b 10 --batch-size 128 "${DECODING_DEVICE[@]}"
+        stage score --into "$run/$split.json" aan score "$run/$split.log" "$data/$split.$TARGET" --lang "$TARGET" \
+            ${TOKENIZED:+--tokenized} --json
+    done
+    stage export aan export "$run/average.pt" --data "$data" -o "$run/model"
+done
 
-check_plan
-prepare_data
-run_systems
-report
+stage report "${STEP[@]}" report "$WORK" "$data" ${TOKENIZED:+--tokenized} --device "$DEVICE"

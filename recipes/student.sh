@@ -19,56 +19,96 @@
 #   --rate R                  the peak learning rate (default: 0.02 of each weight's size for mixers alone; else 2e-4,
 #                             and 7e-4 with --data)
 
-# shellcheck source=recipes/lib/small.sh
-source "$(dirname "$0")/lib/small.sh"
+# shellcheck source=recipes/lib/recipe.sh disable=SC2153  # read_options sets the capitals
+source "$(dirname "$0")/lib/recipe.sh"
+read_options student --updates 3000 --tokens 2048 --batches 1 --save-every 500 -- "$@"
+teacher=$WORK/teacher text=$WORK/text
 
-ALL_STAGES=teacher,distil,prepare,convert,train,average,export,generate,score,report
-TEACHER='' TEXT='' DATA='' SOURCE='' TARGET='' VALID='' TEST='' SENTENCES='' MIXER='' DECODER_LAYERS='' RATE='' SYSTEMS=''
-OPTIONS="teacher text data source target valid test sentences mixer decoder-layers rate"
-parse_options "$@"
-[[ -n $TEACHER && -n $TEXT$DATA ]] || die "give --teacher MODEL --text FILE, or --teacher CHECKPOINT --data DIR; see --help"
-[[ -z $TEXT || -z $DATA ]] || die "give --text or --data, not both"
-WORK=${WORK:-work/student} TEACHER_MODEL=$WORK/teacher/model
+mixer=(--aan-mixer "${MIXER%-ffn}" ${DECODER_LAYERS:+--decoder-layers "$DECODER_LAYERS"})
+[[ $MIXER != *-ffn ]] || mixer+=(--aan-ffn)
+schedule=(--lr "$RATE" --lr-scheduler polynomial_decay --total-num-update "$UPDATES" --warmup-updates $((UPDATES / 10))
+    --max-tokens "$MAX_TOKENS" --update-freq "$UPDATE_FREQ" --max-update "$UPDATES"
+    --save-interval-updates "$SAVE_EVERY" --keep-interval-updates 2)
 
-# Each sets VALID, TEST, CALIBRATION_TEXT and EXPORT_DATA, and defines the steps that are called below.
-if [[ -n $TEXT ]]; then
-    # shellcheck source=recipes/lib/student_of_folder.sh
-    source "$RECIPES/lib/student_of_folder.sh"
-else
-    # shellcheck source=recipes/lib/student_of_checkpoint.sh
-    source "$RECIPES/lib/student_of_checkpoint.sh"
-fi
-# shellcheck source=recipes/lib/shipping.sh
-source "$RECIPES/lib/shipping.sh"
-
-[[ $MIXER =~ ^(projected|ssru|average|average-ffn|decay)$ ]] ||
-    die "--mixer must be projected, ssru, average, average-ffn or decay"
-[[ $DECODER_LAYERS =~ ^([1-9][0-9]*)?$ ]] || die "--decoder-layers must be a whole number, at least 1"
-[[ $RATE =~ ^[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?$ ]] || die "--rate must be a number, such as 0.02 or 7e-4"
-CONVERSION=(--aan-mixer "${MIXER%-ffn}" ${DECODER_LAYERS:+--decoder-layers "$DECODER_LAYERS"})
-[[ $MIXER != *-ffn ]] || CONVERSION+=(--aan-ffn)
-((BATCHES > 1)) || use_one_gpu_by_default
-check_plan
-((GPUS)) || export CUDA_VISIBLE_DEVICES='' # aan convert would use any that it saw
-
-for_each_student() {
-    local action
-    for SEED in $SEEDS; do
-        choose_run "$MIXER${DECODER_LAYERS:+-$DECODER_LAYERS-layers}"
-        for action; do "$action"; done
+if [[ -n $TEXT ]]; then # From a model folder: the teacher translates a sample of the text.
+    data=$teacher/model calibration=$text/train.source
+    stage teacher ln -sfn "$TEACHER" "$teacher/model"
+    stage prepare "${STEP[@]}" sample "$teacher/model" "$TEXT" "${DIRECTION[@]}" --sentences "$SENTENCES" -o "$text"
+    # The student learns the teacher's distributions, so the text only has to be like its own. A greedy search will do.
+    for split in valid train; do
+        stage distil aan translate "$teacher/model" "${DIRECTION[@]}" -i "$text/$split.source" -o "$text/$split.target" \
+            --beam 1 --fast --split none --device "$ALL_DEVICES" --resume
     done
+    for run in "${RUNS[@]}"; do # one for each --seed
+        stage convert --into "$run/flags.txt" aan convert "$teacher/model" "${DIRECTION[@]}" "${mixer[@]}" \
+            --fit "$text" -o "$run/converted.pt"
+    done
+
+    # Only the mixers are trained, unless the layers that stay must take over the work of others.
+    optimizer=(--optimizer aan_soap --fp16-no-flatten-grads --aan-freeze)
+    [[ -z $DECODER_LAYERS ]] || optimizer=(--optimizer aan_adam --adam-betas '(0.9,0.98)')
+    for run in "${RUNS[@]}"; do
+        choose_run "$run"
+        # Rounding a batch down to a multiple of 8 sentences would halve some of these small ones.
+        stage train fairseq-train "$text" --user-dir "$PLUGIN" --task aan_folder --aan-folder "$teacher/model" \
+            "${DIRECTION[@]}" --arch transformer_aan_folder "${mixer[@]}" --finetune-from-model "$run/converted.pt" \
+            --criterion aan_distillation --aan-teacher-share 1 --required-batch-size-multiple 1 --seed "$seed" \
+            "${optimizer[@]}" "${schedule[@]}" --save-dir "$run/checkpoints"
+    done
+else # From a checkpoint: the teacher translates its whole training set, and every weight is tuned.
+    data=$WORK/data calibration=$text/train.$SOURCE
+    stage teacher aan average "$TEACHER" -o "$teacher/average.pt"
+    stage distil aan export "$teacher/average.pt" --data "$DATA" -o "$teacher/fp32"
+    if [[ -n $TRAIN_TOKENIZED ]]; then
+        stage distil --into "$text/train.$SOURCE" "${STEP[@]}" detokenize "$DATA/train.$SOURCE" "$SOURCE"
+    else
+        stage distil --into "$text/train.$SOURCE" cat "$DATA/train.$SOURCE"
+    fi
+    stage distil aan translate "$teacher/fp32" -i "$text/train.$SOURCE" -o "$text/train.$TARGET" \
+        --split none --device "$ALL_DEVICES" --resume
+    stage prepare aan prepare -s "$SOURCE" -t "$TARGET" --train "$text/train" --valid "$DATA/valid" \
+        ${TEST_SOURCE:+--test "$DATA/test"} --like "$DATA" "${CLEANING[@]}" -o "$data"
+    for run in "${RUNS[@]}"; do
+        stage convert --into "$run/flags.txt" aan convert "$teacher/average.pt" "${mixer[@]}" -o "$run/converted.pt"
+    done
+
+    for run in "${RUNS[@]}"; do
+        choose_run "$run"
+        model=(FLAGS_PRINTED_BY_CONVERT)
+        [[ ! -f $run/flags.txt ]] || read -ra model <"$run/flags.txt"
+        stage train fairseq-train "$data" --user-dir "$PLUGIN" --task aan_translation -s "$SOURCE" -t "$TARGET" \
+            "${model[@]}" --finetune-from-model "$run/converted.pt" --dropout 0.1 --seed "$seed" \
+            --criterion aan_distillation --aan-teacher "$teacher/average.pt" --label-smoothing 0.1 \
+            --optimizer aan_adam --adam-betas '(0.9,0.98)' "${schedule[@]}" --save-dir "$run/checkpoints"
+    done
+fi
+
+# evaluate RUN SPLIT SOURCE REFERENCE. It measures the model folder that one would ship, and not its checkpoint.
+evaluate() {
+    local run=$1 split=$2 source=$3 reference=$4
+    [[ -n $source ]] || return 0
+    stage generate "${STEP[@]}" measure "$run/model" "$source" "${DIRECTION[@]}" --device "$DEVICE" -o "$run/$split"
+    if [[ $run != "$teacher" || -n $TEACHER_HAS_SELECTOR ]]; then
+        stage generate "${STEP[@]}" measure "$run/model" "$source" "${DIRECTION[@]}" --device "$DEVICE" \
+            -o "$run/$split.fast" --fast
+    fi
+    if [[ -n $reference ]]; then
+        stage score --into "$run/$split.json" aan score "$run/$split.txt" "$reference" --lang "$TARGET" --json
+    fi
 }
 
-train_student() {
-    choose_training
-    use_linear_schedule "$RATE"
-    train_run
-}
+for run in "${RUNS[@]}" "$teacher"; do
+    if [[ $run != "$teacher" ]]; then
+        stage average aan average "$run/checkpoints" --last 1 -o "$run/average.pt"
+    fi
+    if [[ $run != "$teacher" || -z $TEXT ]]; then # a teacher's checkpoint is shipped as its students are
+        stage export aan export "$run/average.pt" --data "$data" --weights int8 --calibrate "$calibration" -o "$run/model"
+    fi
+    evaluate "$run" valid "$VALID_SOURCE" "$VALID_REFERENCE"
+    evaluate "$run" test "$TEST_SOURCE" "$TEST_REFERENCE"
+done
 
-# Other nodes wait for node 0 between two trainings, so it does nothing else there.
-teach
-for_each_student convert_run
-for_each_student train_student
-for_each_student average_run ship_run
-measure_teacher
-report_students
+split=valid source=$VALID_SOURCE reference=$VALID_REFERENCE
+[[ -z $TEST_SOURCE ]] || split=test source=$TEST_SOURCE reference=$TEST_REFERENCE
+stage report "${STEP[@]}" student-report "$WORK" --split "$split" --source "$source" --device "$DEVICE" \
+    ${reference:+--reference "$reference"}

@@ -4,37 +4,52 @@
 #   --setting paper     Stanford's tokenised files, 32k BPE merges, the 2,737-line test set (default)
 #   --setting modern    WMT's raw text, 32k sentencepiece pieces, sacreBLEU on all 3,003 lines
 
-# shellcheck source=recipes/lib/wmt.sh
-source "$(dirname "$0")/lib/wmt.sh"
+# shellcheck source=recipes/lib/recipe.sh
+source "$(dirname "$0")/lib/recipe.sh"
+read_options wmt14_en_de --size base --vocab-size 32000 --updates 100000 --tokens 25000 --batches 8 --save-every 1500 -- "$@"
+data=$WORK/data
 
-SOURCE=en TARGET=de SETTING=paper OPTIONS=setting
-parse_options "$@"
-WORK=${WORK:-work/wmt14-en-de-$SETTING-$SIZE}
-VOCAB_SIZE=${VOCAB_SIZE:-32000}
+# The Noam schedule peaks at (width x warm-up)^-0.5.
+rate=6.9877e-4
+[[ $SIZE != big ]] || rate=4.9411e-4
 
-case $SETTING in
-    paper)
-        TASK=wmt14-paper
-        PREPARE=(--subwords bpe --train-tokenized --separate-vocabularies)
-        if [[ -z $MAX_RATIO && -s $WORK/.prepare.done ]] && has_runs && ! grep -q -e --max-ratio "$WORK/.prepare.done"; then
-            say "The runs in $WORK keep their data, cleaned with --max-ratio 3. For the paper's, choose another --work."
-        else
-            MAX_RATIO=${MAX_RATIO:-inf} # the authors limit only the length
-        fi
-        SCORING=(--tokenized)
-        use_authors_settings --share-decoder-input-output-embed
-        [[ $SIZE != base ]] || PUBLISHED=(aan=26.31 aan-no-ffn=26.05 aan-no-gate=25.91)
-        ;;
-    modern)
-        TASK=wmt14
-        use_authors_settings --share-all-embeddings
-        ;;
-    *) die "--setting must be paper or modern" ;;
+stage download # the files that corpora/corpora.txt lists; CORPORA is their --train, --valid and --test
+if [[ $SETTING == paper ]]; then
+    stage prepare aan prepare -s en -t de "${CORPORA[@]}" --subwords bpe --train-tokenized --separate-vocabularies \
+        --no-stand-ins --max-length "${MAX_LENGTH:-256}" --max-ratio "${MAX_RATIO:-inf}" --vocab-size "$VOCAB_SIZE" -o "$data"
+    embeddings=--share-decoder-input-output-embed
+else
+    stage prepare aan prepare -s en -t de "${CORPORA[@]}" --no-stand-ins \
+        --max-length "${MAX_LENGTH:-256}" ${MAX_RATIO:+--max-ratio "$MAX_RATIO"} --vocab-size "$VOCAB_SIZE" -o "$data"
+    embeddings=--share-all-embeddings
+fi
+
+for run in "${RUNS[@]}"; do # one for each of --systems and --seed
+    choose_run "$run"
+    stage train fairseq-train "$data" --user-dir "$PLUGIN" --task aan_translation -s en -t de \
+        "${model[@]}" "$embeddings" --seed "$seed" \
+        --criterion aan_cross_entropy --label-smoothing 0.1 \
+        --optimizer aan_adam --adam-betas '(0.9,0.98)' --adam-eps 1e-9 \
+        --lr "$rate" --lr-scheduler inverse_sqrt --warmup-updates 4000 \
+        --max-tokens "$MAX_TOKENS" --update-freq "$UPDATE_FREQ" --max-update "$UPDATES" \
+        --save-dir "$run/checkpoints" --save-interval-updates "$SAVE_EVERY" --keep-interval-updates 6
+done
+
+for run in "${RUNS[@]}"; do
+    stage average aan average "$run/checkpoints" --last 5 -o "$run/average.pt"
+    for split in valid test; do
+        stage generate --into "$run/$split.log" fairseq-generate "$data" --user-dir "$PLUGIN" \
+            --task aan_translation -s en -t de --path "$run/average.pt" --gen-subset "$split" \
+            --beam 4 --aan-search paper --lenpen 0.6 --max-len-a 1 --max-len-b 50 --batch-size 128 "${DECODING_DEVICE[@]}"
+        stage score --into "$run/$split.json" aan score "$run/$split.log" "$data/$split.de" --lang de \
+            ${TOKENIZED:+--tokenized} --json
+    done
+    stage export aan export "$run/average.pt" --data "$data" -o "$run/model"
+done
+
+case $SETTING-$SIZE in
+    paper-base) published=(aan=26.31 aan-no-ffn=26.05 aan-no-gate=25.91) ;;
+    *-big) published=(transformer=28.4) ;; # Vaswani et al. (2017)
+    *) published=() ;;
 esac
-[[ $SIZE != big ]] || PUBLISHED=(transformer=28.4) # Vaswani et al. (2017)
-
-check_plan
-fetch_corpora
-prepare_data
-run_systems
-report
+stage report "${STEP[@]}" report "$WORK" "$data" ${TOKENIZED:+--tokenized} --device "$DEVICE" --published "${published[@]}"

@@ -7,24 +7,9 @@ import sys
 from collections.abc import Sequence
 
 from aan_plugin.errors import InputError, OptionError, explaining_missing_packages, with_flags
+from aan_plugin.workflow.recipes.commands import CommandError
 
-STEPS = (
-    "detokenize",
-    "devices",
-    "field",
-    "keep",
-    "measure",
-    "origin",
-    "progress",
-    "reached",
-    "report",
-    "resume",
-    "sample",
-    "settings",
-    "student-report",
-    "unpack",
-    "verify",
-)
+STEPS = ("start", "stage", "unpack", "detokenize", "sample", "measure", "report", "student-report")
 
 
 def main(argv: Sequence[str]) -> int:
@@ -37,8 +22,12 @@ def main(argv: Sequence[str]) -> int:
             return importlib.import_module(f"aan_plugin.workflow.recipes.{step.replace('-', '_')}").main(arguments) or 0
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    except CommandError as error:
+        if str(error):
+            print(f"error: {error}", file=sys.stderr)
+        return error.status
     except (InputError, OSError) as error:
-        print(f"{step}: error: {with_flags(str(error)) if isinstance(error, OptionError) else error}", file=sys.stderr)
+        print(f"error: {with_flags(str(error)) if isinstance(error, OptionError) else error}", file=sys.stderr)
         return 2
 
 

@@ -13,7 +13,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from aan_plugin.files import atomic_file
 from aan_plugin.workflow.recipes.logs import TRAINING, VALIDATION
-from aan_plugin.workflow.recipes.runs import Group, Run
+from aan_plugin.workflow.recipes.runs import Group, TrainedRun
 
 Curve = list[tuple[float, float]]  # updates and value
 
@@ -84,7 +84,7 @@ def _style(number: int) -> dict[str, Any]:
     return {"color": f"C{number % _COLOURS}", "linestyle": line, "linewidth": 1.1, "marker": marker, "markersize": 3.5}
 
 
-def _curve(run: Run, panel: _Panel) -> Curve:
+def _curve(run: TrainedRun, panel: _Panel) -> Curve:
     """A long one is averaged in stretches, or its noise would hide the other runs."""
     points = []
     for record in run.records[panel.logger]:

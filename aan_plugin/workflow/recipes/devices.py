@@ -1,14 +1,12 @@
-"""Prints how many GPUs torch can use, and the fastest precision for them or, if there is none, for the CPU.
+"""How many GPUs torch can use, and the fastest precision for them or, if there is none, for the CPU.
 
 fairseq trains on the CPU without a word when torch cannot use the machine's GPUs. This refuses instead.
 """
 
-import argparse
 import os
 import re
 import subprocess
 import warnings
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -69,10 +67,3 @@ def _machine_has_gpus() -> bool:
 def _visibility() -> str:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     return "" if visible is None else f" (CUDA_VISIBLE_DEVICES is {visible!r})"
-
-
-def main(argv: Sequence[str]) -> None:
-    parser = argparse.ArgumentParser(prog="devices", description=__doc__)
-    parser.add_argument("--gpus", type=int, help="how many are wanted; 0 chooses the CPU")
-    wanted = parser.parse_args(argv).gpus
-    print(*((0, cpu_precision()) if wanted == 0 else usable_gpus(wanted)))

@@ -1,10 +1,6 @@
-"""field PATH KEY prints one value of a data folder's prepare.json or a model folder's config.json.
-
-PATH is the folder or the file. Dots in KEY go into objects, as in model.mixer. Null prints an empty line.
-"""
+"""Reads one value of a JSON file, a data folder's prepare.json or a model folder's config.json."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +10,7 @@ _RECORDS = ("prepare.json", "config.json")
 
 
 def read_field(path: Path, key: str) -> Any:
+    """Dots in the key go into objects, as in model.mixer."""
     if path.is_dir():
         records = [path / name for name in _RECORDS if (path / name).exists()]
         if not records:
@@ -28,11 +25,3 @@ def read_field(path: Path, key: str) -> Any:
             raise InputError(f"{path} has no {key}")
         value = value[name]
     return value
-
-
-def main(argv: Sequence[str]) -> None:
-    path, key = argv
-    value = read_field(Path(path), key)
-    if value is None:
-        value = ""
-    print(value if isinstance(value, str) else json.dumps(value))

@@ -1,15 +1,8 @@
-"""Moves out of the way what a recipe is about to replace, unless it can tell that it wrote that itself.
+"""Moves out of the way what a recipe is about to replace, unless it can tell that it wrote that itself."""
 
-keep file PATH     sets PATH aside, if it exists
-keep model PATH    sets the model folder aside, unless it is the one that was signed
-keep sign PATH     records that the recipe has just written the model folder
-"""
-
-import argparse
 import itertools
 import os
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 from aan_plugin.files import atomic_file, sha256
@@ -31,12 +24,14 @@ def set_aside(path: Path) -> None:
 
 
 def keep_model(folder: Path) -> None:
+    """Sets the model folder aside, unless it is the one that was signed."""
     config, signature = folder / _CONFIG, _signature_of(folder)
     if config.is_file() and not (signature.is_file() and signature.read_text() == sha256(config)):
         set_aside(folder)
 
 
 def sign_model(folder: Path) -> None:
+    """Records that the recipe has just written the model folder."""
     if (folder / _CONFIG).is_file():
         with atomic_file(_signature_of(folder), "w") as file:
             file.write(sha256(folder / _CONFIG))
@@ -44,12 +39,3 @@ def sign_model(folder: Path) -> None:
 
 def _signature_of(folder: Path) -> Path:
     return folder.with_name(f".{folder.name}.sha256")
-
-
-def main(argv: Sequence[str]) -> None:
-    actions = {"file": set_aside, "model": keep_model, "sign": sign_model}
-    parser = argparse.ArgumentParser(prog="keep", description=__doc__)
-    parser.add_argument("action", choices=actions)
-    parser.add_argument("path", type=Path)
-    args = parser.parse_args(argv)
-    actions[args.action](args.path)

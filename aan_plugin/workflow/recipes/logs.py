@@ -13,19 +13,19 @@ TRAINING, VALIDATION = "train_inner", "valid"  # the loggers that print records
 _ENTRY = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d \| ([A-Z]+) \| (\S+) \| (.*)")
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     level: str
     logger: str
     message: str
 
 
-def entry_of(line: str) -> Entry | None:
+def entry_of(line: str) -> LogEntry | None:
     """None for a line that did not come through `logging`, or that continues a message."""
     found = _ENTRY.search(line)
-    return Entry(*found.groups()) if found else None
+    return LogEntry(*found.groups()) if found else None
 
 
-def record_of(entry: Entry) -> Record | None:
+def record_of(entry: LogEntry) -> Record | None:
     """The numbers of a training or validation record, named without "valid_". None for one that was cut short."""
     if entry.logger not in (TRAINING, VALIDATION):
         return None

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from tabulate import tabulate
+
 Cells = Mapping[str, str]  # one row, by the columns' titles
 
 # An underscore inside a word means nothing to Markdown, and flags are full of them.
@@ -21,15 +23,13 @@ def code_block(text: str, language: str) -> str:
 
 def table(rows: Sequence[Cells]) -> str:
     titles, *body = [list(map(escaped, line)) for line in _grid(rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in (titles, ["---"] * len(titles), *body))
+    return tabulate(body, titles, tablefmt="github", disable_numparse=True)
 
 
 def terminal_table(rows: Sequence[Cells]) -> str:
-    grid = _grid(rows)
-    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-    return "\n".join(
-        "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip() for label, *cells in grid
-    )
+    titles, *body = _grid(rows)
+    alignment = ["left", *["right"] * (len(titles) - 1)]
+    return tabulate(body, titles, tablefmt="plain", disable_numparse=True, colalign=alignment)
 
 
 def _grid(rows: Sequence[Cells]) -> list[list[str]]:

@@ -1,8 +1,8 @@
-"""Prints, a line each, the data folder that a checkpoint was trained on, its system, and the flags of its model."""
+"""Finds the data folder that a checkpoint was trained on, its system, and the flags of its model."""
 
 import argparse
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from aan_plugin.errors import InputError
@@ -64,11 +64,18 @@ def system_of(options: argparse.Namespace) -> str:
     return "aan-no-gate" if not options.aan_gate else "aan" if options.aan_ffn else "aan-no-ffn"
 
 
-def describe(state: Checkpoint, name: Path, data: Path | None, langs: Langs) -> tuple[Path, str, str]:
+def read_checkpoint(name: Path) -> Checkpoint:
+    if name.is_dir():
+        raise InputError(f"{name} is a folder; fine-tuning starts from a checkpoint, such as a run's average.pt")
+    return read_as_fairseq_would(name)
+
+
+def describe(name: Path, data: Path | None, langs: Langs) -> tuple[Path, str, str]:
     from aan_plugin.plugin.compat.flags import model_flags  # fairseq is slow to import
     from aan_plugin.plugin.compat.loading import model_options
     from aan_plugin.plugin.compat.multilingual import refuse_multilingual
 
+    state = read_checkpoint(name)
     options = model_options(state, str(name))
     refuse_multilingual(settings(state, "task"), str(name))
     stored = identity.stored_in(state)
@@ -85,21 +92,3 @@ def describe(state: Checkpoint, name: Path, data: Path | None, langs: Langs) -> 
     if not stored:
         logger.warning("%s does not record its dictionaries; those of %s have the right sizes", name, data)
     return data, system_of(options), " ".join(model_flags(options))
-
-
-def main(argv: Sequence[str]) -> None:
-    parser = argparse.ArgumentParser(prog="origin", description=__doc__)
-    parser.add_argument("checkpoint", type=Path)
-    parser.add_argument("-s", dest="source", required=True)
-    parser.add_argument("-t", dest="target", required=True)
-    parser.add_argument("--data", type=Path, help="the data folder, to be checked and not looked for")
-    parser.add_argument("--dictionaries-only", action="store_true", help="check those of --data, and print nothing")
-    args = parser.parse_args(argv)
-    name, langs = args.checkpoint, (args.source, args.target)
-    if name.is_dir():
-        raise InputError(f"{name} is a folder; fine-tuning starts from a checkpoint, such as a run's average.pt")
-    state = read_as_fairseq_would(name)
-    if args.dictionaries_only:
-        check_dictionaries(state, name, args.data, langs)
-    else:
-        print(*describe(state, name, args.data, langs), sep="\n")

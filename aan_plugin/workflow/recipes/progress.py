@@ -1,18 +1,18 @@
-"""Appends fairseq-train's output, which comes on stdin, to a log file, and shows only how the training is going."""
+"""Appends fairseq-train's output to a log file, and shows only how the training is going."""
 
-import argparse
 import io
 import os
 import re
-import signal
-import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, TextIO, cast
+from typing import IO, TextIO
+
+from tqdm import tqdm
 
 from aan_plugin.workflow.recipes import logs
+from aan_plugin.workflow.recipes.commands import deferred_interrupts
 from aan_plugin.workflow.recipes.failures import Failures
 
 _PLAIN_LINES, _PLAIN_SECONDS = 20, 900  # away from a terminal: so many lines a run, but no longer silence than this
@@ -20,7 +20,6 @@ _MOST_WARNINGS = 10
 # Python's own warnings. Those about deprecation, and those of other packages, are nothing that a user can act on.
 _OUR_WARNING = re.compile(r"aan_plugin/\S+\.py:\d+: (?:User|Runtime)Warning: (.*)")
 _EARLY_STOP = re.compile(r"early stop since|Stopping training due to cumulative|stopping training because")
-_ERASE_LINE = "\r\x1b[K"
 
 
 def duration(seconds: float) -> str:
@@ -30,43 +29,42 @@ def duration(seconds: float) -> str:
     return f"{hours} h {minutes:02} min" if hours else f"{minutes} min"
 
 
-class Screen:
+class StatusDisplay:
     """Lines that stay, and below them on a terminal one that is rewritten. Training outlives a closed screen."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
-        self._status = ""
+        self._status: tqdm | None = None
         self.is_terminal = stream.isatty() and os.environ.get("TERM") != "dumb"
 
     def say(self, line: str) -> None:
-        self._write(f"{_ERASE_LINE}{line}\n{self._status}" if self._status else f"{line}\n")
+        with suppress(OSError):
+            tqdm.write(line, self._stream)
+            self._stream.flush()
 
     def set_status(self, line: str) -> None:
         with suppress(OSError):
-            columns = os.get_terminal_size(self._stream.fileno()).columns or 80
-            self._status = line[: columns - 1]  # a line that wrapped could not be erased
-            self._write(_ERASE_LINE + self._status)
+            if self._status is None:
+                self._status = tqdm(file=self._stream, bar_format="{desc}", dynamic_ncols=True)
+            self._status.set_description_str(line)
 
     def keep_status(self) -> None:
-        if self._status:
-            self._status = ""
-            self._write("\n")
-
-    def _write(self, text: str) -> None:
         with suppress(OSError):
-            self._stream.write(text)
-            self._stream.flush()
+            if self._status is not None:
+                self._status.close()
 
 
 class Progress:
-    def __init__(self, updates: int, log: Path, screen: Screen, clock: Callable[[], float] = time.monotonic) -> None:
-        self._updates, self._log, self._screen, self._clock = updates, log, screen, clock
+    def __init__(
+        self, updates: int, log: Path, display: StatusDisplay, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._updates, self._log, self._display, self._clock = updates, log, display, clock
         self._first: tuple[int, float] | None = None  # the update and time of this process's first record
         self._printed: tuple[int, float] | None = None  # those of the last plain line
         self._warnings: set[str] = set()
         self._failures = Failures()
         self._is_done = False
-        screen.say(f"training for {updates:,} updates; fairseq's output goes to {log}")
+        display.say(f"training for {updates:,} updates; fairseq's output goes to {log}")
 
     def add(self, line: str) -> None:
         self._failures.add(line)
@@ -82,21 +80,21 @@ class Progress:
         elif entry.level in ("WARNING", "ERROR") and not entry.message.startswith("|"):  # not a table of GPU memory
             self._warn(entry.message)
         elif _EARLY_STOP.match(entry.message):
-            self._screen.say(entry.message)
+            self._display.say(entry.message)
         elif entry.message.startswith("done training"):
             self._is_done = True
 
     def finish(self, interrupted: bool) -> None:
-        self._screen.keep_status()
+        self._display.keep_status()
         errors = self._failures.summary()
         if not errors and not self._is_done:
             errors = list(self._failures.last_words)
         if interrupted:
-            self._screen.say("training was interrupted; the same command resumes it from the last checkpoint")
+            self._display.say("training was interrupted; the same command resumes it from the last checkpoint")
         elif errors:
-            self._screen.say("\n".join([*errors, f"the whole output is in {self._log}"]))
+            self._display.say("\n".join([*errors, f"the whole output is in {self._log}"]))
         elif self._first and not self._is_done:  # a node other than the first logs neither records nor the end
-            self._screen.say(f"training ended with no message, as when it is killed or out of memory; see {self._log}")
+            self._display.say(f"training ended with no message, as when it is killed or out of memory; see {self._log}")
 
     def _show_training(self, record: logs.Record) -> None:
         self._failures = Failures()  # training has outlived any errors so far
@@ -108,11 +106,11 @@ class Progress:
             parts.append(f"{record['wps']:,.0f} tokens/s")
         if update < self._updates and (pace := self._seconds_per_update(record, now)):
             parts.append(f"{duration(pace * (self._updates - update))} left")
-        if self._screen.is_terminal:
-            self._screen.set_status(", ".join(parts))
+        if self._display.is_terminal:
+            self._display.set_status(", ".join(parts))
         elif self._is_line_due(update, now):
             self._printed = update, now
-            self._screen.say(", ".join(parts))
+            self._display.say(", ".join(parts))
 
     def _seconds_per_update(self, record: logs.Record, now: float) -> float | None:
         """By the clock since the first record: validation and saving count, but not start-up or an earlier run."""
@@ -133,7 +131,7 @@ class Progress:
     def _show_validation(self, record: logs.Record) -> None:
         labels = {"loss": "loss {:.3f}", "ppl": "perplexity {:.2f}", "bleu": "BLEU {:.2f}"}
         results = ", ".join(label.format(record[name]) for name, label in labels.items() if name in record)
-        self._screen.say(f"validation at update {record['num_updates']:,.0f}: {results}")
+        self._display.say(f"validation at update {record['num_updates']:,.0f}: {results}")
 
     def _warn(self, message: str) -> None:
         kind = re.sub(r"\d+", "", message)
@@ -141,7 +139,7 @@ class Progress:
             return
         self._warnings.add(kind)
         is_last = len(self._warnings) > _MOST_WARNINGS
-        self._screen.say(f"further warnings are only in {self._log}" if is_last else f"warning: {message}")
+        self._display.say(f"further warnings are only in {self._log}" if is_last else f"warning: {message}")
 
 
 def copied_lines(source: io.BufferedIOBase, log: IO[bytes]) -> Iterator[str]:
@@ -156,21 +154,11 @@ def copied_lines(source: io.BufferedIOBase, log: IO[bytes]) -> Iterator[str]:
         yield unfinished.decode(errors="replace").rstrip()
 
 
-def main(argv: Sequence[str]) -> int:
-    """The exit code does not say whether training failed. The training command's own does."""
-    parser = argparse.ArgumentParser(prog="progress", description=__doc__)
-    parser.add_argument("--updates", type=int, required=True, help="the update at which training ends")
-    parser.add_argument("--log", type=Path, required=True)
-    args = parser.parse_args(argv)
-    if args.updates < 1:
-        parser.error("--updates must be at least 1")
-    # Ctrl-C reaches the whole pipeline. Reading on until the trainer has gone keeps its last words.
-    interrupts: list[int] = []
-    signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
-    args.log.parent.mkdir(parents=True, exist_ok=True)
-    with open(args.log, "ab") as log:
-        progress = Progress(args.updates, args.log, Screen(sys.stderr))
-        for line in copied_lines(cast(io.BufferedIOBase, sys.stdin.buffer), log):
+def follow(output: io.BufferedIOBase, log: Path, updates: int, display: StatusDisplay) -> bool:
+    """Reads a training's output to its end, and returns whether it was interrupted."""
+    with deferred_interrupts() as interrupts, open(log, "ab") as file:  # reading on keeps the trainer's last words
+        progress = Progress(updates, log, display)
+        for line in copied_lines(output, file):
             progress.add(line)
     progress.finish(interrupted=bool(interrupts))
-    return 128 + signal.SIGINT if interrupts else 0
+    return bool(interrupts)

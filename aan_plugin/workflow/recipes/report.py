@@ -14,8 +14,9 @@ from aan_plugin.workflow.recipes import sections
 from aan_plugin.workflow.recipes.field import read_field
 from aan_plugin.workflow.recipes.logs import TRAINING
 from aan_plugin.workflow.recipes.markdown import Cells, escaped, table
-from aan_plugin.workflow.recipes.runs import Group, Run, group_runs, read_runs, seeds_of
+from aan_plugin.workflow.recipes.runs import Group, TrainedRun, group_runs, read_runs, seeds_of
 from aan_plugin.workflow.recipes.significance import SAMPLES, p_values
+from aan_plugin.workflow.recipes.stamps import is_outdated
 from aan_plugin.workflow.recipes.timing import Speed, System, time_in_turns
 
 Figures = dict[str, float | None]  # one run's, by the columns' titles
@@ -31,11 +32,12 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--tokenized", action="store_true")
     parser.add_argument("--published", nargs="*", default=[], metavar="SYSTEM=BLEU")
-    parser.add_argument("--outdated", type=Path, action="append", default=[], metavar="RUN", help="leave this run out")
     parser.add_argument("--device", default="cpu", help="where the model folders are timed")
     args = parser.parse_args(argv)
-    runs = read_runs(path.parent for path in args.work.glob("*/valid.json") if path.parent not in args.outdated)
-    caveat = _left_out(args.outdated)
+    scored = sorted(path.parent for path in args.work.glob("*/valid.json"))
+    outdated = [folder for folder in scored if is_outdated(folder, args.data)]
+    runs = read_runs(folder for folder in scored if folder not in outdated)
+    caveat = _left_out(outdated)
     if not runs:
         raise InputError(caveat or f"{args.work} holds no scored system; run the earlier stages first")
     groups = group_runs(runs)
@@ -93,7 +95,7 @@ def _translations(log: Path, count: int) -> list[str]:
     return lines
 
 
-def _figures(run: Run, split: str, decoding: Speed | None) -> Figures:
+def _figures(run: TrainedRun, split: str, decoding: Speed | None) -> Figures:
     scores = run.folder / f"{split}.json"
     speeds = [record["wps"] for record in run.records[TRAINING] if record.get("wps")]
     return {
@@ -108,7 +110,7 @@ def _figures(run: Run, split: str, decoding: Speed | None) -> Figures:
     }
 
 
-def _cells(runs: Sequence[Run], split: str, speeds: Mapping[str, Speed], formats: dict[str, str]) -> Cells:
+def _cells(runs: Sequence[TrainedRun], split: str, speeds: Mapping[str, Speed], formats: dict[str, str]) -> Cells:
     """The means over the runs, and the range where they differ."""
     figures = [_figures(run, split, speeds.get(run.folder.name)) for run in runs]
     cells = {}
@@ -120,7 +122,7 @@ def _cells(runs: Sequence[Run], split: str, speeds: Mapping[str, Speed], formats
     return cells
 
 
-def _single_runs(runs: Sequence[Run], split: str, speeds: Mapping[str, Speed]) -> str:
+def _single_runs(runs: Sequence[TrainedRun], split: str, speeds: Mapping[str, Speed]) -> str:
     rows = [
         {"Run": run.folder.name, "Seed": str(run.seed), **_cells([run], split, speeds, _RESULTS | _COSTS)}
         for run in runs

@@ -1,4 +1,4 @@
-"""resume SAVE_DIR makes checkpoint_last.pt the newest whole checkpoint, and prints its update (0 for none).
+"""Finds the newest whole checkpoint of a run.
 
 One that is cut short or damaged is set aside. One that cannot be read for any other reason stops the recipe.
 """
@@ -6,7 +6,6 @@ One that is cut short or damaged is set aside. One that cannot be read for any o
 import os
 import shutil
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +46,7 @@ def examine(paths: list[Path]) -> tuple[dict[Path, int], dict[Path, InputError]]
 
 
 def restore(folder: Path) -> int:
+    """Makes that checkpoint the folder's checkpoint_last.pt, and returns its update (0 for none)."""
     # Not glob, to which a folder that it may not read is empty.
     paths = sorted(path for path in folder.iterdir() if path.match("checkpoint*.pt")) if folder.exists() else []
     if not paths:
@@ -68,11 +68,17 @@ def restore(folder: Path) -> int:
     return whole[newest]
 
 
-def main(argv: Sequence[str]) -> int:
-    (folder,) = argv
+def newest_update(folder: Path) -> int:
+    """What `restore` would return. It changes nothing, and is for every node but the first."""
+    return max(map(_update_of, list(folder.iterdir())), default=0)
+
+
+def _update_of(path: Path) -> int:
+    """0 for a damaged checkpoint, which the first node may be setting aside or replacing at this moment."""
     try:
-        print(restore(Path(folder)))
-    except (InputError, OSError) as error:
-        print(f"error: cannot resume: {error}", file=sys.stderr)
-        return 2
-    return 0
+        whole, _ = examine([path])
+    except InputError:
+        if not path.exists():
+            return 0
+        whole, _ = examine([path])  # it may be a whole one by now; any other fault comes again
+    return whole.get(path, 0)

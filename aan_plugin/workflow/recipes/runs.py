@@ -1,7 +1,6 @@
 """The runs in a work folder: what each is, how it was trained, and which differ only in their seed."""
 
 import re
-import subprocess
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from aan_plugin.formats.folder import WEIGHTS
 from aan_plugin.workflow.recipes import logs
 from aan_plugin.workflow.recipes.resume import read_as_fairseq_would
 from aan_plugin.workflow.recipes.settings import parse
+from aan_plugin.workflow.recipes.stamps import checksum, read_lines, recorded_inputs, stamp_file
 
 Settings = dict[str, str]  # a flag that takes no value has ""
 
@@ -23,7 +23,7 @@ _DECIDE_THE_LENGTH = ("--total-num-update", "--patience", "--max-epoch", "--stop
 
 
 @dataclass
-class Run:
+class TrainedRun:
     folder: Path
     system: str
     name: str
@@ -52,12 +52,10 @@ class Run:
     @property
     def awaits_export(self) -> bool:
         """Has average.pt changed since the model folder was made from it?"""
-        average, stamp = self.folder / "average.pt", self.folder / ".export.done"
+        average, stamp = self.folder / "average.pt", stamp_file("export", self.folder / "model")
         if not (average.exists() and stamp.exists()):
             return False
-        with open(average, "rb") as file:
-            checksum = subprocess.check_output(["cksum"], stdin=file)
-        return b"input average.pt " + checksum not in stamp.read_bytes()
+        return (average.name, checksum(average)) not in recorded_inputs(stamp)
 
     @property
     def megabytes(self) -> float | None:
@@ -69,13 +67,13 @@ class Group(NamedTuple):
     """Runs that differ only in their seed."""
 
     label: str
-    runs: list[Run]
+    runs: list[TrainedRun]
 
 
-def read_runs(folders: Iterable[Path]) -> list[Run]:
+def read_runs(folders: Iterable[Path]) -> list[TrainedRun]:
     """In the order of a report: the baseline, the paper's systems, and then the rest."""
 
-    def place(run: Run) -> tuple[int, str, str, int]:
+    def place(run: TrainedRun) -> tuple[int, str, str, int]:
         return (*_FIRST_SYSTEMS, run.system).index(run.system), run.system, run.name, run.seed
 
     runs = [_read_run(folder) for folder in sorted(folders)]
@@ -85,9 +83,9 @@ def read_runs(folders: Iterable[Path]) -> list[Run]:
     return sorted(runs, key=place)
 
 
-def group_runs(runs: Sequence[Run]) -> list[Group]:
+def group_runs(runs: Sequence[TrainedRun]) -> list[Group]:
     """Seeds of one name that were trained with other settings are kept apart, since their mean would mislead."""
-    found: dict[tuple[str, frozenset[tuple[str, str]]], list[Run]] = {}
+    found: dict[tuple[str, frozenset[tuple[str, str]]], list[TrainedRun]] = {}
     for run in runs:
         label = f"{run.system}.{run.name}" if run.name else run.system
         found.setdefault((label, frozenset((run.settings or {}).items())), []).append(run)
@@ -98,31 +96,18 @@ def group_runs(runs: Sequence[Run]) -> list[Group]:
     ]
 
 
-def seeds_of(runs: Iterable[Run]) -> str:
+def seeds_of(runs: Iterable[TrainedRun]) -> str:
     return ", ".join(str(run.seed) for run in runs)
 
 
-def _read_run(folder: Path) -> Run:
-    record, older_record = folder / "run.txt", folder / "checkpoints" / "settings.txt"
-    if record.exists():
-        lines = record.read_text("utf-8", "replace").splitlines()
-        if len(lines) < 3 or not lines[0] or not lines[2].isdecimal():
-            raise InputError(f"{record} should start with three lines: the system, the run's name and the seed")
-        return Run(folder, lines[0], lines[1], int(lines[2]), _parse_settings(lines[3:], folder))
-    system, name, seed = _parts_of(folder.name)
-    settings = None
-    if older_record.exists():
-        settings = _parse_settings(older_record.read_text("utf-8", "replace").splitlines(), folder)
-        logged_seed = settings.pop("--seed", "")
-        seed = int(logged_seed) if logged_seed.isdecimal() else seed
-    return Run(folder, system, name, seed, settings)
-
-
-def _parts_of(folder_name: str) -> tuple[str, str, int]:
-    """SYSTEM, SYSTEM.NAME, or either with .seedN."""
-    seeded = re.fullmatch(r"(.+)\.seed(\d+)", folder_name)
-    system, _, name = (seeded[1] if seeded else folder_name).partition(".")
-    return system, name, int(seeded[2]) if seeded else 1
+def _read_run(folder: Path) -> TrainedRun:
+    record = folder / "run.txt"
+    if not record.exists():  # a teacher, or a run whose commands were typed by hand
+        return TrainedRun(folder, folder.name, "", 1, None)
+    lines = read_lines(record)
+    if len(lines) < 3 or not lines[0] or not lines[2].isdecimal():
+        raise InputError(f"{record} should start with three lines: the system, the run's name and the seed")
+    return TrainedRun(folder, lines[0], lines[1], int(lines[2]), _parse_settings(lines[3:], folder))
 
 
 def _parse_settings(words: Iterable[str], folder: Path) -> Settings:

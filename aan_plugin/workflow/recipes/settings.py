@@ -1,14 +1,8 @@
-"""Reads a run's settings on stdin, a word to a line, and prints those that bear on what it learns, but for the seed.
+"""A run's settings, a word to a line: which bear on what it learns, and how two sets of them differ."""
 
-With --against, it says in words how they differ from the recorded ones, where that makes it another run.
-"""
-
-import argparse
 import re
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 Settings = dict[str, list[str]]
 
@@ -68,15 +62,8 @@ def _is_among(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def main(argv: Sequence[str]) -> None:
-    parser = argparse.ArgumentParser(prog="settings", description=__doc__)
-    parser.add_argument("--against", type=Path, metavar="FILE")
-    recorded = parser.parse_args(argv).against
-    asked = sys.stdin.read().splitlines()
-    if recorded:
-        for difference in differences(recorded.read_text().splitlines(), asked):
-            print(f"  - {difference}")
-    else:
-        for name, _, lines in parse(asked):
-            if not _is_among(name, ("--seed", *_INCIDENTAL)):
-                print(*lines, sep="\n")
+def significant(lines: Iterable[str]) -> Iterator[str]:
+    """The lines of the settings that bear on what is learnt, but for the seed."""
+    for name, _, own_lines in parse(lines):
+        if not _is_among(name, ("--seed", *_INCIDENTAL)):
+            yield from own_lines

@@ -18,7 +18,7 @@ from aan_plugin.workflow.recipes import sections
 from aan_plugin.workflow.recipes.field import read_field
 from aan_plugin.workflow.recipes.markdown import Cells, escaped
 from aan_plugin.workflow.recipes.measure import BEAM, checksum_of, read_sources
-from aan_plugin.workflow.recipes.runs import Run, group_runs, read_runs
+from aan_plugin.workflow.recipes.runs import TrainedRun, group_runs, read_runs
 from aan_plugin.workflow.recipes.significance import SAMPLES, p_values
 from aan_plugin.workflow.recipes.sizes import comparable_megabytes
 from aan_plugin.workflow.recipes.timing import Speed, System, time_in_turns
@@ -33,7 +33,7 @@ _NO_REFERENCES = (
 
 @dataclass
 class Measurement:
-    run: Run
+    run: TrainedRun
     prefix: str  # as in "test" or "test.fast"
 
     @property

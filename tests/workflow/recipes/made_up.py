@@ -35,6 +35,6 @@ def tables_in(report):
     tables = []
     for block in report.split("\n\n"):
         if block.startswith("| "):
-            titles, _, *rows = (line[2:-2].split(" | ") for line in block.splitlines())
+            titles, _, *rows = ([cell.strip() for cell in line[2:-2].split(" | ")] for line in block.splitlines())
             tables.append({row[0]: dict(zip(titles, row, strict=True)) for row in rows})
     return tables

@@ -7,12 +7,15 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 from aan_plugin.workflow.demo.corpus import generate
+from aan_plugin.workflow.recipes import devices, resume
 from tests.helpers import PLUGIN, ROOT, aan, fairseq, write_pairs
 from tests.workflow.recipes.made_up import step
 
 ENVIRONMENT = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+STAND_INS = Path(__file__).parent / "stand_ins"
 LANGUAGES = "--source", "en", "--target", "de"
 
 
@@ -21,11 +24,43 @@ def command(name, *flags):
 
 
 def recipe(name, *flags, status=0, cwd=None, **variables):
-    """Returns all that it printed."""
+    """Runs it as a user would, and returns all that it printed."""
     environment = {**ENVIRONMENT, "no_proxy": "127.0.0.1", **{key: str(value) for key, value in variables.items()}}
     result = subprocess.run(command(name, *flags), env=environment, capture_output=True, text=True, cwd=cwd)
     assert result.returncode == status, result.stderr[-4000:]
     return result.stdout + result.stderr
+
+
+def simulate(name, *flags, status=0, cwd=".", **variables):
+    """Like `recipe`, but the commands are stand-ins, and the Python side runs in this process."""
+    path = os.pathsep.join((str(STAND_INS), os.path.abspath(cwd), os.environ["PATH"]))
+    variables = {"PATH": path, "REAL_PYTHON": sys.executable, "PLUGIN": PLUGIN, "no_proxy": "127.0.0.1", **variables}
+
+    def calls_of(*script):
+        printed = subprocess.run(script, capture_output=True, text=True, check=True).stdout
+        return [call.split("\0") for call in printed.split("\0\n\0")[:-1]]
+
+    def start_again(_, script, environment):
+        os.environ.update(environment)
+        calls.extend(calls_of("bash", "-c", 'AAN_RECIPE_PID=$$ exec "$@"', "-", *script))
+
+    printed, found, before = io.StringIO(), 0, os.getcwd()
+    with (
+        mock.patch.dict(os.environ, {key: str(value) for key, value in variables.items()}),
+        mock.patch.object(sys, "executable", str(STAND_INS / "python")),
+        mock.patch("os.execve", start_again),
+        mock.patch("signal.signal"),
+        contextlib.redirect_stdout(printed),
+        contextlib.redirect_stderr(printed),
+        contextlib.ExitStack() as cleanup,
+    ):
+        cleanup.callback(os.chdir, before)
+        os.chdir(cwd)
+        calls = calls_of(*command(name, *flags))
+        while calls and not found:
+            found = step(*calls.pop(0))
+    assert found == status, printed.getvalue()[-4000:]
+    return printed.getvalue()
 
 
 def commands_in(printed, program):
@@ -65,16 +100,20 @@ class Rehearsal:
         write_pairs(folder / "train", pairs[:50])
         write_pairs(folder / "valid", pairs[50:])
 
-    def __call__(self, *flags, **options):
+    def __call__(self, *flags, gpus=(0, "fp32"), **options):
+        """`gpus` is what torch would find; None asks the real one."""
+
+        def update_in(checkpoints):
+            return int((checkpoints / "checkpoint_last.pt").read_text())
+
         calls = self.folder / "calls"
         calls.write_text("")
-        path = os.pathsep.join(map(str, (Path(__file__).parent / "stand_ins", self.folder, os.environ["PATH"])))
-        options = {"PATH": path, "CALLS": calls, "REAL_PYTHON": sys.executable, "PLUGIN": PLUGIN, **options}
-        options.setdefault("DEVICES", "0 fp32")
-        corpus = "--train", "train", "--valid", "valid"
-        printed = recipe(
-            "own_corpus", *LANGUAGES, *corpus, "--work", self.work.name, *flags, cwd=self.folder, **options
-        )
+        flags = *LANGUAGES, "--train", "train", "--valid", "valid", "--work", self.work.name, *flags
+        with (
+            mock.patch.multiple(resume, restore=update_in, newest_update=update_in),
+            mock.patch.object(devices, "usable_gpus", (lambda _: gpus) if gpus else devices.usable_gpus),
+        ):
+            printed = simulate("own_corpus", *flags, cwd=self.folder, CALLS=calls, **options)
         self.trainings = [line.split("\0")[:-1] for line in calls.read_text().splitlines()]
         return printed
 

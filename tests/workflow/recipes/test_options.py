@@ -2,24 +2,25 @@
 
 import re
 import shlex
+import sys
 
 import pytest
 
 from aan_plugin.workflow.demo import steps
-from tests.helpers import ROOT
-from tests.workflow.recipes.running import LANGUAGES, commands_in, recipe, value
+from tests.helpers import ROOT, spawn
+from tests.workflow.recipes.running import LANGUAGES, commands_in, recipe, simulate, value
 
 OWN = *LANGUAGES, "--train", "a", "--valid", "v"
 
 
 def plan(name, *flags, **options):
-    return recipe(name, "--dry-run", "--gpus", 0, *flags, **options)
+    return simulate(name, "--dry-run", "--gpus", 0, *flags, **options)
 
 
 @pytest.mark.parametrize("name", ["wmt14_en_de", "wmt14_en_fr", "wmt17", "multi30k", "own_corpus", "student"])
 def test_every_recipe_has_help_and_refuses_unknown_options(name):
     assert "--dry-run" in recipe(name, "--help")
-    assert "unknown option --what" in recipe(name, "--what", status=2)
+    assert "unknown option --what" in simulate(name, "--what", status=2)
 
 
 @pytest.mark.parametrize("name", ["wmt14_en_de", "wmt14_en_fr", "wmt17"])
@@ -45,14 +46,38 @@ def test_every_recipe_passes_the_cleaning_flags_on(name):
     assert (value(arguments, "--max-length"), value(arguments, "--max-ratio")) == ("80", "1.5")
 
 
-def test_the_papers_setting_limits_only_the_length_but_parts_no_run_from_its_data(tmp_path):
-    flags = "--stages", "prepare", "--work", tmp_path
-    (tmp_path / ".prepare.done").write_text("aan prepare --max-length 256")
-    assert " --max-length 256 --max-ratio inf " in plan("wmt14_en_de", *flags)
-    (tmp_path / "aan" / "checkpoints").mkdir(parents=True)
-    (tmp_path / "aan" / "checkpoints" / "checkpoint_last.pt").touch()
-    printed = plan("wmt14_en_de", *flags)
-    assert "keep their data" in printed and " --max-length 256 --vocab-size " in printed
+def test_the_papers_setting_limits_only_the_length():
+    assert " --max-length 256 --max-ratio inf " in plan("wmt14_en_de", "--stages", "prepare")
+
+
+@pytest.mark.parametrize("name", ["wmt14_en_de", "wmt14_en_fr", "wmt17"])
+def test_the_wmt_recipes_show_and_use_the_authors_settings(name):
+    script = " ".join((ROOT / "recipes" / f"{name}.sh").read_text().replace("\\\n", "").split())
+    printed = plan(name)
+    for flags in (
+        "--label-smoothing 0.1 --optimizer aan_adam --adam-betas '(0.9,0.98)' --adam-eps 1e-9",
+        "--lr-scheduler inverse_sqrt --warmup-updates 4000",
+        "--last 5",
+        "--beam 4 --aan-search paper --lenpen 0.6 --max-len-a 1 --max-len-b 50",
+    ):
+        assert flags in script and flags in printed
+    assert "--lr 6.9877e-4 " in printed and "--max-tokens 3125 --update-freq 8 --max-update 100000" in printed
+
+
+@pytest.mark.slow
+def test_a_value_reaches_the_commands_as_it_was_typed(tmp_path):
+    work, prefix = "a b; $(c) 'd' * \\e", "f\tg `h`"
+    flags = *LANGUAGES, "--train", prefix, "--valid", "v", "--work", work, "--stages", "prepare,export"
+    printed = recipe("own_corpus", "--dry-run", *flags, cwd=tmp_path)
+    assert value(commands_in(printed, "aan prepare")[0], "--train") == prefix
+    assert value(commands_in(printed, "aan export")[0], "-o") == f"{work}/aan/model"
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_and_a_dry_run_need_no_installed_package():
+    program = "import sys; from aan_plugin.workflow.recipes import __main__, stage, start; print(*sys.modules)"
+    loaded = spawn(sys.executable, "-S", "-c", program, cwd=ROOT).stdout.split()
+    assert "aan_plugin.workflow.recipes.training" in loaded
 
 
 def test_a_repeated_corpus_is_added():
@@ -84,7 +109,11 @@ def test_all_goes_with_other_systems_and_none_is_trained_twice():
         (("--seed", "1,2", "--", "--seed", 3), "give --seed before the --"),
         (("--name", "a/b"), "--name is part of a folder's name"),
         (("--name", "seed2"), "use --seed"),
-        (("--name", "--compile"), "--name needs a value"),
+        (("--name", "--compile"), "--name expected one argument"),
+        (("--work", "a\nb"), "--work needs a value on one line"),
+        (("--stages", "train,fly"), "--stages must be download, prepare"),
+        (("--systems", "rnn"), "--systems must be transformer, aan"),
+        (("--node-rank", 1), "--node-rank must be below --nodes"),
         (("--max-ratio", "0.5"), "--max-ratio must be a number"),
         (("--max-length", "x"), "--max-length must be a whole number"),
         (("--like", "data"), "--finetune-from"),
@@ -116,4 +145,3 @@ def test_the_quick_start_trains_the_mixer_that_the_manual_advises():
     printed = plan("own_corpus", *quick_start)
     trainings = [*commands_in(printed + readme, "fairseq-train"), shlex.split(steps._TRAINING)]
     assert [value(arguments, "--aan-mixer") for arguments in trainings] == [advised] * 3
-    assert f"aan translate {value(commands_in(printed, 'aan export')[0], '-o')} " in readme

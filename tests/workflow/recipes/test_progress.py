@@ -1,16 +1,19 @@
 """What a recipe shows while it trains, and what it keeps in the log."""
 
+import fcntl
 import io
 import os
 import signal
+import struct
 import subprocess
 import sys
+import termios
 import tty
 from pathlib import Path
 
 import pytest
 
-from aan_plugin.workflow.recipes.progress import Progress, Screen, copied_lines
+from aan_plugin.workflow.recipes.progress import Progress, StatusDisplay, copied_lines
 from tests.workflow.recipes.made_up import entry, training, validation
 
 DONE = entry("done training in 9.0 seconds")
@@ -19,7 +22,7 @@ DONE = entry("done training in 9.0 seconds")
 def shown(lines, updates=1000):
     """The lines on the screen after the first. A number among `lines` is so many seconds passing."""
     screen, now = io.StringIO(), 0
-    progress = Progress(updates, Path("train.log"), Screen(screen), lambda: now)
+    progress = Progress(updates, Path("train.log"), StatusDisplay(screen), lambda: now)
     for line in lines:
         if isinstance(line, str):
             progress.add(line)
@@ -68,13 +71,13 @@ def test_a_terminal_gets_one_line_that_fits_and_is_rewritten(monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     ours, theirs = os.openpty()
     tty.setraw(theirs)
-    monkeypatch.setattr(os, "get_terminal_size", lambda _: os.terminal_size((23, 5)))
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 5, 23, 0, 0))
     with open(theirs, "w") as terminal, open(ours, "rb") as user:
-        progress = Progress(1000, Path("train.log"), Screen(terminal))
+        progress = Progress(1000, Path("train.log"), StatusDisplay(terminal))
         for line in (training(100), training(200), validation(200), training(300), DONE):
             progress.add(line)
         progress.finish(interrupted=False)
-        lines = [user.readline().decode().rpartition("\r\x1b[K")[2] for _ in range(3)]
+        lines = [user.readline().decode().rpartition("\r")[2] for _ in range(3)]
     assert lines[1].startswith("validation at update 200")
     assert lines[2] == "update 300/1,000 (30%)\n"
 
@@ -139,7 +142,7 @@ def test_a_closed_screen_does_not_stop_the_log():
             raise BrokenPipeError
 
     output, log = f"{training(100)}\n{validation(100)}\n".encode() * 500, io.BytesIO()
-    progress = Progress(1000, Path("train.log"), Screen(Closed()))
+    progress = Progress(1000, Path("train.log"), StatusDisplay(Closed()))
     for line in copied_lines(io.BufferedReader(io.BytesIO(output)), log):
         progress.add(line)
     assert log.getvalue() == output
@@ -149,7 +152,10 @@ def test_every_byte_is_logged_at_once_even_after_ctrl_c(tmp_path):
     log = tmp_path / "train.log"
     log.write_bytes(b"an earlier run\n")
     before, after = b"\xff\xfe\r\n" + training(100).encode() + b"\n", b"KeyboardInterrupt\nno line end \xc3"
-    command = [sys.executable, "-m", "aan_plugin.workflow.recipes", "progress", "--updates", "1000", "--log", log]
+    program = """import sys
+from aan_plugin.workflow.recipes.progress import StatusDisplay, follow
+sys.exit(130 * follow(sys.stdin.buffer, sys.argv[1], 1000, StatusDisplay(sys.stderr)))"""
+    command = [sys.executable, "-c", program, log]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0) as process:
         process.stdin.write(before)
         assert str(log).encode() in process.stderr.readline()

@@ -5,7 +5,6 @@ import http.server
 import io
 import os
 import re
-import shlex
 import shutil
 import signal
 import subprocess
@@ -20,10 +19,10 @@ import torch
 from aan_plugin import Translator
 from aan_plugin.formats.checkpoints import load_checkpoint, num_updates
 from aan_plugin.workflow.demo.corpus import generate
-from tests.helpers import ROOT, SMALL, fairseq, weights_of
+from tests.helpers import SMALL, fairseq, weights_of
 from tests.workflow.preparing.test_prepare import sgm
-from tests.workflow.recipes.made_up import step
-from tests.workflow.recipes.running import ENVIRONMENT, command, commands_in, recipe, run_here
+from tests.workflow.recipes.made_up import step, tables_in
+from tests.workflow.recipes.running import ENVIRONMENT, command, commands_in, recipe, run_here, simulate
 
 pytestmark = pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 
@@ -117,16 +116,38 @@ def site(tmp_path):
     server.server_close()
 
 
-def test_wmt14_in_the_papers_setting_survives_a_corrupt_download_and_a_kill(site, tmp_path):
-    flags = [*site.flags, "--updates", 25, "--", *SMALL]
+@pytest.mark.slow
+def test_a_download_is_checked_and_resumed(site, tmp_path):
+    flags = *site.flags, "--stages", "download"
     site.files["wmt14/dev.tgz"] = b"corrupt"
-    assert "dev.tgz is corrupt" in recipe("wmt14_en_de", *flags, status=2)
+    assert "dev.tgz is corrupt" in simulate("wmt14_en_de", *flags, status=2)
     site.files = FILES
     (tmp_path / "my files" / "wmt14" / "dev.tgz.partial").write_bytes(FILES["wmt14/dev.tgz"][:50])
-    recipe("wmt14_en_de", "--stages", "download,prepare", *flags)
+    simulate("wmt14_en_de", *flags)
     assert ("wmt14/dev.tgz", 50) in site.requests
     assert site.requests.count(("stanford/train.en", 0)) == 1
+    assert "already done" in simulate("wmt14_en_de", *flags)
 
+
+@pytest.mark.slow
+def test_a_mirror_is_read_in_place_and_checked(site, tmp_path):
+    mirror = tmp_path / "mirror"
+    mirror.mkdir()
+    flags = *site.flags, "--stages", "download", "--mirror", mirror
+    assert "has no stanford/train.de" in simulate("wmt14_en_de", *flags, status=2)
+    for name, content in FILES.items():
+        if not name.startswith("wmt17"):
+            (mirror / name.partition("/")[2]).write_bytes(content + b"x" * name.endswith("dev.tgz"))
+    assert "dev.tgz does not match the checksum" in simulate("wmt14_en_de", *flags, status=2)
+    (mirror / "dev.tgz").write_bytes(FILES["wmt14/dev.tgz"])
+    simulate("wmt14_en_de", *flags)
+    assert (site.work / "text" / "stanford.en").read_bytes() == FILES["stanford/train.en"]
+    assert not site.requests
+
+
+@pytest.mark.slow
+def test_wmt14_in_the_papers_setting_survives_a_kill(site):
+    flags = [*site.flags, "--updates", 25, "--", *SMALL]
     saved = site.work / "aan" / "checkpoints"
     with subprocess.Popen(command("wmt14_en_de", *flags), env=ENVIRONMENT, start_new_session=True) as process:
         while len(list(saved.glob("checkpoint_*_*.pt"))) < 2:
@@ -139,24 +160,22 @@ def test_wmt14_in_the_papers_setting_survives_a_corrupt_download_and_a_kill(site
     assert num_updates(load_checkpoint(site.work / "aan" / "average.pt")) == 25
     assert Translator.load(site.work / "aan" / "model").translate(ENGLISH[:1])[0]
     report = (site.work / "report.md").read_text()
-    assert all(part in report for part in ("| aan | 25 |", "tok:13a", "--aan-search paper", "torch: "))
+    assert all(part in report for part in ("tok:13a", "--aan-search paper", "torch: "))
+    assert tables_in(report)[0]["aan"]["Updates"] == "25"
     assert all(title in report for title in ("Training tokens/s", "Decoding tokens/s", "Model MB"))
     assert (site.work / "curves.png").stat().st_size
 
-    assert (
-        recipe("wmt14_en_de", "--stages", "download,prepare,train,average,generate,score,export", *flags).count(
-            "already done"
-        )
-        == 7
-    )
+    again = recipe("wmt14_en_de", "--stages", "download,prepare,train,average,generate,score,export", *flags)
+    assert again.count("already done") == again.count("== ") == 9
 
 
+@pytest.mark.slow
 def test_a_download_replaces_no_file_that_it_did_not_write(site, tmp_path):
     folder = tmp_path / "my files" / "wmt14"
     folder.mkdir(parents=True)
     for name in ("dev.tgz", "dev.tgz.partial"):
         (folder / name).write_text(name)
-    recipe("wmt14_en_de", *site.flags, "--stages", "download")
+    simulate("wmt14_en_de", *site.flags, "--stages", "download")
     assert {path.name: path.read_bytes() for path in folder.glob("dev.*")} == {
         "dev.tgz": FILES["wmt14/dev.tgz"],
         "dev.tgz.kept": b"dev.tgz",
@@ -164,36 +183,35 @@ def test_a_download_replaces_no_file_that_it_did_not_write(site, tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_wmt14_in_the_modern_setting_compares_two_systems(site):
     """After the data, the recipe's commands run in this process, which spares ten starts of torch."""
     flags = *site.flags, "--setting", "modern", "--systems", "transformer,aan-no-gate", "--updates", 3
     recipe("wmt14_en_de", *flags, "--stages", "download,prepare")
     assert (site.work / "data" / "train.en").read_text() == text(ENGLISH)
 
-    # Data that the last release prepared is not prepared again.
-    stamp = site.work / ".prepare.done"
-    stamp.write_text(stamp.read_text().replace(" --no-stand-ins", ""))
-    stamp, script = site.work / ".download.done", shlex.quote(str(ROOT / "recipes" / "lib" / "unpack.py"))
-    stamp.write_text(stamp.read_text().replace("-m aan_plugin.workflow.recipes unpack", script))
-    assert recipe("wmt14_en_de", *flags, "--stages", "download,prepare").count("already done") == 2
-
     stages = "--stages", "train,average,generate,score,export,report"
-    for line in recipe("wmt14_en_de", *flags, *stages, "--dry-run", "--", *SMALL).splitlines():
+    for line in simulate("wmt14_en_de", *flags, *stages, "--dry-run", "--", *SMALL).splitlines():
         run_here(line)
-    assert re.search(r"\| aan-no-gate \|.* \| [01]\.\d{3} \|", (site.work / "report.md").read_text())
+    assert 0 < float(tables_in((site.work / "report.md").read_text())[0]["aan-no-gate"]["p"]) <= 1
     assert Translator.load(site.work / "transformer" / "model").translate(ENGLISH[:1])[0]
 
 
+@pytest.mark.slow
 def test_wmt17_into_english_goes_on_with_more_processes_and_then_with_fewer(site, tmp_path):
     flags = *site.flags, "--pair", "tr-en", "--stages", "download,prepare,train", "--updates", 4
     steady = *SMALL, "--dropout", 0, "--warmup-updates", 1, "--adam-eps", 1e-4
-    (alone,) = commands_in(recipe("wmt17", *flags, "--dry-run", "--", *steady), "fairseq-train")
+    (alone,) = commands_in(simulate("wmt17", *flags, "--dry-run", "--", *steady), "fairseq-train")
     recipe("wmt17", *site.flags, "--pair", "tr-en", "--stages", "download,prepare")
     assert (site.work / "data" / "test.en").read_text() == text(ENGLISH, 206, 212)
 
+    # The stand-in trains nothing, but leaves the recipe's record of the run.
+    simulate("wmt17", *flags, "--", *steady, status=1, FAIL_AT=1, CALLS=tmp_path / "calls")
+    for file in (site.work / "aan" / "checkpoints").glob("*.pt"):
+        file.unlink()
     fairseq("train", *alone, "--max-update", 2)
     printed = recipe("wmt17", *flags, "--cpu-processes", 2, "--", *steady)
-    assert "--max-tokens 400 --update-freq 1 --distributed-world-size 2" in printed
+    assert "--max-tokens 400 --update-freq 1 " in printed
     assert re.search(r"validation at update 4: .* BLEU \d", printed)
     assert "training on 2 devices" in (site.work / "aan" / "train.log").read_text()
     assert "| INFO |" not in printed

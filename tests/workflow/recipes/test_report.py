@@ -27,7 +27,7 @@ def shortened(seed, fewest=4, most=9):
     return [" ".join(line.split()[: rng.randint(fewest, most)]) for line in REFERENCES]
 
 
-def add_run(work, folder, bleu, flags="--lr 1", *, recorded=True, lines=REFERENCES):
+def add_run(work, folder, bleu, flags="--lr 1", *, lines=REFERENCES):
     run = work / folder
     base, _, seed = folder.partition(".seed")
     system, _, name = base.partition(".")
@@ -36,8 +36,7 @@ def add_run(work, folder, bleu, flags="--lr 1", *, recorded=True, lines=REFERENC
     for split in ("valid", "test"):
         write_lines(run / f"{split}.log", log)
         write_lines(run / f"{split}.json", [json.dumps(scores)])
-    if recorded:
-        write_lines(run / "run.txt", [system, name, seed or 1, *flags.split(), "2048 tokens per update"])
+    write_lines(run / "run.txt", [system, name, seed or 1, *flags.split(), "2048 tokens per update"])
     return run
 
 
@@ -138,23 +137,12 @@ def test_only_a_recipes_report_is_replaced(work):
 
 def test_outdated_scores_are_left_out_by_name(work, capsys):
     add_run(work, "aan", 28)
-    old = add_run(work, "ssru", 29)
+    write_lines(add_run(work, "ssru", 29) / ".generate.valid.log.stamp", ["input valid.de 1 1"])
     (work / "data" / "test.de").unlink()  # the test.json files have outlived it
-    text = report(work, "--outdated", old)
+    text = report(work)
     assert list(tables_in(text)[0]) == ["aan"]
     assert "Test BLEU" not in text
     assert "Left out: ssru." in text and "Left out: ssru." in capsys.readouterr().out
-
-
-def test_runs_of_earlier_releases_are_reported_and_take_new_seeds(work):
-    (add_run(work, "transformer", 30, recorded=False) / "test.json").unlink()
-    old = add_run(work, "aan", 28, recorded=False)
-    write_lines(old / "checkpoints" / "settings.txt", ["--lr", "1", "--seed", "7", "2048 tokens per update"])
-    add_run(work, "aan.seed2", 29)
-    text = report(work)
-    groups, _ = tables_in(text)
-    assert (groups["aan"]["Seeds"], groups["aan"]["Valid BLEU"]) == ("2, 7", "28.50 (28.00 to 29.00)")
-    assert "Test BLEU" not in text and "curves.png" not in text
 
 
 @pytest.mark.parametrize(("file", "content"), [("run.txt", "aan"), ("test.json", "{"), ("test.log", "killed")])
@@ -199,7 +187,7 @@ def test_the_first_losses_do_not_flatten_the_curves(tmp_path):
                 training(update, loss),
                 *[validation(update, loss, bleu=25 - 500 / max(update, 20))] * (update % 25 == 2),
             ]
-        write_lines(tmp_path / folder / "train.log", log)
+        write_lines(add_run(tmp_path, folder, 28, "--patience 2") / "train.log", log)
     figure = draw_curves(group_runs(read_runs(tmp_path.iterdir())))
     assert [axes.get_title() for axes in figure.axes] == ["Training loss", "Validation loss", "Validation BLEU"]
     for axes in figure.axes[:2]:

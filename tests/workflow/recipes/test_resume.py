@@ -10,8 +10,9 @@ import zipfile
 import pytest
 import torch
 
+from aan_plugin.errors import InputError
 from aan_plugin.formats.checkpoints import load_checkpoint, num_updates
-from aan_plugin.workflow.recipes.resume import main as resume
+from aan_plugin.workflow.recipes.resume import restore
 
 formats = pytest.mark.parametrize("zipped", [True, False])
 
@@ -29,14 +30,14 @@ def contents(folder):
 
 
 @formats
-def test_a_checkpoint_cut_anywhere_is_set_aside(tmp_path, capsys, zipped):
+def test_a_checkpoint_cut_anywhere_is_set_aside(tmp_path, zipped):
     last = save_run(tmp_path, zipped)
     whole = last.read_bytes()
     for length in (*range(20), *range(20, len(whole), 23), len(whole) - 1):
         last.write_bytes(whole[:length])
-        assert resume([str(tmp_path)]) == 0, length
-        assert capsys.readouterr().out == "2\n"
+        assert restore(tmp_path) == 2, length
         assert (tmp_path / "checkpoint_last.pt.broken").read_bytes() == whole[:length]
+        (tmp_path / "checkpoint_last.pt.broken").unlink()
         assert num_updates(load_checkpoint(last)) == 2
 
 
@@ -44,23 +45,23 @@ def test_a_checkpoint_with_a_changed_weight_is_set_aside(tmp_path, capsys):
     last = save_run(tmp_path)
     one = torch.ones(1).numpy().tobytes()
     last.write_bytes(last.read_bytes().replace(one, bytes(4), 1))
-    assert resume([str(tmp_path)]) == 0
+    assert restore(tmp_path) == 2
     assert "checksums; setting it aside" in capsys.readouterr().err
 
 
 @formats
-def test_an_unlisted_type_stops_the_recipe_until_it_is_trusted(tmp_path, capsys, monkeypatch, zipped):
+def test_an_unlisted_type_stops_the_recipe_until_it_is_trusted(tmp_path, monkeypatch, zipped):
     save_run(tmp_path, zipped, share=fractions.Fraction(1, 3))
     (tmp_path / "checkpoint_1_1.pt").touch()
     before = contents(tmp_path)
-    assert resume([str(tmp_path)]) == 2
-    error = capsys.readouterr().err
+    with pytest.raises(InputError) as refusal:
+        restore(tmp_path)
+    error = str(refusal.value)
     assert "checkpoint_1_2.pt holds fractions.Fraction" in error
     assert "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1" in error
     assert contents(tmp_path) == before
     monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
-    assert resume([str(tmp_path)]) == 0
-    assert capsys.readouterr().out == "4\n"
+    assert restore(tmp_path) == 4
 
 
 @pytest.mark.parametrize(
@@ -74,7 +75,7 @@ def test_an_unlisted_type_stops_the_recipe_until_it_is_trusted(tmp_path, capsys,
         (False, torch, "load", errno.ENOMEM),
     ],
 )
-def test_a_fault_of_the_machine_stops_the_recipe(tmp_path, capsys, monkeypatch, zipped, owner, function, code):
+def test_a_fault_of_the_machine_stops_the_recipe(tmp_path, monkeypatch, zipped, owner, function, code):
     def fail(*_, **__):
         raise OSError(code, os.strerror(code))
 
@@ -82,9 +83,9 @@ def test_a_fault_of_the_machine_stops_the_recipe(tmp_path, capsys, monkeypatch, 
     before = contents(tmp_path)
     with monkeypatch.context() as patch:
         patch.setattr(owner, function, fail)
-        status = resume([str(tmp_path)])
-    error = capsys.readouterr().err
-    assert status == 2
+        with pytest.raises(InputError) as refusal:
+            restore(tmp_path)
+    error = str(refusal.value)
     assert "checkpoint_1_2.pt" in error
     assert os.strerror(code) in error
     assert contents(tmp_path) == before

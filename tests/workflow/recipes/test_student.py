@@ -12,7 +12,8 @@ from aan_plugin.formats.folder import ModelFolder
 from aan_plugin.workflow.demo.corpus import generate
 from aan_plugin.workflow.recipes.sample import draw
 from tests.helpers import ROOT, aan, write_pairs
-from tests.workflow.recipes.running import recipe
+from tests.workflow.recipes.made_up import tables_in
+from tests.workflow.recipes.running import recipe, simulate
 
 T5 = ROOT / "tests" / "format-2" / "t5"
 ON_THE_CPU = ("--gpus", 0, "--precision", "fp32", "--updates", 3)
@@ -24,10 +25,12 @@ def assert_the_report_is_of_the_shipped_model(run, sources, split):
     translations = Translator.load(run / "model", "cpu").translate(sources, beam=4, split="none")
     assert (run / f"{split}.txt").read_text().splitlines() == translations
     bleu, report = json.loads((run / f"{split}.json").read_text())["sacrebleu"], (run.parent / "report.md").read_text()
-    assert f"| {run.name} | {bleu:.2f} |" in report and f"| {run.name} --fast |" in report
-    assert "| teacher |" in report and "Sentences/s" in report
+    rows = tables_in(report)[0]
+    assert rows[run.name]["BLEU"] == f"{bleu:.2f}"
+    assert rows[f"{run.name} --fast"]["Sentences/s"] and rows["teacher"]["Sentences/s"]
 
 
+@pytest.mark.slow
 def test_a_student_of_a_checkpoint(data, transformer_checkpoint, tmp_path):
     flags = *ON_THE_CPU, "--decoder-layers", 1, "--work", tmp_path
     recipe("student", "--teacher", transformer_checkpoint, "--data", data, *flags)
@@ -37,29 +40,22 @@ def test_a_student_of_a_checkpoint(data, transformer_checkpoint, tmp_path):
     assert_the_report_is_of_the_shipped_model(run, sources, "test")
     assert not list(tmp_path.glob("*/*.kept"))
 
-    # An earlier release shipped fp32.
-    shutil.rmtree(run / "model")
-    assert aan("export", run / "average.pt", "--data", tmp_path / "data", "-o", run / "model") == 0
-    (run / ".export.done").write_text("aan export")
-    (run / ".model.sha256").unlink()
-    old = ModelFolder.open(run / "model").checksum
-    recipe("student", "--teacher", transformer_checkpoint, "--data", data, *flags, "--stages", "export")
-    assert ModelFolder.open(run / "model.kept").checksum == old != ModelFolder.open(run / "model").checksum
-
     # A continuation replaces the recipe's own model.
-    more = "--updates", 5, "--stages", "train,average,export"
+    more = "--updates", 5, "--stages", "teacher,distil,prepare,convert,train,average,export"
     shipped = ModelFolder.open(run / "model").checksum
-    recipe("student", "--teacher", transformer_checkpoint, "--data", data, *flags, *more)
-    assert ModelFolder.open(run / "model").checksum != shipped and not (run / "model.kept2").exists()
-    assert "another teacher" in recipe("student", "--teacher", run / "average.pt", "--data", data, *flags, status=2)
+    printed = recipe("student", "--teacher", transformer_checkpoint, "--data", data, *flags, *more)
+    assert printed.count("have changed") == 3  # train, average and export
+    assert ModelFolder.open(run / "model").checksum != shipped and not (run / "model.kept").exists()
+    assert "another teacher" in simulate("student", "--teacher", run / "average.pt", "--data", data, *flags, status=2)
 
 
+@pytest.mark.slow
 def test_a_folder_of_fairseq_preprocess_is_sent_on_a_road_that_ends_in_a_student(
     data, transformer_checkpoint, tmp_path
 ):
     theirs, teacher, work = tmp_path / "data-bin", tmp_path / "my teacher", tmp_path / "my work"
     shutil.copytree(data, theirs, ignore=shutil.ignore_patterns("prepare.json", "spm.model"))
-    refusal = recipe("student", "--teacher", transformer_checkpoint, "--data", theirs, "--work", work, status=2)
+    refusal = simulate("student", "--teacher", transformer_checkpoint, "--data", theirs, "--work", work, status=2)
     (advice,) = (shlex.split(line, comments=True) for line in refusal.splitlines() if "aan export" in line)
     assert aan(*({"FILE": data / "spm.model", "MODEL": teacher}.get(word, word) for word in advice[1:])) == 0
 
@@ -78,10 +74,10 @@ def test_a_folder_of_fairseq_preprocess_is_sent_on_a_road_that_ends_in_a_student
     again = recipe("student", *flags, "--stages", "prepare,distil,convert,train,average,export,generate,score")
     assert again.count("already done") == again.count("== ") == 9
     learnt = (work / "text" / "train.source").read_text()
-    assert "learnt from 800 sentences" in recipe("student", *flags, "--sentences", 60, status=2)
+    assert "learnt from 800 sentences" in simulate("student", *flags, "--sentences", 60, status=2)
     assert (work / "text" / "train.source").read_text() == learnt
     other = shutil.copytree(teacher, tmp_path / "other")
-    assert "holds students of" in recipe("student", "--teacher", other, *flags[2:], status=2)
+    assert "holds students of" in simulate("student", "--teacher", other, *flags[2:], status=2)
 
 
 @pytest.mark.parametrize(
@@ -102,7 +98,7 @@ def test_a_folder_of_fairseq_preprocess_is_sent_on_a_road_that_ends_in_a_student
 )
 def test_a_wrong_teacher_or_text_is_refused_before_anything_is_written(model, tmp_path, flags, message):
     words = [word.format(model=model, t5=T5, file=model / "spm.model") for word in flags.split()]
-    assert message in recipe("student", *words, "--work", tmp_path / "work", status=2)
+    assert message in simulate("student", *words, "--work", tmp_path / "work", status=2)
     assert not (tmp_path / "work").exists()
 
 
@@ -110,18 +106,18 @@ def test_the_users_own_files_are_not_replaced(tmp_path):
     (tmp_path / "text").mkdir()
     for name in ("train.source", "valid.target", "train.target.partial"):
         (tmp_path / "text" / name).write_text("mine\n")
-        refusal = recipe("student", "--teacher", T5, "--text", T5 / "config.json", "--work", tmp_path, status=2)
+        refusal = simulate("student", "--teacher", T5, "--text", T5 / "config.json", "--work", tmp_path, status=2)
         assert f"would replace {tmp_path}/text/{name}" in refusal
         (tmp_path / "text" / name).unlink()
     teacher = shutil.copytree(T5, tmp_path / "teacher")
     flags = "--teacher", teacher, "--text", T5 / "config.json", "--work", tmp_path
-    assert "the teacher's own folder" in recipe("student", *flags, status=2)
+    assert "the teacher's own folder" in simulate("student", *flags, status=2)
 
 
 def test_a_student_with_fewer_layers_is_not_frozen():
     flags = "--teacher", T5, "--text", "text", "--gpus", 1, "--dry-run"
-    assert "--aan-freeze" in recipe("student", *flags)
-    assert "--aan-freeze" not in recipe("student", *flags, "--decoder-layers", 1)
+    assert "--aan-freeze" in simulate("student", *flags)
+    assert "--aan-freeze" not in simulate("student", *flags, "--decoder-layers", 1)
 
 
 def test_the_draw_favours_long_sentences_and_counts_a_repeated_one_once():

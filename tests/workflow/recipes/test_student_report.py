@@ -81,7 +81,7 @@ def test_measuring_passes_its_options_on(measured, tmp_path, monkeypatch):
 def test_a_refused_measurement_changes_nothing(tmp_path, capsys, name, lines, flags):
     source = write_lines(tmp_path / name, lines)
     assert step("measure", MODEL, source, "-o", tmp_path / "b", *flags) == 2
-    assert capsys.readouterr().err.startswith("measure: error: ")
+    assert capsys.readouterr().err.startswith("error: ")
     assert list(tmp_path.iterdir()) == [source] and source.read_text().splitlines() == lines
 
 
@@ -141,7 +141,7 @@ def test_the_updates_are_never_those_of_a_checkpoint_that_is_not_shipped(work):
     write_lines(run / "train.log", [training(1000), training(2000)])
     torch.save({"model": {"weight": torch.ones(1)}, "optimizer_history": [{"num_updates": 700}]}, run / "average.pt")
     assert report(work)[1]["ssru"]["Updates"] == "700"
-    write_lines(run / ".export.done", ["input average.pt 1 1"])
+    write_lines(run / ".export.model.stamp", ["input average.pt 1 1"])
     assert "Updates" not in report(work)[1]["ssru"]
 
 

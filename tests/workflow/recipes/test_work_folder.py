@@ -1,21 +1,16 @@
-"""What a recipe does with the runs that a work folder already holds. The commands are placeholders."""
+"""What a recipe does with the runs that a work folder already holds. The commands are stand-ins."""
 
-import itertools
-from pathlib import Path
+import shutil
 
 import pytest
 import torch
 
-from aan_plugin.workflow.recipes.__main__ import main
+from aan_plugin.workflow.recipes.resume import newest_update
+from aan_plugin.workflow.recipes.stamps import is_outdated
 from tests.workflow.recipes.made_up import write_lines
-from tests.workflow.recipes.running import commands_in, recipe, value
+from tests.workflow.recipes.running import simulate, value
 
 TRAIN = "--stages", "prepare,train"
-# What the last release recorded of `own_corpus.sh --seed 2`, after the checksums of the data.
-OLD_FLAGS = """
-    --task aan_translation -s en -t de --arch transformer_aan_tiny --aan-ffn --criterion aan_cross_entropy
-    --label-smoothing 0.1 --optimizer aan_adam --adam-betas (0.9,0.98) --share-all-embeddings --lr 3e-3
-    --lr-scheduler polynomial_decay --total-num-update 3000 --warmup-updates 300 --seed 2"""
 
 
 def lines(path):
@@ -44,10 +39,8 @@ def test_a_run_keeps_its_vocabulary_when_the_data_is_replaced(rehearse, tmp_path
 
 def test_scores_of_other_checkpoints_or_other_text_are_not_reported(rehearse):
     def outdated(*flags):
-        (arguments,) = commands_in(
-            rehearse(*flags).replace(" -m aan_plugin.workflow.recipes report", "\nreport"), "report"
-        )
-        return [Path(folder).name for flag, folder in itertools.pairwise(arguments) if flag == "--outdated"]
+        rehearse(*flags)
+        return [run for run in ("aan", "ssru") if is_outdated(rehearse.work / run, rehearse.work / "data")]
 
     assert outdated("--systems", "aan,ssru") == []
     assert outdated("--stages", "train,report", "--updates", 4000) == ["aan"]
@@ -55,10 +48,12 @@ def test_scores_of_other_checkpoints_or_other_text_are_not_reported(rehearse):
     assert outdated("--updates", 4000) == ["ssru"]
 
 
-@pytest.mark.parametrize("name", ["data/dict.en.txt", "aan/average.pt", "aan/valid.log"])
+@pytest.mark.parametrize(
+    "name", ["data/dict.en.txt", "aan/average.pt", "aan/valid.log", "aan/checkpoints/checkpoint_last.pt"]
+)
 def test_a_file_that_no_stage_wrote_is_not_replaced(rehearse, name):
     mine = write_lines(rehearse.work / name, ["mine"])
-    assert "has no record of writing it" in rehearse(status=2)
+    assert "has no record of writing" in rehearse(status=2)
     assert lines(mine) == ["mine"]
 
 
@@ -71,8 +66,8 @@ def test_the_users_partial_files_stay(rehearse):
 def test_students_and_other_runs_do_not_replace_each_others_data(rehearse, data, transformer_checkpoint):
     rehearse(*TRAIN)
     flags = "--teacher", transformer_checkpoint, "--data", data, "--work", rehearse.work
-    assert "holds another recipe's data" in recipe("student", *flags, status=2)
-    (rehearse.work / ".distil.done").touch()
+    assert "holds another recipe's data" in simulate("student", *flags, status=2)
+    write_lines(rehearse.work / "text" / ".distil.train.de.stamp", [])
     assert "holds students" in rehearse(*TRAIN, status=2)
 
 
@@ -90,17 +85,24 @@ def test_names_and_seeds_share_a_folder(rehearse):
     assert lines(rehearse.work / "aan.late" / "run.txt")[2] == "5"
 
 
-def test_a_seed_that_the_last_release_trained_keeps_its_folder(rehearse):
+def test_a_work_folder_of_the_first_release_is_left_alone(rehearse):
+    files = [write_lines(rehearse.work / name, ["old"]) for name in (".prepare.done", "data/dict.en.txt")]
+    assert "copy its RUN/checkpoints" in rehearse(status=2)
+    assert sorted(filter(lambda path: path.is_file(), rehearse.work.rglob("*"))) == files
+
+
+def test_a_run_goes_on_from_checkpoints_that_were_copied_to_another_work_folder(rehearse):
     rehearse(*TRAIN, FAIL_AT=500, status=1)
-    record = rehearse.work / "aan" / "checkpoints" / "settings.txt"
-    record.write_text("\n".join([*lines(record)[:3], *OLD_FLAGS.split(), "2048 tokens per update\n"]))
-    rehearse(*TRAIN, "--seed", "1,2")
-    assert rehearse.trained == ["aan.seed1", "aan"]
-    assert [lines(rehearse.work / run / "run.txt")[2] for run in rehearse.trained] == ["1", "2"]
-    stamp = " ".join(OLD_FLAGS.split()).replace("(", "'(").replace(")", ")'")
-    assert lines(rehearse.work / "aan" / ".train.done")[3:] == [f"{stamp} 2048 3000"]
-    rehearse(*TRAIN, "--seed", "1,2")
-    assert not rehearse.trained
+    earlier = rehearse.work.rename(rehearse.folder / "earlier")
+    shutil.copytree(earlier / "aan" / "checkpoints", rehearse.work / "aan" / "checkpoints")
+    assert "--seed was 1, and is now 2" in rehearse(*TRAIN, "--", "--seed", 2, status=2)
+    assert "From update 500 it follows" in rehearse(*TRAIN, "--updates", 4000)
+
+
+def test_a_model_that_the_recipe_did_not_export_is_set_aside(rehearse):
+    write_lines(rehearse.work / "aan" / "model" / "config.json", ["mine"])
+    assert "it is now my work/aan/model.kept" in rehearse()
+    assert lines(rehearse.work / "aan" / "model.kept" / "config.json") == ["mine"]
 
 
 def test_other_settings_are_refused_in_words(rehearse):
@@ -123,7 +125,7 @@ def test_a_failure_is_shown_and_the_run_goes_on_with_other_hardware_and_logging(
     assert "begin training" not in printed
     assert "begin training" in (rehearse.work / "aan" / "train.log").read_text()
     assert not (rehearse.work / "aan" / "model").exists()
-    rehearse("--batches", 2, "--", "--tensorboard-logdir", "board", "--save-interval-updates", 9, DEVICES="2 fp16")
+    rehearse("--batches", 2, "--", "--tensorboard-logdir", "board", "--save-interval-updates", 9, gpus=(2, "fp16"))
     assert lines(rehearse.work / "aan" / "model") == ["3000"]
 
 
@@ -162,6 +164,7 @@ def test_patience_ships_the_best_checkpoint_and_stays_stopped(rehearse, way):
     assert rehearse.trained == ["aan"]
 
 
+@pytest.mark.slow
 def test_all_nodes_train_the_same_runs_whichever_comes_first(rehearse):
     def node(rank, *more, **options):
         nodes = "--batches", 2, "--nodes", 2, "--master", "127.0.0.1:1", "--node-rank", rank
@@ -173,22 +176,21 @@ def test_all_nodes_train_the_same_runs_whichever_comes_first(rehearse):
     rehearse(*TRAIN, "--patience", 2, "--systems", "ssru", STOP_AT=700)
     rehearse(*TRAIN, "--patience", 2, "--systems", "projected", FAIL_AT=500, status=1)
     for run in ("decay", "ssru"):
-        (rehearse.work / run / ".train.done").unlink()
+        (rehearse.work / run / ".train.checkpoints.stamp").unlink()
 
     assert node(1, ALONE="yes") == ["projected"]
-    assert not (rehearse.work / "decay" / ".train.done").exists()
+    assert not (rehearse.work / "decay" / ".train.checkpoints.stamp").exists()
     assert node(0, ALONE="waiting", status=1) == ["projected"]
-    assert (rehearse.work / "decay" / ".train.done").exists()
+    assert (rehearse.work / "decay" / ".train.checkpoints.stamp").exists()
     assert node(1, ALONE="yes") == ["projected"]
     assert node(1, "--", "--dropout", 0.3, status=2) == []
 
 
-def test_a_further_node_finds_the_update_and_changes_nothing(tmp_path, capsys):
+def test_a_further_node_finds_the_update_and_changes_nothing(tmp_path):
     for update in (2, 4):
         state = {"model": {"weight": torch.ones(1)}, "optimizer_history": [{"num_updates": update}]}
         torch.save(state, tmp_path / f"checkpoint_1_{update}.pt")
     (tmp_path / "checkpoint_last.pt").write_bytes(b"")
     (tmp_path / "checkpoint_1_6.pt").symlink_to("gone")  # as when node 0 has set it aside since the listing
     before = sorted(tmp_path.iterdir())
-    assert main(["reached", str(tmp_path)]) == 0
-    assert (capsys.readouterr().out, sorted(tmp_path.iterdir())) == ("4\n", before)
+    assert (newest_update(tmp_path), sorted(tmp_path.iterdir())) == (4, before)

@@ -1,0 +1,75 @@
+"""The files that each of the recipes' commands reads and writes."""
+
+import glob
+from collections.abc import Sequence
+from pathlib import Path
+
+from aan_plugin.workflow.recipes.flags import value_of, values_of
+
+
+def program_of(command: Sequence[str]) -> tuple[str, list[str]]:
+    """Its name, such as "aan export", "fairseq-train" or the step "measure"; and its arguments."""
+    if command[0] == "aan":
+        return f"aan {command[1]}", list(command[2:])
+    if command[1:2] == ["-m"]:
+        return command[3], list(command[4:])
+    return command[0], list(command[1:])
+
+
+def inputs_of(command: Sequence[str]) -> list[Path]:
+    program, arguments = program_of(command)
+    first = Path(arguments[0])
+    langs = value_of(arguments, "-s"), value_of(arguments, "-t")
+    match program:
+        case "aan prepare":
+            prefixes = values_of(arguments, "--train", "--valid", "--test")
+            return [file for prefix in prefixes for file in _corpus_files(prefix, *langs)]
+        case "fairseq-train" if folder := value_of(arguments, "--aan-folder"):
+            return [*sample_files(first), *_model_files(Path(folder))]
+        case "fairseq-train":
+            dictionaries = [first / f"dict.{lang}.txt" for lang in sorted(langs)]
+            return [*dictionaries, *sorted(first.glob("train.*.bin"))]
+        case "fairseq-generate":
+            split = value_of(arguments, "--gen-subset")
+            return [Path(value_of(arguments, "--path")), *(first / f"{split}.{lang}" for lang in langs)]
+        case "aan average":
+            return [first / "checkpoint_last.pt" if "--last" in arguments else first]
+        case "aan score":
+            return [first, Path(arguments[1])]
+        case "aan export":
+            return [first, *map(Path, values_of(arguments, "--calibrate"))]
+        case "aan translate":
+            return [*_model_files(first), Path(value_of(arguments, "-i"))]
+        case "aan convert" if text := value_of(arguments, "--fit"):
+            return [*sample_files(Path(text)), *_model_files(first)]
+        case "sample":
+            return [*_model_files(first), Path(arguments[1])]
+        case "measure":
+            return [first / "config.json", Path(arguments[1])]
+    return [Path(word) for word in arguments if Path(word).is_file() and word != value_of(arguments, "-o")]
+
+
+def outputs_of(command: Sequence[str]) -> list[Path]:
+    program, arguments = program_of(command)
+    output = value_of(arguments, "-o")
+    if program == "sample":
+        return [Path(output, "train.source"), Path(output, "valid.source")]
+    if program == "measure":
+        return [Path(f"{output}.speed.json"), Path(f"{output}.txt")]
+    return [Path(output)] if output else []
+
+
+def sample_files(text: Path) -> list[Path]:
+    """What a model folder's student learns from."""
+    return [text / f"{split}.{side}" for split in ("train", "valid") for side in ("source", "target")]
+
+
+def _model_files(folder: Path) -> list[Path]:
+    """The weights and dictionaries decide what a stage makes. A new selector does not."""
+    return [folder / name for name in ("weights.safetensors", "dict.source.txt", "dict.target.txt")]
+
+
+def _corpus_files(prefix: str, source: str, target: str) -> list[Path]:
+    endings = "", ".tsv*", f".{source}*", f"-src.{source}*", f".{target}*", f"-ref.{target}*"
+    found = (Path(name) for ending in endings for name in sorted(glob.glob(glob.escape(prefix) + ending)))
+    return list(filter(Path.is_file, found))
