@@ -23,7 +23,7 @@ from aan_plugin.text.pipeline.unknown import unknown_letters
 from aan_plugin.text.pipeline.verdicts import TRUNCATED
 
 _MOST_DIRECTIONS = 256  # that are kept ready
-_WINDOW = 16_384  # segments that take the road together, which bounds the memory of a long call
+_WINDOW = 16_384  # segments that are translated together, which bounds the memory of a long call
 
 
 class _Direction(NamedTuple):

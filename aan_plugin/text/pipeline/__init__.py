@@ -1,1 +1,1 @@
-"""A text's road through a model: split, protect, search, check, repair, restore. Start at road.py."""
+"""The text pipeline: split, protect, search, check, repair, restore. Start at road.py."""

@@ -1,4 +1,4 @@
-"""Takes segments along the road.
+"""Takes segments through the pipeline.
 
     split -> protect -> search -> check -> restore
                 ^                   |
@@ -29,7 +29,7 @@ _ROUNDS = 5  # of repairs; in each, a part that still fails is searched once mor
 
 
 class Options(NamedTuple):
-    """The user's choices that the road depends on.
+    """The user's choices that the pipeline depends on.
 
     Attributes:
         protects: whether spans are masked and translations are checked and repaired.
@@ -75,7 +75,7 @@ class _Node:
 
 
 class Pipeline:
-    """One model's road in one direction. Threads may share it."""
+    """One model's pipeline in one direction. Threads may share it."""
 
     def __init__(self, sides: Sides) -> None:
         self.sides, self.supply, self.speller = sides, Supply(sides), Speller(sides)
