@@ -84,4 +84,6 @@ class Activations:
 
     def _rows_of(self, scratch: Array, width: int) -> Array:
         rows = len(self.x)
+        if rows * width > len(scratch):
+            raise ValueError(f"a step asked for scratch room {width} wide, which is more than there is")
         return scratch[: rows * width].reshape(rows, width)

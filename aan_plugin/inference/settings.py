@@ -42,11 +42,11 @@ class Settings(PlainOptions):
         both the folder's ``min_len`` and its ``max_len``.
         """
         options = read_options(given)
-        chosen = _without_none(defaults._asdict()) | _without_none(vars(options))
         if options.max_len_a is not None or options.max_len_b is not None:
-            chosen.pop("min_len", None)
+            defaults = defaults._replace(min_len=None)
         elif defaults.max_len is not None:
-            chosen |= {"max_len_a": 0, "max_len_b": defaults.max_len}
+            defaults = defaults._replace(max_len_a=0, max_len_b=defaults.max_len)
+        chosen = _without_none(defaults._asdict()) | _without_none(vars(options))
         if options.sampling and options.beam in (None, nbest):
             chosen["beam"] = 1  # fairseq's users give the number of samples as the beam too
         chosen["no_repeat_ngram_size"] = min(chosen.get("no_repeat_ngram_size", 0), MOST_PIECES)
