@@ -21,6 +21,7 @@
 
 # shellcheck source=recipes/lib/recipe.sh disable=SC2153  # read_options sets the capitals
 source "$(dirname "$0")/lib/recipe.sh"
+# With --text, the defaults are 2,000 updates of 1,024 tokens, saved every 100.
 read_options student --updates 3000 --tokens 2048 --batches 1 --save-every 500 -- "$@"
 teacher=$WORK/teacher text=$WORK/text
 

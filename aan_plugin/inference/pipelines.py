@@ -18,7 +18,7 @@ from aan_plugin.inference.settings import Settings
 from aan_plugin.text.pipeline.alphabet import Sides
 from aan_plugin.text.pipeline.joining import rows_of, warnings_of
 from aan_plugin.text.pipeline.parts import Found, Query, Searcher
-from aan_plugin.text.pipeline.road import Options, Pipeline, Translated
+from aan_plugin.text.pipeline.pipeline import Options, Pipeline, Translated
 from aan_plugin.text.pipeline.unknown import unknown_letters
 from aan_plugin.text.pipeline.verdicts import TRUNCATED
 

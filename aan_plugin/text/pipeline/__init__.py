@@ -1,1 +1,1 @@
-"""The text pipeline: split, protect, search, check, repair, restore. Start at road.py."""
+"""The text pipeline: split, protect, search, check, repair, restore. Start at pipeline.py."""

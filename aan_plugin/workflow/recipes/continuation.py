@@ -39,6 +39,11 @@ class RunFolder:
         if self.has_checkpoints():
             self._refuse_other_settings(settings)
             reached = resume.restore(self.checkpoints) if is_first_node else resume.newest_update(self.checkpoints)
+        elif results := [name for name in ("average.pt", "model") if (self.path / name).exists()]:
+            raise InputError(
+                f"{self.path} has no checkpoints, so training would start again and replace its {results[0]}. "
+                "Add a new --name, leave train and average out of --stages, or delete that folder."
+            )
         if reached and self._stopped_early():
             return f"it stopped early, at update {reached}; a larger --patience goes on"
         changes = self._reschedule(settings, reached)

@@ -105,6 +105,8 @@ def parse_options(script: Path, tables: str, recipe: str, defaults: Sequence[str
         raise InputError("--node-rank must be below --nodes")
     if "seed" in options.given and value_of(extra, "--seed"):
         raise InputError("give --seed before the --, and not after it as well")
+    if value_of(extra, "--save-dir"):
+        raise InputError("each run has its own --save-dir; choose it with --work and --name")
     if re.search(r"\.seed\d+$", f".{options.name}"):
         raise InputError(f"--name {options.name} is how a seed's folder is named; use --seed")
     if ":" in options.work:

@@ -28,9 +28,16 @@ def p_values(baseline: Outputs, others: Sequence[Outputs], references: Sequence[
     draws = [np.arange(size), *rng.choice(size, size=(SAMPLES, size))]
     times_drawn = np.array([np.bincount(drawn, minlength=size) for drawn in draws], dtype=float)
 
+    def bleu_of(length: int, reference_length: int, *ngrams: int) -> float:
+        correct, total = list(ngrams[: len(ngrams) // 2]), list(ngrams[len(ngrams) // 2 :])
+        return metric.compute_bleu(correct, total, length, reference_length, metric.smooth_method).score
+
     def bleu_by_sample(lines: Sequence[str]) -> list[float]:
-        counts = np.array(metric._extract_corpus_statistics(lines, list(zip(*references, strict=True))))
-        return [metric._compute_score_from_stats(sums).score for sums in (times_drawn @ counts).astype(int).tolist()]
+        scores = (
+            metric.corpus_score([line], [[each] for each in row]) for line, row in zip(lines, references, strict=True)
+        )
+        counts = np.array([[score.sys_len, score.ref_len, *score.counts, *score.totals] for score in scores])
+        return [bleu_of(*sums) for sums in (times_drawn @ counts).astype(int).tolist()]
 
     def mean_bleu(outputs: Outputs, rng: np.random.Generator) -> tuple[float, np.ndarray]:
         scores = np.array([bleu_by_sample(lines) for lines in outputs])  # (seeds, 1 + SAMPLES)

@@ -10,7 +10,7 @@ from aan_plugin.formats.documents.lines import LineDocument
 from aan_plugin.text.pipeline.alphabet import Alphabet, Sides
 from aan_plugin.text.pipeline.joining import warnings_of
 from aan_plugin.text.pipeline.parts import Found
-from aan_plugin.text.pipeline.road import Options, Pipeline
+from aan_plugin.text.pipeline.pipeline import Options, Pipeline
 from aan_plugin.text.vocabulary import UNK, Vocabulary
 
 WORDS = "the not you never open door do feed animals us who met it is my order where das die der wenn"

@@ -107,6 +107,7 @@ def test_all_goes_with_other_systems_and_none_is_trained_twice():
     [
         (("--seed", "1,x"), "--seed takes whole numbers"),
         (("--seed", "1,2", "--", "--seed", 3), "give --seed before the --"),
+        (("--", "--save-dir", "x"), "each run has its own --save-dir"),
         (("--name", "a/b"), "--name is part of a folder's name"),
         (("--name", "seed2"), "use --seed"),
         (("--name", "--compile"), "--name expected one argument"),

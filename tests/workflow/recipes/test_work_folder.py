@@ -194,3 +194,10 @@ def test_a_further_node_finds_the_update_and_changes_nothing(tmp_path):
     (tmp_path / "checkpoint_1_6.pt").symlink_to("gone")  # as when node 0 has set it aside since the listing
     before = sorted(tmp_path.iterdir())
     assert (newest_update(tmp_path), sorted(tmp_path.iterdir())) == (4, before)
+
+
+def test_a_finished_run_whose_checkpoints_were_deleted_is_not_trained_again(rehearse):
+    rehearse()
+    shutil.rmtree(rehearse.work / "aan" / "checkpoints")
+    assert "would start again and replace its average.pt" in rehearse(status=2)
+    assert (rehearse.work / "aan" / "average.pt").exists()
