@@ -39,7 +39,7 @@ class RunFolder:
         if self.has_checkpoints():
             self._refuse_other_settings(settings)
             reached = resume.restore(self.checkpoints) if is_first_node else resume.newest_update(self.checkpoints)
-        elif results := [name for name in ("average.pt", "model") if (self.path / name).exists()]:
+        elif results := self._results():
             raise InputError(
                 f"{self.path} has no checkpoints, so training would start again and replace its {results[0]}. "
                 "Add a new --name, leave train and average out of --stages, or delete that folder."
@@ -61,6 +61,11 @@ class RunFolder:
         if changes := self._schedule_changes():
             settings += ["--rescheduled-at", ",".join(map(str, changes))]
         write_lines(self.path / "run.txt", [self.path.name.partition(".")[0], self._options.name, seed, *settings])
+
+    def _results(self) -> list[str]:
+        """What an earlier training in this folder has led to."""
+        was_trained = (self.path / "run.txt").exists()
+        return [name for name in ("average.pt", "model") if was_trained and (self.path / name).exists()]
 
     def _refuse_other_settings(self, settings: list[str]) -> None:
         """Other hardware, or another --updates, goes on with the same run."""
