@@ -8,6 +8,8 @@
 #   --source L --target L     the direction (default: the folder's)
 #   --valid P, --test P       report on P.SOURCE; BLEU needs P.TARGET (default: agreement with the teacher)
 #   --sentences N             how many to draw from the text (default: enough for the first run's updates)
+#   --keep SHARE              prune the layers to this share of their multiply-adds first (default: 1)
+#   --mixer attention         keep self-attention, and train that
 #
 # From a checkpoint. All weights are trained; at base size, add about --updates 25000 --tokens 25000 --batches 8
 #   --teacher CHECKPOINT      the Transformer
@@ -42,7 +44,7 @@ if [[ -n $TEXT ]]; then # From a model folder: the teacher translates a sample o
     done
     for run in "${RUNS[@]}"; do # one for each --seed
         stage convert --into "$run/flags.txt" aan convert "$teacher/model" "${DIRECTION[@]}" "${mixer[@]}" \
-            --fit "$text" -o "$run/converted.pt"
+            ${KEEP:+--keep "$KEEP"} --fit "$text" -o "$run/converted.pt"
     done
 
     # Only the mixers are trained, unless the layers that stay must take over the work of others.
@@ -50,9 +52,12 @@ if [[ -n $TEXT ]]; then # From a model folder: the teacher translates a sample o
     [[ -z $DECODER_LAYERS ]] || optimizer=(--optimizer aan_adam --adam-betas '(0.9,0.98)')
     for run in "${RUNS[@]}"; do
         choose_run "$run"
+        widths=WIDTHS_PRINTED_BY_CONVERT
+        [[ ! -f $run/flags.txt ]] || widths=$(awk '{ print $NF }' "$run/flags.txt")
         # Rounding a batch down to a multiple of 8 sentences would halve some of these small ones.
         stage train fairseq-train "$text" --user-dir "$PLUGIN" --task aan_folder --aan-folder "$teacher/model" \
-            "${DIRECTION[@]}" --arch transformer_aan_folder "${mixer[@]}" --finetune-from-model "$run/converted.pt" \
+            "${DIRECTION[@]}" --arch transformer_aan_folder "${mixer[@]}" ${KEEP:+--aan-widths "$widths"} \
+            --finetune-from-model "$run/converted.pt" \
             --criterion aan_distillation --aan-teacher-share 1 --required-batch-size-multiple 1 --seed "$seed" \
             "${optimizer[@]}" "${schedule[@]}" --save-dir "$run/checkpoints"
     done

@@ -1,6 +1,6 @@
 """Turn a trained Transformer into a starting point for fairseq-train --finetune-from-model.
 
-Every weight is kept but decoder self-attention. Prints the flags to pass on to fairseq-train.
+Without --keep, every weight is kept but decoder self-attention. Prints the flags to pass on to fairseq-train.
 """
 
 import argparse
@@ -12,7 +12,7 @@ from typing import Any
 from aan_plugin.cli import options
 from aan_plugin.errors import InputError
 from aan_plugin.files import refuse_overwriting
-from aan_plugin.mixers import mixer_names
+from aan_plugin.mixers import STOCK, mixer_names
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("checkpoint", metavar="MODEL", help="the Transformer: a fairseq checkpoint, or a model folder")
     add("-o", "--output", required=True, metavar="FILE", help="the checkpoint to write")
     options.add_overwrite(parser)
-    add("--aan-mixer", choices=mixer_names(), default="average", help="default: average, the paper's")
+    add("--aan-mixer", choices=[*mixer_names(), STOCK], default="average", help="default: average, the paper's")
+    add(
+        "--keep",
+        type=_share,
+        default=1.0,
+        metavar="SHARE",
+        help="prune a model folder to this share of its layers' work",
+    )
     add("--aan-ffn", action="store_true", default=None, help="give the mixer the paper's feed-forward network")
     add("--no-aan-gate", action="store_false", default=None, dest="aan_gate", help="leave the gates out")
     add("--decoder-layers", type=options.positive, metavar="N", help="keep only N decoder layers, evenly spaced")
@@ -28,6 +35,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-s", "--source-lang", metavar="SRC", help="the direction of a multilingual model folder (default: its own)")
     add("-t", "--target-lang", metavar="TGT", help="likewise")
     options.add_trust(parser)
+
+
+def _share(text: str) -> float:
+    if not 0 < float(text) <= 1:
+        raise argparse.ArgumentTypeError(f"must be above 0 and at most 1, not {text}")
+    return float(text)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -41,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
     is_folder = os.path.isdir(args.checkpoint)
     refuse_overwriting(args.output, list(Path(args.checkpoint).iterdir()) if is_folder else [args.checkpoint])
     teacher = relative_place(args.checkpoint, args.output)
-    job = job_digest("convert", teacher, mixer, args.decoder_layers, args.source_lang, args.target_lang)
+    job = job_digest("convert", teacher, mixer, args.decoder_layers, args.source_lang, args.target_lang, args.keep)
     if not args.overwrite:
         check_same_job(args.output, job)
     convert = _convert_folder if is_folder else _convert_checkpoint
@@ -57,6 +70,8 @@ def _convert_checkpoint(args: argparse.Namespace, mixer: dict[str, Any]) -> tupl
 
     if args.source_lang or args.target_lang:
         raise InputError("-s and -t are for a model folder; a checkpoint keeps its own languages")
+    if args.keep < 1 or args.aan_mixer == STOCK:
+        raise InputError(f"--keep and --aan-mixer {STOCK} take a model folder; `aan export` makes one of a checkpoint")
     verify_checkpoint(args.checkpoint)
     state = load_checkpoint(args.checkpoint, args.trust_pickle)
 
@@ -68,4 +83,6 @@ def _convert_checkpoint(args: argparse.Namespace, mixer: dict[str, Any]) -> tupl
 def _convert_folder(args: argparse.Namespace, mixer: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     from aan_plugin.conversion.students.folders import convert
 
-    return convert(args.checkpoint, (args.source_lang, args.target_lang), mixer, args.decoder_layers, args.fit)
+    return convert(
+        args.checkpoint, (args.source_lang, args.target_lang), mixer, args.decoder_layers, args.fit, args.keep
+    )

@@ -10,7 +10,7 @@ from aan_plugin.engine.spec import ModelSpec, StackSpec
 def inner_width(spec: ModelSpec, stack: StackSpec) -> int:
     """That of the widest product inside a sublayer."""
     attention = max(3 * stack.heads_dim, 2 * spec.decoder.heads_dim)
-    return max(spec.fc1_outputs(stack), spec.mixer_ffn_dim, 2 * stack.dim, attention)
+    return max(spec.fc1_outputs(stack.ffn_dim), spec.mixer_ffn_dim, 2 * stack.dim, attention)
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,9 @@ class Activations:
         """What the next sublayer reads: the stream, normalised."""
         return self.pair[:, : self.stack.dim]
 
-    def context(self) -> Array:
-        """Room for what attention gathers."""
-        return self._rows_of(self._context, self.stack.heads_dim)
+    def context(self, width: int | None = None) -> Array:
+        """Room for what attention gathers. By default it is as wide as all the stack's heads."""
+        return self._rows_of(self._context, width or self.stack.heads_dim)
 
     def result(self, width: int) -> Array:
         """Room for a sublayer's output, up to 2d wide."""
@@ -71,7 +71,7 @@ class Activations:
         self.kernels.linear(out, x, self._chosen(matrix), "linear")
         return out
 
-    def add(self, output: Array, norm: Norm | None, gated: bool = False) -> None:
+    def add(self, output: Array | None, norm: Norm | None, gated: bool = False) -> None:
         """Add a sublayer's output to the stream, and make ``y``. With ``gated``, it holds ``pair``'s gates."""
         self.kernels.add_norm(self.y, self.x, output, self.pair if gated else None, norm, not self.stack.pre_norm)
 

@@ -18,7 +18,7 @@ class Encoder:
         capacity: the most tokens in one pass.
         inputs: 3 x tokens. Each token's id, its position, and its row in ``memory``.
         segments: sentences x 4. Each sentence's first row and length, twice: as queries and as keys.
-        memory: for each decoder layer, (slot x source position) x 2d.
+        memory: for each decoder layer, (slot x source position) x twice the width of its heads.
     """
 
     def __init__(self, kernels: Kernels, weights: Weights, shape: Shape) -> None:
@@ -26,8 +26,9 @@ class Encoder:
         self.capacity = kernels.bucket(max(shape.source, min(kernels.encoder_tokens, shape.slots * shape.source)))
         self.inputs = kernels.zeros(BufferKind.INT32, 3, self.capacity)
         self.segments = kernels.zeros(BufferKind.INT32, kernels.bucket(shape.slots), 4)
-        memory_shape = (shape.slots + 1) * shape.source, 2 * spec.decoder.heads_dim
-        self.memory = [kernels.zeros(BufferKind.KEYS_AND_VALUES, *memory_shape) for _ in weights.decoder_layers]
+        rows = (shape.slots + 1) * shape.source
+        widths = (layer.cross_attention.dim if layer.cross_attention else 1 for layer in weights.decoder_layers)
+        self.memory = [kernels.zeros(BufferKind.KEYS_AND_VALUES, rows, 2 * width) for width in widths]
         self._weights, self._longest = weights, shape.source
         self._buffers = Activations.allocate(kernels, spec, spec.encoder, self.capacity)
         self._offsets = weights.encoder.position_table(kernels, shape.source)
@@ -40,10 +41,11 @@ class Encoder:
         buffers.kernels.use_rows_of(segments)
         _embed(buffers, weights.encoder, self._offsets, ids, positions)
         for layer, (after_attention, after_ffn) in zip(weights.encoder_layers, weights.encoder.norms, strict=True):
-            buffers.add(layer.attention(buffers, segments, longest), after_attention)
-            buffers.add(layer.ffn(buffers), after_ffn)
+            buffers.add(layer.attention(buffers, segments, longest) if layer.attention else None, after_attention)
+            buffers.add(layer.ffn(buffers) if layer.ffn else None, after_ffn)
         for reader, memory in zip(weights.decoder_layers, self.memory, strict=True):
-            reader.cross_attention.remember(buffers, memory, destinations)
+            if reader.cross_attention:
+                reader.cross_attention.remember(buffers, memory, destinations)
 
 
 class Decoder:
@@ -100,8 +102,9 @@ class Decoder:
         layers = zip(weights.decoder_layers, weights.decoder.norms, self.states, self._memory, strict=True)
         for layer, (after_mixer, after_source, after_ffn), state, memory in layers:
             buffers.add(layer.mixer.step(buffers, state, rows), after_mixer, layer.mixer.gated)
-            buffers.add(layer.cross_attention(buffers, memory, segments, beam), after_source)
-            buffers.add(layer.ffn(buffers), after_ffn)
+            read = layer.cross_attention(buffers, memory, segments, beam) if layer.cross_attention else None
+            buffers.add(read, after_source)
+            buffers.add(layer.ffn(buffers) if layer.ffn else None, after_ffn)
         return buffers.y, rows, segments
 
 

@@ -1,6 +1,7 @@
 """Fetches a model's weights by fairseq's names, checks them, and hands them to the kernels."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,14 @@ class WeightReader:
     def __init__(self, spec: ModelSpec, tensors: Mapping[str, Any], kernels: Kernels) -> None:
         self.spec, self.kernels = spec, kernels
         self._tensors, self._shapes = tensors, spec.shapes()
+        self._whole = spec
+        self.self_heads: Sequence[int] = ()  # in a mixer's reader, the numbers of its heads
+
+    def for_mixer(self, layer: int) -> "WeightReader":
+        """A reader whose ``spec`` has the heads that pruning left to that decoder layer."""
+        reader = copy.copy(self)
+        reader.spec, reader.self_heads = self.spec.for_mixer(layer), self.spec.decoder.widths_of(layer).self_heads
+        return reader
 
     def has(self, name: str) -> bool:
         """Whether a model of this spec has that weight."""
@@ -51,10 +60,12 @@ class WeightReader:
         weight, bias = self.buffer(f"{name}.weight"), self.buffer(f"{name}.bias")
         return Norm(weight, bias, self.spec.norm_epsilon, centred=not self.spec.rms_norm)
 
-    def relative_bias(self, side: str) -> Array | None:
+    def relative_bias(self, side: str, heads: Sequence[int]) -> Array | None:
         """Heads x distances, for the self-attention of the encoder or the decoder. None if it has none."""
         name = f"{side}.relative_bias"
-        return self.buffer(name).reshape(getattr(self.spec, side).heads, -1) if self.has(name) else None
+        if not self.has(name):
+            return None
+        return self.kernels.upload(self.array(name).reshape(getattr(self._whole, side).heads, -1)[list(heads)])
 
     def linear(self, prefix: str, *names: str) -> PackedMatrix:
         """Pack one or more layers that share an input as one matrix."""
@@ -66,7 +77,7 @@ class WeightReader:
     def queries(self, prefix: str, stack: StackSpec, *others: str) -> PackedMatrix:
         """Pack the query layer, with attention's scale folded into it, and any others that share its input."""
         weight, bias = self._layer(f"{prefix}.q_proj")
-        scale = np.float32((stack.heads_dim // stack.heads) ** -0.5)
+        scale = np.float32(stack.head_size**-0.5)
         return self._pack([(weight * scale, bias * scale), *(self._layer(f"{prefix}.{name}") for name in others)])
 
     def _layer(self, name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,7 @@
 """The sublayers that every model has: their packed weights, and their kernel calls. Each returns its output."""
 
+from collections.abc import Sequence
+
 from aan_plugin.engine.activations import Activations
 from aan_plugin.engine.buffers import Array
 from aan_plugin.engine.reading import WeightReader
@@ -17,22 +19,24 @@ class FeedForward:
             return buffers.project_result(buffers.project_inner(buffers.y, self.fc1, self.activation), self.fc2)
         halves = buffers.project_inner(buffers.y, self.fc1)
         buffers.kernels.gate(halves, self.activation)
-        return buffers.project_result(halves[:, : buffers.stack.ffn_dim], self.fc2)
+        return buffers.project_result(halves[:, : self.fc1.outputs // 2], self.fc2)
 
 
 class EncoderAttention:
-    def __init__(self, reader: WeightReader, prefix: str) -> None:
+    def __init__(self, reader: WeightReader, prefix: str, heads: Sequence[int]) -> None:
+        self.heads, self.dim = len(heads), len(heads) * reader.spec.encoder.head_size
         self.qkv = reader.queries(prefix, reader.spec.encoder, "k_proj", "v_proj")
-        self.out, self.bias = reader.linear(prefix, "out_proj"), reader.relative_bias("encoder")
+        self.out, self.bias = reader.linear(prefix, "out_proj"), reader.relative_bias("encoder", heads)
 
     def __call__(self, buffers: Activations, segments: Array, longest: int) -> Array:
-        qkv, context, dim = buffers.project_inner(buffers.y, self.qkv), buffers.context(), buffers.stack.heads_dim
-        buffers.kernels.attend(context, qkv[:, :dim], qkv[:, dim:], segments, buffers.stack.heads, longest, self.bias)
+        qkv, context, dim = buffers.project_inner(buffers.y, self.qkv), buffers.context(self.dim), self.dim
+        buffers.kernels.attend(context, qkv[:, :dim], qkv[:, dim:], segments, self.heads, longest, self.bias)
         return buffers.project_result(context, self.out)
 
 
 class CrossAttention:
-    def __init__(self, reader: WeightReader, prefix: str) -> None:
+    def __init__(self, reader: WeightReader, prefix: str, heads: int) -> None:
+        self.heads, self.dim = heads, heads * reader.spec.decoder.head_size
         self.q = reader.queries(prefix, reader.spec.decoder)
         self.kv = reader.linear(prefix, "k_proj", "v_proj")
         self.out = reader.linear(prefix, "out_proj")
@@ -42,6 +46,6 @@ class CrossAttention:
         encoded.kernels.store(memory, destinations, encoded.project_inner(encoded.y, self.kv))
 
     def __call__(self, buffers: Activations, memory: Array, segments: Array, beam: int) -> Array:
-        queries, context = buffers.project_inner(buffers.y, self.q), buffers.context()
-        buffers.kernels.attend(context, queries, memory, segments, buffers.stack.heads, beam, None)
+        queries, context = buffers.project_inner(buffers.y, self.q), buffers.context(self.dim)
+        buffers.kernels.attend(context, queries, memory, segments, self.heads, beam, None)
         return buffers.project_result(context, self.out)

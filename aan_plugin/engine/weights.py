@@ -20,14 +20,16 @@ _DECODER_NORMS = ("self_attn_layer_norm", "encoder_attn_layer_norm", "final_laye
 
 
 class EncoderLayer(NamedTuple):
-    attention: EncoderAttention
-    ffn: FeedForward
+    """A sublayer that pruning has removed is None."""
+
+    attention: EncoderAttention | None
+    ffn: FeedForward | None
 
 
 class DecoderLayer(NamedTuple):
     mixer: StepMixer
-    cross_attention: CrossAttention
-    ffn: FeedForward
+    cross_attention: CrossAttention | None
+    ffn: FeedForward | None
 
 
 class Stack:
@@ -79,8 +81,8 @@ class Weights:
         source_embedding, target_embedding, self.output = _vocabulary_weights(reader)
         self.encoder = Stack(reader, "encoder", source_embedding, _ENCODER_NORMS)
         self.decoder = Stack(reader, "decoder", target_embedding, _DECODER_NORMS)
-        self.encoder_layers = [_encoder_layer(reader, f"encoder.layers.{i}") for i in range(spec.encoder.layers)]
-        self.decoder_layers = [_decoder_layer(reader, f"decoder.layers.{i}") for i in range(spec.decoder.layers)]
+        self.encoder_layers = [_encoder_layer(reader, i) for i in range(spec.encoder.layers)]
+        self.decoder_layers = [_decoder_layer(reader, i) for i in range(spec.decoder.layers)]
 
 
 def _vocabulary_weights(reader: WeightReader) -> tuple[Embedding, Embedding, PackedMatrix]:
@@ -97,12 +99,14 @@ def _vocabulary_weights(reader: WeightReader) -> tuple[Embedding, Embedding, Pac
     return source_embedding, target_embedding, kernels.pack(output_matrix, bias)
 
 
-def _encoder_layer(reader: WeightReader, prefix: str) -> EncoderLayer:
-    attention = EncoderAttention(reader, f"{prefix}.self_attn")
-    return EncoderLayer(attention, FeedForward(reader, prefix))
+def _encoder_layer(reader: WeightReader, number: int) -> EncoderLayer:
+    prefix, widths = f"encoder.layers.{number}", reader.spec.encoder.widths_of(number)
+    attention = EncoderAttention(reader, f"{prefix}.self_attn", widths.self_heads) if widths.self_heads else None
+    return EncoderLayer(attention, FeedForward(reader, prefix) if widths.ffn_dim else None)
 
 
-def _decoder_layer(reader: WeightReader, prefix: str) -> DecoderLayer:
-    mixer = mixer_kind(reader.spec.mixer).engine_class()(reader, f"{prefix}.self_attn")
-    cross_attention = CrossAttention(reader, f"{prefix}.encoder_attn")
-    return DecoderLayer(mixer, cross_attention, FeedForward(reader, prefix))
+def _decoder_layer(reader: WeightReader, number: int) -> DecoderLayer:
+    prefix, widths = f"decoder.layers.{number}", reader.spec.decoder.widths_of(number)
+    mixer = mixer_kind(reader.spec.mixer).engine_class()(reader.for_mixer(number), f"{prefix}.self_attn")
+    cross = CrossAttention(reader, f"{prefix}.encoder_attn", widths.cross_heads) if widths.cross_heads else None
+    return DecoderLayer(mixer, cross, FeedForward(reader, prefix) if widths.ffn_dim else None)

@@ -113,7 +113,7 @@ class ModelFolder:
         tied: the name of each weight that is not stored, and that of its stored twin.
         split: the default of `aan translate --split`.
         translates: False for a model that does another job, such as a summariser or a parser.
-        job: the digest of the job that wrote it; see `storage.replacing`.
+        job: the digest of the job that wrote it; see replacing.py.
     """
 
     path: Path
@@ -280,7 +280,7 @@ def seal(
     """Write the config of a folder that holds all its other files."""
     files = {file.name: sha256(file) for file in sorted(folder.iterdir()) if file.name != CONFIG}
     config: dict[str, Any] = {
-        "format": _oldest_format(translates, defaults or Defaults()),
+        "format": _oldest_format(spec, translates, defaults or Defaults()),
         "source_lang": langs[0],
         "target_lang": langs[1],
         "model": spec.to_dict(),
@@ -318,10 +318,10 @@ def add_selector(folder: Path, selector: Selector, langs: tuple[str, str], int4:
     _write_config(folder, config)
 
 
-def _oldest_format(translates: bool, defaults: Defaults) -> int:
-    """A reader of format 2 takes every model to translate, and an unknown default for damage."""
+def _oldest_format(spec: ModelSpec, translates: bool, defaults: Defaults) -> int:
+    """A reader of format 2 takes every model to translate, and an unknown default or size for damage."""
     fits_format_2 = translates and defaults.max_len_a is None and defaults.max_len_b is None
-    return 2 if fits_format_2 else 3
+    return 2 if fits_format_2 and not spec.is_pruned else 3
 
 
 def _write_config(folder: Path, config: dict[str, Any]) -> None:

@@ -15,13 +15,13 @@ OPTIONS: tuple[str, ...] = ("aan_mixer", "aan_ffn", "aan_gate", "aan_average")
 _GROUPS = ("encoder", "decoder", "quant_noise")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser, takes_attention: bool = False) -> None:
     """Add our flags. They have no defaults here, because each architecture has its own."""
 
     def add(flag: str, **settings: Any) -> None:
         parser.add_argument(flag, default=argparse.SUPPRESS, **settings)
 
-    mixers = mixer_names()  # fairseq has imported the --user-dir by now
+    mixers = mixer_names() + [STOCK] * takes_attention  # fairseq has imported the --user-dir by now
     add("--aan-mixer", choices=mixers, help="what replaces decoder self-attention (default: average, the paper's)")
     add("--aan-ffn", action="store_true", help="pass the mean through a feed-forward network, as in the paper")
     add("--no-aan-ffn", action="store_false", dest="aan_ffn", help="leave that network out, as the authors now advise")
@@ -59,7 +59,7 @@ def _known_options() -> set[str]:
     return {*OPTIONS, *nested, *(field.name for field in fields(stock))}
 
 
-def resolve(args: argparse.Namespace, ffn: bool) -> None:
+def resolve(args: argparse.Namespace, ffn: bool, takes_attention: bool = False) -> None:
     """Fill in our options, given the architecture's default for the FFN, and refuse what cannot be honoured.
 
     This runs again when a checkpoint is loaded, so an option that does not apply to the mixer stays None.
@@ -67,7 +67,7 @@ def resolve(args: argparse.Namespace, ffn: bool) -> None:
     for name in OPTIONS:
         setattr(args, name, getattr(args, name, None))
     args.aan_mixer = args.aan_mixer or "average"
-    problems = _problems(args)
+    problems = _problems(args, takes_attention)
     if problems:
         raise InputError("; ".join(problems))
     defaults = {"aan_ffn": ffn, "aan_gate": True, "aan_average": "cumsum"}
@@ -76,9 +76,9 @@ def resolve(args: argparse.Namespace, ffn: bool) -> None:
             setattr(args, name, defaults[name])
 
 
-def _problems(args: argparse.Namespace) -> list[str]:
+def _problems(args: argparse.Namespace, takes_attention: bool) -> list[str]:
     problems, applicable = [], mixer_kind(args.aan_mixer).options
-    if args.aan_mixer == STOCK:
+    if args.aan_mixer == STOCK and not takes_attention:
         problems.append(f"--aan-mixer must be one of {', '.join(mixer_names())}; for {STOCK}, use --arch transformer")
     if args.aan_average not in (None, *AVERAGE_FORMS):
         problems.append(f"--aan-average must be one of {', '.join(AVERAGE_FORMS)}, not {args.aan_average!r}")

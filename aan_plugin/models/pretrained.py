@@ -1,6 +1,7 @@
 """``--arch transformer_aan_folder``: the Transformer of a model folder, with a mixer for its decoder self-attention."""
 
 import argparse
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,7 @@ from aan_plugin.errors import InputError
 from aan_plugin.formats.folder import ModelFolder
 from aan_plugin.mixers import STOCK, mixer_kind
 from aan_plugin.models import config
+from aan_plugin.models.narrowing import narrowed_weights, with_widths
 from aan_plugin.models.pretrained_layers import FolderDecoder, FolderEncoder, new_mixer, sinusoids
 
 ARCH = "transformer_aan_folder"
@@ -43,7 +45,10 @@ class FolderModel(FairseqEncoderDecoderModel):
 
     @classmethod
     def add_args(cls, parser: argparse.ArgumentParser) -> None:
-        config.add_arguments(parser)
+        config.add_arguments(parser, takes_attention=True)
+        parser.add_argument(
+            "--aan-widths", metavar="WIDTHS", help="of a pruned model, as `aan convert --keep` prints them"
+        )
         parser.add_argument("--decoder-layers", type=int, metavar="N", help="keep N decoder layers, evenly spaced")
         parser.add_argument("--dropout", type=float, metavar="P", help="of embeddings and sublayers (default: 0)")
 
@@ -51,7 +56,11 @@ class FolderModel(FairseqEncoderDecoderModel):
     def build_model(cls, args: argparse.Namespace | DictConfig, task: Any) -> "FolderModel":
         if not isinstance(getattr(task, "folder", None), ModelFolder):
             raise InputError(f"--arch {ARCH} needs --task aan_folder")
-        model = student_of(load_folder(task.folder), student_spec(task.folder, args))
+        spec, teacher = student_spec(task.folder, args), load_folder(task.folder)
+        if widths := getattr(args, "aan_widths", None):  # its weights come from the checkpoint
+            narrow = with_widths(teacher.spec, widths)
+            teacher = FolderModel(narrow, narrowed_weights(teacher.weights(), teacher.spec, narrow))
+        model = student_of(teacher, spec)
         for module in model.modules():
             if isinstance(module, nn.Dropout):
                 module.p = getattr(args, "dropout", None) or 0.0
@@ -62,8 +71,8 @@ class FolderModel(FairseqEncoderDecoderModel):
 
 
 @register_model_architecture(ARCH, ARCH)
-def _architecture(args: argparse.Namespace) -> None:
-    config.resolve(args, ffn=False)
+def resolve_options(args: argparse.Namespace) -> None:
+    config.resolve(args, ffn=False, takes_attention=True)
 
 
 def load_folder(folder: ModelFolder) -> FolderModel:
@@ -79,8 +88,12 @@ def student_spec(folder: ModelFolder, options: Any) -> ModelSpec:
     old = folder.spec
     if old.mixer != STOCK:
         raise InputError(f"{folder.path} is already an AAN model")
-    count = len(kept_layers(old.decoder.layers, getattr(options, "decoder_layers", None)))
-    decoder = replace(old.decoder, layers=count, relative_distance=0)
+    if widths := getattr(options, "aan_widths", None):
+        old = with_widths(old, widths)
+    kept = kept_layers(old.decoder.layers, getattr(options, "decoder_layers", None))
+    kept_widths = tuple(old.decoder.widths[layer] for layer in kept) if old.decoder.widths else ()
+    distance = old.decoder.relative_distance if options.aan_mixer == STOCK else 0
+    decoder = replace(old.decoder, layers=len(kept), relative_distance=distance, widths=kept_widths)
     if decoder.positions == "none" and mixer_kind(options.aan_mixer).needs_positions:
         decoder = replace(decoder, positions="learned")
     ffn_dim = decoder.ffn_dim if options.aan_ffn else 0
@@ -100,9 +113,13 @@ def student_of(teacher: FolderModel, spec: ModelSpec) -> FolderModel:
     names = spec.shapes()
     weights = {name: value for name, value in teacher.weights().items() if name in names}
     for i, source in enumerate(kept_layers(teacher.spec.decoder.layers, spec.decoder.layers)):
-        old, mixer = teacher.decoder.layers[source], new_mixer(spec)
-        with torch.no_grad():
-            mixer.imitate(old.self_attn.v_proj, old.self_attn.out_proj)
+        old = teacher.decoder.layers[source]
+        if spec.mixer == STOCK:
+            mixer = copy.deepcopy(old.self_attn)
+        else:
+            mixer = new_mixer(spec, i)
+            with torch.no_grad():
+                mixer.imitate(old.self_attn.v_proj, old.self_attn.out_proj)
         own = {name: value for name, value in old.state_dict().items() if not name.startswith("self_attn")}
         own |= {f"self_attn_layer_norm.{name}": x.clone() for name, x in old.self_attn_layer_norm.state_dict().items()}
         own |= mixer.state_dict(prefix="self_attn.")

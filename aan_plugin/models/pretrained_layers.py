@@ -5,7 +5,8 @@ Sentences are padded on the right. Inside, tensors are T x B x C, as in fairseq.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -13,7 +14,7 @@ from fairseq.models import FairseqDecoder, FairseqEncoder
 from fairseq.modules import SinusoidalPositionalEmbedding
 from torch import Tensor, nn
 
-from aan_plugin.engine.spec import FIRST_POSITION, ModelSpec, StackSpec
+from aan_plugin.engine.spec import FIRST_POSITION, LayerWidths, ModelSpec, StackSpec
 from aan_plugin.mixers import STOCK
 from aan_plugin.models.self_attention import mixer_in_slot
 from aan_plugin.modules.mixer import Mixer, MixerOptions
@@ -36,8 +37,18 @@ def sinusoids(positions: int, dim: int) -> Tensor:
     return SinusoidalPositionalEmbedding.get_embedding(FIRST_POSITION + positions, dim)
 
 
-def new_mixer(spec: ModelSpec) -> Mixer:
-    stack = spec.decoder
+def padding_mask(tokens: Tensor, lengths: Tensor) -> Tensor:
+    is_padding = torch.arange(tokens.shape[1], device=tokens.device) >= lengths[:, None]
+    return torch.where(is_padding, -torch.inf, 0.0)[:, None, None]
+
+
+def future_mask(tokens: Tensor) -> Tensor:
+    length = tokens.shape[1]
+    return torch.full((1, 1, length, length), -torch.inf, device=tokens.device).triu(1)
+
+
+def new_mixer(spec: ModelSpec, layer: int) -> Mixer:
+    stack = spec.for_mixer(layer).decoder
     options = MixerOptions(stack.dim, spec.mixer_ffn_dim, 0.0, spec.gate, False, stack.heads, stack.heads_dim)
     return mixer_in_slot(spec.mixer, options)
 
@@ -65,56 +76,96 @@ class FolderAttention(nn.Module):
 
     def forward(self, query: Tensor, memory: Tensor | None = None, *, attn_mask: Tensor) -> tuple[Tensor, None]:
         """``attn_mask`` is added to the scores, which are B x heads x queries x keys."""
+        return self.out_proj(self.gather(query, memory, attn_mask)), None
+
+    def gather(self, query: Tensor, memory: Tensor | None, attn_mask: Tensor) -> Tensor:
+        """What the output matrix reads."""
         memory = query if memory is None else memory
         projected = self.q_proj(query), self.k_proj(memory), self.v_proj(memory)
         q, k, v = (x.unflatten(2, (self.heads, -1)).permute(1, 2, 0, 3) for x in projected)
         mixed = F.scaled_dot_product_attention(q, k, v, attn_mask.to(q.dtype))
-        return self.out_proj(mixed.permute(2, 0, 1, 3).flatten(2)), None
+        return mixed.permute(2, 0, 1, 3).flatten(2)
+
+
+class Sublayer(NamedTuple):
+    """A residual branch, taken apart before its output matrix. Where pruning has removed it, ``output`` is None."""
+
+    layer: "FolderLayer"
+    norm: FolderNorm
+    inner: Callable[[Tensor], Tensor]
+    output: Any
+
+    def hidden(self, x: Tensor) -> Tensor:
+        if self.output is None:
+            return x
+        return self.inner(self.norm(x) if self.layer.normalize_before else x)
+
+    def summed(self, x: Tensor, hidden: Tensor) -> Tensor:
+        return x if self.output is None else x + self.layer.dropout(self.output(hidden))
+
+    def normalised(self, x: Tensor) -> Tensor:
+        return x if self.layer.normalize_before else self.norm(x)
+
+    def finish(self, x: Tensor, hidden: Tensor) -> Tensor:
+        return self.normalised(self.summed(x, hidden))
 
 
 class FolderLayer(nn.Module):
     """An encoder's layer, and all of a decoder's but its reading of the source."""
 
-    def __init__(self, spec: ModelSpec, stack: StackSpec, self_attn: nn.Module) -> None:
+    def __init__(self, spec: ModelSpec, stack: StackSpec, widths: LayerWidths, self_attn: Any) -> None:
         super().__init__()
         self.normalize_before, self.activation, self.is_gated = stack.pre_norm, spec.activation, spec.gated_ffn
         self.self_attn, self.self_attn_layer_norm = self_attn, FolderNorm(spec, stack.dim)
-        self.fc1, self.fc2 = nn.Linear(stack.dim, spec.fc1_outputs(stack)), nn.Linear(stack.ffn_dim, stack.dim)
+        self.fc1: Any = nn.Linear(stack.dim, spec.fc1_outputs(widths.ffn_dim)) if widths.ffn_dim else None
+        self.fc2 = nn.Linear(widths.ffn_dim, stack.dim) if widths.ffn_dim else None
         self.final_layer_norm, self.dropout = FolderNorm(spec, stack.dim), nn.Dropout(0.0)
 
     def forward(self, x: Tensor, mask: Tensor, source: Encoded | None = None) -> Tensor:
-        x = self._add(x, self.self_attn_layer_norm, lambda y: self.self_attn(y, attn_mask=mask)[0])
-        return self._add(self._read(x, source), self.final_layer_norm, self._feed_forward)
-
-    def _read(self, x: Tensor, source: Encoded | None) -> Tensor:
+        sublayers = self.sublayers(mask, source)
+        if self.self_attn is not None:  # called whole: it may be a mixer, or have hooks
+            whole = partial(self.self_attn, attn_mask=mask)
+            sublayers["self_attn"] = sublayers["self_attn"]._replace(inner=whole, output=itemgetter(0))
+        for sublayer in sublayers.values():
+            x = sublayer.finish(x, sublayer.hidden(x))
         return x
 
-    def _add(self, x: Tensor, norm: FolderNorm, sublayer: Callable[[Tensor], Tensor]) -> Tensor:
-        if self.normalize_before:
-            return x + self.dropout(sublayer(norm(x)))
-        return norm(x + self.dropout(sublayer(x)))
+    def sublayers(self, mask: Tensor, source: Encoded | None) -> dict[str, Sublayer]:
+        """In their order. Only an attention can be taken apart, and not a mixer."""
+        return {
+            "self_attn": self._attending(self.self_attn_layer_norm, self.self_attn, None, mask),
+            "ffn": Sublayer(self, self.final_layer_norm, self._activated, self.fc2),
+        }
 
-    def _feed_forward(self, y: Tensor) -> Tensor:
+    def _attending(self, norm: FolderNorm, attention: Any, memory: Tensor | None, mask: Tensor) -> Sublayer:
+        return Sublayer(self, norm, lambda y: attention.gather(y, memory, mask), getattr(attention, "out_proj", None))
+
+    def _activated(self, y: Tensor) -> Tensor:
         activate = _ACTIVATIONS[self.activation]
         if not self.is_gated:
-            return self.fc2(activate(self.fc1(y)))
+            return activate(self.fc1(y))
         left, right = self.fc1(y).chunk(2, -1)
-        return self.fc2(activate(left) * right)
+        return activate(left) * right
 
 
 class FolderDecoderLayer(FolderLayer):
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: ModelSpec, number: int) -> None:
         stack = spec.decoder
-        super().__init__(spec, stack, FolderAttention(stack, stack.dim) if spec.mixer == STOCK else new_mixer(spec))
-        self.encoder_attn, self.encoder_attn_layer_norm = (
-            FolderAttention(stack, spec.encoder.dim),
-            FolderNorm(spec, stack.dim),
-        )
+        widths = stack.widths_of(number)
+        mixer = _attention(stack, len(widths.self_heads), stack.dim) if spec.mixer == STOCK else new_mixer(spec, number)
+        super().__init__(spec, stack, widths, mixer)
+        self.encoder_attn = _attention(stack, widths.cross_heads, spec.encoder.dim)
+        self.encoder_attn_layer_norm = FolderNorm(spec, stack.dim)
 
-    def _read(self, x: Tensor, source: Encoded | None) -> Tensor:
+    def sublayers(self, mask: Tensor, source: Encoded | None) -> dict[str, Sublayer]:
         assert source is not None
-        states, mask = source["states"], source["mask"]
-        return self._add(x, self.encoder_attn_layer_norm, lambda y: self.encoder_attn(y, states, attn_mask=mask)[0])
+        own = super().sublayers(mask, source)
+        reading = self._attending(self.encoder_attn_layer_norm, self.encoder_attn, source["states"], source["mask"])
+        return {"self_attn": own["self_attn"], "encoder_attn": reading, "ffn": own["ffn"]}
+
+
+def _attention(stack: StackSpec, heads: int, memory_dim: int) -> FolderAttention | None:
+    return FolderAttention(stack.with_heads(heads), memory_dim) if heads else None
 
 
 class FolderStack(nn.Module):
@@ -135,19 +186,27 @@ class FolderStack(nn.Module):
     def max_positions(self) -> int:
         return self.spec.max_positions
 
-    def run(self, tokens: Tensor, mask: Tensor, source: Encoded | None = None) -> Tensor:
+    def embed(self, tokens: Tensor) -> Tensor:
         length, spec = tokens.shape[1], self.spec
         x = self.embed_tokens(tokens.t()) * spec.embed_scale
         if spec.positions != "none":
             table = self.embed_positions.weight if spec.positions == "learned" else sinusoids(length, spec.dim).to(x)
             x = x + table[FIRST_POSITION : FIRST_POSITION + length, None]
-        if distance := spec.relative_distance:
-            places = torch.arange(length, device=x.device)
-            offsets = (places - places[:, None]).clamp(-distance, distance) + distance
-            mask = mask + self.relative_bias.view(spec.heads, -1)[:, offsets]
-        x = self.dropout(self.layernorm_embedding(x))
-        for layer in self.layers:
-            x = layer(x, mask, source)
+        return self.dropout(self.layernorm_embedding(x))
+
+    def self_mask(self, layer: int, mask: Tensor, length: int) -> Tensor:
+        """``mask``, with the relative bias of that layer's heads."""
+        if not (distance := self.spec.relative_distance):
+            return mask
+        places = torch.arange(length, device=mask.device)
+        offsets = (places - places[:, None]).clamp(-distance, distance) + distance
+        heads = list(self.spec.widths_of(layer).self_heads)
+        return mask + self.relative_bias.view(self.spec.heads, -1)[heads][:, offsets]
+
+    def run(self, tokens: Tensor, mask: Tensor, source: Encoded | None = None) -> Tensor:
+        x = self.embed(tokens)
+        for number, layer in enumerate(self.layers):
+            x = layer(x, self.self_mask(number, mask, len(x)), source)
         return self.layer_norm(x)
 
 
@@ -155,26 +214,25 @@ class FolderEncoder(FolderStack, FairseqEncoder):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(None)
         stack = spec.encoder
-        self.build(
-            spec, stack, [FolderLayer(spec, stack, FolderAttention(stack, stack.dim)) for _ in range(stack.layers)]
-        )
+        layers = [
+            FolderLayer(spec, stack, widths, _attention(stack, len(widths.self_heads), stack.dim))
+            for widths in map(stack.widths_of, range(stack.layers))
+        ]
+        self.build(spec, stack, layers)
 
     def forward(self, src_tokens: Tensor, src_lengths: Tensor, **unused: Any) -> Encoded:
-        is_padding = torch.arange(src_tokens.shape[1], device=src_tokens.device) >= src_lengths[:, None]
-        mask = torch.where(is_padding, -torch.inf, 0.0)[:, None, None]
+        mask = padding_mask(src_tokens, src_lengths)
         return {"states": self.run(src_tokens, mask), "mask": mask}
 
 
 class FolderDecoder(FolderStack, FairseqDecoder):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(None)
-        self.build(spec, spec.decoder, [FolderDecoderLayer(spec) for _ in range(spec.decoder.layers)])
+        self.build(spec, spec.decoder, [FolderDecoderLayer(spec, i) for i in range(spec.decoder.layers)])
         self.output_projection = nn.Linear(spec.decoder.dim, spec.decoder.vocabulary, spec.output_bias)
 
     def forward(
         self, prev_output_tokens: Tensor, encoder_out: Encoded, features_only: bool = False, **unused: Any
     ) -> tuple[Tensor, None]:
-        length = prev_output_tokens.shape[1]
-        future = torch.full((1, 1, length, length), -torch.inf, device=prev_output_tokens.device).triu(1)
-        features = self.run(prev_output_tokens, future, encoder_out).transpose(0, 1)
+        features = self.run(prev_output_tokens, future_mask(prev_output_tokens), encoder_out).transpose(0, 1)
         return features if features_only else self.output_projection(features), None

@@ -19,7 +19,7 @@ from aan_plugin.engine.kernels.torch_common import ACTIVATE
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.engine.selector import Selector
 from aan_plugin.engine.self_test import disagreement
-from aan_plugin.engine.spec import ACTIVATIONS, EOS, ModelSpec, StackSpec
+from aan_plugin.engine.spec import ACTIVATIONS, EOS, LayerWidths, ModelSpec, StackSpec
 from tests.engine.differential import COMPARED, INT8_PRODUCTS, Differential
 from tests.helpers import CPU, assert_same_hypotheses, random_sources
 
@@ -37,11 +37,13 @@ CASES = [
     ("average", True, 0, 64, 2, 300, 1, {"sampling": True, "sampling_topk": 5, "no_repeat_ngram_size": 1}, 131),
     ("attention", False, 0, 64, 2, 2300, 1, {"sampling": True, "sampling_topp": 0.8, "min_len": 2}, 0),
     ("projected", False, 0, 21, 3, 53, 3, {}, 0),
+    ("attention", False, 0, 24, 4, 37, 2, {}, 0),
 ]
 SAMPLED = 8, 9, 10
 WITH_SELECTOR = 7
 T5_LIKE = 6  # this case has all that imported models add
 STUDENT = 11  # and this one is such a model with a mixer
+PRUNED = 12
 
 
 def random_weights(spec, seed=0):
@@ -83,6 +85,11 @@ def build_case(number, sentences=5, layers=2, longest=40, max_len=9, prefixed=Fa
         spec = ModelSpec(stack, stack, mixer, gate, inner, "swish", **added)
     if number == STUDENT:
         spec = t5_student(stack, mixer, 51)
+    if number == PRUNED:
+        stack = replace(stack, layers=2, relative_distance=2)
+        encoder = replace(stack, widths=(LayerWidths((), 0, 13), LayerWidths((1, 3), 0, 0)))
+        decoder = replace(stack, widths=(LayerWidths((2,), 0, 8), LayerWidths((0, 1, 3), 3, 0)))
+        spec = ModelSpec(encoder, decoder, mixer, gate, gated_ffn=True)
     rng = np.random.default_rng(number)
     sources = [[5] * longest + [EOS], [EOS], *random_sources(number, sentences, vocabulary, longest)][:sentences]
     lists = [np.r_[:4, 4 + rng.permutation(vocabulary - 4)[: size - 4]] if size else None for _ in sources]

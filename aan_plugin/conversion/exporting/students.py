@@ -15,8 +15,7 @@ from aan_plugin.formats import folder, identity
 from aan_plugin.formats.checkpoints import Checkpoint, settings
 from aan_plugin.formats.replacing import new_model_folder
 from aan_plugin.formats.tensors import save_weights
-from aan_plugin.models import config
-from aan_plugin.models.pretrained import student_spec
+from aan_plugin.models.pretrained import resolve_options, student_spec
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +40,7 @@ def export_student(
     if Path(output).resolve() == teacher.path.resolve():
         raise InputError(f"-o {output} would replace the model folder that {name} needs")
     options = argparse.Namespace(**settings(state, "model"))
-    config.resolve(options, ffn=False)
+    resolve_options(options)
     spec, weights = student_spec(teacher, options), state["model"]
     if {key: tuple(value.shape) for key, value in weights.items()} != spec.shapes():
         raise InputError(f"the weights in {name} do not fit its own settings")

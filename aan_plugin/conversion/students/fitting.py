@@ -44,7 +44,7 @@ class Lesson:
 def fit_mixers(teacher: Any, student: Any, kept: Sequence[int], pairs: FairseqDataset) -> None:
     """``kept`` has the teacher's layer for each of the student's. Both models are on the CPU before and after."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    layers, batches = list(teacher.decoder.layers.children()), _draw_batches(pairs, teacher.max_positions())
+    layers, batches = list(teacher.decoder.layers.children()), draw_batches(pairs, teacher.max_positions())
     logger.info("fitting the mixers on %d pieces", sum(batch["ntokens"] for batch in batches))
     lessons = _watch(teacher.to(device), [layers[number].self_attn for number in kept], batches, device)
     teacher.cpu()
@@ -55,13 +55,13 @@ def fit_mixers(teacher: Any, student: Any, kept: Sequence[int], pairs: FairseqDa
         logger.info("layer %d: the error fell from %.0f%% to %.0f%% of the output", number, *(100 * e for e in errors))
 
 
-def _draw_batches(pairs: FairseqDataset, max_positions: tuple[int, int]) -> list[Sample]:
+def draw_batches(pairs: FairseqDataset, max_positions: tuple[int, int], tokens: int = _TOKENS) -> list[Sample]:
     """Of pairs drawn at random, each batch with sentences of about one length."""
     fitting = (pairs.sizes <= max_positions).all(1).nonzero()[0]
     if not len(fitting):
         raise InputError("--fit found no pair that is short enough for the model")
     drawn = np.random.default_rng(1).permutation(fitting)
-    drawn = drawn[: np.searchsorted(pairs.sizes[drawn, 1].cumsum(), _TOKENS) + 1]
+    drawn = drawn[: np.searchsorted(pairs.sizes[drawn, 1].cumsum(), tokens) + 1]
     drawn = drawn[pairs.sizes[drawn].max(1).argsort(kind="stable")]
     groups = pairs.batch_by_size(drawn, max_tokens=max(_BATCH_TOKENS, int(pairs.sizes[drawn].max())))
     return [pairs.collater([pairs[i] for i in group]) for group in random.Random(1).sample(groups, len(groups))]

@@ -15,7 +15,8 @@ class AttentionStep(StepMixer):
     def __init__(self, reader: WeightReader, prefix: str) -> None:
         super().__init__(reader, prefix)
         self.qkv = reader.queries(prefix, reader.spec.decoder, "k_proj", "v_proj")
-        self.out, self.bias = reader.linear(prefix, "out_proj"), reader.relative_bias("decoder")
+        self.out, self.bias = reader.linear(prefix, "out_proj"), reader.relative_bias("decoder", reader.self_heads)
+        self.heads = reader.spec.decoder.heads
         self.cell_width = 2 * reader.spec.decoder.heads_dim  # a key and a value
 
     @classmethod
@@ -29,6 +30,6 @@ class AttentionStep(StepMixer):
         return length * kernels.zeros(BufferKind.KEYS_AND_VALUES, self.cell_width).nbytes
 
     def step(self, buffers: Activations, state: MixerState, rows: RowIndex) -> Array:
-        qkv, context = buffers.project_inner(buffers.y, self.qkv), buffers.context()
-        buffers.kernels.attend_cache(context, qkv, state.past, state.table, rows, buffers.stack.heads, self.bias)
+        qkv, context = buffers.project_inner(buffers.y, self.qkv), buffers.context(self.cell_width // 2)
+        buffers.kernels.attend_cache(context, qkv, state.past, state.table, rows, self.heads, self.bias)
         return buffers.project_result(context, self.out)

@@ -39,7 +39,7 @@ class ProjectedStep(StepMixer):
         return shapes
 
     def step(self, buffers: Activations, state: MixerState, rows: RowIndex) -> Array:
-        parts, context = buffers.project_inner(buffers.y, self.parts), buffers.context()
+        parts, context = buffers.project_inner(buffers.y, self.parts), buffers.context(self.state_dim)
         buffers.kernels.gated_recur(context, parts, state.past, rows)
         return buffers.project_result(context, self.out)
 

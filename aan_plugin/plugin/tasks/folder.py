@@ -105,6 +105,8 @@ class FolderTask(AANTask):
         if (getattr(cfg, "arch", None) or cfg._name) != ARCH:
             raise InputError(f"--task {NAME} needs --arch {ARCH}")
         start = self.cfg.finetune_from_model
+        if getattr(cfg, "aan_widths", None) and not start and not from_checkpoint:
+            raise InputError("--aan-widths needs --finetune-from-model, with the checkpoint of `aan convert --keep`")
         if start and os.path.isfile(start) and not from_checkpoint:  # fairseq does not show it to the task
             identity.check_folder(identity.folder_in(load_checkpoint(start)), self.folder, self.encoding.langs)
         self._model = super().build_model(cfg, from_checkpoint)  # `valid_step` may be given a wrapper of it

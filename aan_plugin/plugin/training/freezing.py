@@ -5,12 +5,16 @@ from typing import Any
 import torch
 
 from aan_plugin.errors import InputError
+from aan_plugin.models.pretrained import FolderModel
 
 
 def freeze_all_but_mixers(model: Any) -> None:
-    """A mixer's norm learns with it, and so do positions that were added for it."""
+    """A mixer's norm learns with it, and so do positions that were added for it.
+
+    In a model folder's student, attention counts as a mixer.
+    """
     layers = list(model.decoder.layers.children())
-    if not hasattr(layers[0].self_attn, "mixer"):
+    if not hasattr(layers[0].self_attn, "mixer") and not isinstance(model, FolderModel):
         raise InputError("--aan-freeze trains only the mixers, and this model has none")
     model.requires_grad_(False)
     for layer in layers:

@@ -9,6 +9,7 @@ import torch
 
 from aan_plugin.engine.search import SearchOptions
 from aan_plugin.engine.spec import EOS, ModelSpec
+from aan_plugin.errors import InputError
 from aan_plugin.formats.encoding import Encoding
 from aan_plugin.formats.folder import SHORTLIST, ModelFolder
 from aan_plugin.mixers import STOCK, mixer_kind
@@ -108,6 +109,8 @@ class Subject:
 
 def _options(spec: ModelSpec) -> argparse.Namespace:
     """The fairseq options that build a model of this spec."""
+    if spec.is_pruned:
+        raise InputError("fairseq and CTranslate2 cannot build a pruned model; time it with our engine alone")
     encoder, decoder = spec.encoder, spec.decoder
     options: dict[str, Any] = {
         "arch": "transformer" if spec.mixer == STOCK else "transformer_aan",

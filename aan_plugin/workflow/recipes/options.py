@@ -18,7 +18,7 @@ STAGES = ("download", "prepare", "train", "average", "generate", "score", "expor
 STUDENT_STAGES = tuple("teacher distil prepare convert train average export generate score report".split())  # noqa: SIM905
 PAPERS_SYSTEMS = ("transformer", "aan", "aan-no-ffn", "aan-no-gate")
 SYSTEMS = (*PAPERS_SYSTEMS, "decay", "ssru", "projected")
-MIXERS = ("projected", "ssru", "average", "average-ffn", "decay")
+MIXERS = ("projected", "ssru", "average", "average-ffn", "decay", "attention")
 
 _VARIABLE = "AAN_RECIPE_OPTIONS"
 _WMT17_LANGUAGE = "(cs|de|fi|lv|ru|tr)"
@@ -78,6 +78,7 @@ class RecipeOptions:
     sentences: int | None = None
     mixer: str = ""
     decoder_layers: int | None = None
+    keep: str = ""
     rate: str = ""
 
     # These follow from the others.
@@ -278,4 +279,5 @@ def _add_own_options(parser: argparse.ArgumentParser, recipe: str) -> None:
         for flag in ("--sentences", "--decoder-layers"):
             add(flag, type=_positive)
         add("--mixer", type=_one_of(MIXERS))
+        add("--keep", type=_matching(r"0?\.\d*[1-9]\d*|1(\.0*)?", "must be above 0 and at most 1"))
         add("--rate", type=_rate)

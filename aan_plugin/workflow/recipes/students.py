@@ -26,7 +26,11 @@ def plan(options: RecipeOptions) -> dict[str, object]:
     if "generate" in options.stages:
         options.stages.append("export")  # what is decoded is the model folder
     variables = _plan_from_folder(options) if options.text else _plan_from_checkpoint(options)
-    options.systems = [options.mixer + (f"-{options.decoder_layers}-layers" if options.decoder_layers else "")]
+    if options.keep and float(options.keep) == 1:
+        options.keep = ""
+    layers = f"-{options.decoder_layers}-layers" if options.decoder_layers else ""
+    pruning = f"-keep{100 * float(options.keep):g}".replace(".", "_") if options.keep else ""
+    options.systems = [options.mixer + layers + pruning]
 
     for split, prefixes in (("VALID", options.valid), ("TEST", options.test)):
         source = reference = ""
@@ -43,6 +47,7 @@ def plan(options: RecipeOptions) -> dict[str, object]:
         "DATA": options.data,
         "MIXER": options.mixer,
         "DECODER_LAYERS": options.decoder_layers,
+        "KEEP": options.keep,
         "RATE": options.rate,
     }
 
@@ -140,6 +145,8 @@ def _plan_from_checkpoint(options: RecipeOptions) -> dict[str, object]:
     for name in ("source", "target", "valid", "test", "sentences"):
         if name in options.given:
             raise InputError(f"--{name} goes with --text; with --data, the data folder decides")
+    if options.keep or options.mixer == "attention":
+        raise InputError("--keep and --mixer attention go with --text; aan export makes a model folder of a checkpoint")
     teacher, data = Path(options.teacher), Path(options.data)
     if teacher.is_dir():
         raise InputError(f"--teacher {teacher} is a folder; a model folder goes with --text FILE, and not with --data")

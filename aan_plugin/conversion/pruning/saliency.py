@@ -1,0 +1,122 @@
+"""Ranks each sublayer's heads or neurons by second-order saliency, as Optimal Brain Surgeon does (Hassibi and Stork).
+
+For an output matrix W whose inputs have the covariance H, and whose output has the Fisher matrix F, removing the
+inputs S and refitting the rest raises the loss by about tr(F W_S (H^-1_SS)^-1 W_S^T) / 2.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from aan_plugin.conversion.pruning.streams import Moments, Stream, output_matrix_name, walk
+from aan_plugin.models.pretrained import FolderModel
+from aan_plugin.plugin.training.criterions import Sample
+
+_GRADIENT_BATCHES = 6
+_DAMPING = 0.01
+_NEURONS_AT_ONCE = 16  # between two updates of the saliencies
+
+
+class Removal(NamedTuple):
+    """Some inputs of an output matrix, and the loss that their removal adds after that of all before them."""
+
+    inputs: Tensor
+    loss: float
+
+
+class Statistics(NamedTuple):
+    """``weight`` is the output matrix, premultiplied so that its squared errors are in units of the loss."""
+
+    weight: Tensor
+    covariance: Tensor
+
+
+def measure(model: FolderModel, batches: Sequence[Sample]) -> Iterator[tuple[tuple[str, int, str], Statistics]]:
+    """For each sublayer in turn."""
+    fishers = _fishers(model, batches[:_GRADIENT_BATCHES])
+    with torch.no_grad():
+        streams = [Stream(model, batch) for batch in batches]
+        for side, layer, part in walk(model, streams):
+            moments, weight_sum, tokens = Moments(), 0.0, 0
+            for stream in streams:
+                sublayer, weights = stream.sublayer(layer, part), stream.token_weights()
+                hidden = sublayer.hidden(stream.x)
+                moments.add(weights, hidden[stream.is_real])
+                weight_sum, tokens = weight_sum + float(weights.sum()), tokens + len(weights)
+                stream.x = sublayer.finish(stream.x, hidden)
+            # The covariance is a weighted mean, and the Fisher matrix a sum over tokens divided by their weights.
+            values, vectors = torch.linalg.eigh(fishers.pop((side, layer, part)).double() * (weight_sum / tokens))
+            matrix = model.get_parameter(f"{output_matrix_name(side, layer, part)}.weight").double()
+            weight = (vectors * values.clamp(min=0).sqrt()).T @ matrix
+            yield (side, layer, part), Statistics(weight, moments.covariance(_DAMPING))
+
+
+def _fishers(model: FolderModel, batches: Sequence[Sample]) -> dict[tuple[str, int, str], Tensor]:
+    """The second moments of the loss's gradient at each sublayer's output, under the model's own predictions."""
+    fishers: dict[tuple[str, int, str], Tensor] = {}
+    for batch in batches:
+        stream, seen = Stream(model, batch), {}
+        for side, layer, part in walk(model, [stream]):
+            sublayer = stream.sublayer(layer, part)
+            probe = torch.zeros_like(stream.x, requires_grad=True)
+            seen[side, layer, part] = probe, stream.is_real, stream.token_weights()
+            stream.x = sublayer.finish(stream.x + probe, sublayer.hidden(stream.x))
+        logits = model.decoder.output_projection(stream.features())
+        loss = F.cross_entropy(logits, torch.multinomial(logits.detach().softmax(1), 1)[:, 0], reduction="sum")
+        gradients = torch.autograd.grad(loss, [probe for probe, _, _ in seen.values()])
+        for (place, (_, is_real, weights)), gradient in zip(seen.items(), gradients, strict=True):
+            scaled = gradient[is_real] * weights.rsqrt()[:, None]
+            fishers[place] = fishers.get(place, 0) + scaled.T @ scaled
+    return fishers
+
+
+def rank_heads(statistics: Statistics, head_size: int) -> list[Removal]:
+    """All the heads, the least missed first."""
+    surgeon = _Surgeon(statistics)
+    removals = []
+    while len(surgeon.inputs):
+        heads = torch.arange(len(surgeon.inputs)).split(head_size)
+        removals.append(surgeon.remove(min(heads, key=surgeon.loss_without)))
+    return removals
+
+
+def rank_neurons(statistics: Statistics, group: int) -> list[Removal]:
+    """All the neurons, the least missed first, in groups that each leave a multiple of ``group``."""
+    surgeon = _Surgeon(statistics)
+    removals = []
+    while len(surgeon.inputs):
+        left = (len(surgeon.inputs) - 1) // group * group
+        steps = []
+        while excess := len(surgeon.inputs) - left:
+            steps.append(surgeon.remove(surgeon.single_losses().argsort()[: min(excess, _NEURONS_AT_ONCE)]))
+        removals.append(Removal(torch.cat([step.inputs for step in steps]), sum(step.loss for step in steps)))
+    return removals
+
+
+class _Surgeon:
+    """Removes inputs from a matrix, and lets the others make up for them. A *place* is an index into ``inputs``."""
+
+    def __init__(self, statistics: Statistics) -> None:
+        self.inputs = torch.arange(len(statistics.covariance))
+        self._weight = statistics.weight
+        self._inverse = torch.cholesky_inverse(torch.linalg.cholesky(statistics.covariance))
+
+    def single_losses(self) -> Tensor:
+        return self._weight.square().sum(0) / self._inverse.diagonal()
+
+    def loss_without(self, places: Tensor) -> float:
+        columns = self._weight[:, places]
+        return float((columns.T * torch.linalg.solve(self._inverse[places][:, places], columns.T)).sum())
+
+    def remove(self, places: Tensor) -> Removal:
+        removal = Removal(self.inputs[places], self.loss_without(places))
+        stays = torch.ones(len(self.inputs), dtype=torch.bool).index_fill(0, places, False)
+        rows = self._inverse[places]
+        shift = torch.linalg.solve(rows[:, places], rows[:, stays])
+        self._weight = self._weight[:, stays] - self._weight[:, places] @ shift
+        self._inverse = self._inverse[stays][:, stays].addmm_(rows[:, stays].T, shift, alpha=-1)
+        self.inputs = self.inputs[stays]
+        return removal

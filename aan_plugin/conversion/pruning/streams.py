@@ -1,0 +1,87 @@
+"""Takes batches through a model one sublayer at a time, so that each can be measured or refitted before the next."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from aan_plugin.engine.spec import PAD
+from aan_plugin.models.pretrained import FolderModel
+from aan_plugin.models.pretrained_layers import Encoded, FolderStack, Sublayer, future_mask, padding_mask
+from aan_plugin.plugin.training.criterions import Sample
+
+
+class Stream:
+    """One batch's residual stream ``x`` (T x B x C) in one model. ``is_real`` (T x B) is false at padding."""
+
+    def __init__(self, model: FolderModel, batch: Sample) -> None:
+        self._model, self._batch = model, batch
+        tokens, lengths = batch["net_input"]["src_tokens"], batch["net_input"]["src_lengths"]
+        self._source: Encoded | None = None
+        self._mask = padding_mask(tokens, lengths)
+        self._stack: FolderStack = model.encoder
+        self.x, self.is_real = model.encoder.embed(tokens), self._mask[:, 0, 0].t() == 0
+
+    def start_decoder(self) -> None:
+        self._source = {"states": self._stack.layer_norm(self.x), "mask": self._mask}
+        tokens = self._batch["net_input"]["prev_output_tokens"]
+        self._stack, self._mask = self._model.decoder, future_mask(tokens)
+        self.x, self.is_real = self._stack.embed(tokens), self._batch["target"].t() != PAD
+
+    def sublayer(self, layer: int, part: str) -> Sublayer:
+        mask = self._stack.self_mask(layer, self._mask, len(self.x))
+        return self._stack.layers[layer].sublayers(mask, self._source)[part]
+
+    def features(self) -> Tensor:
+        """After the last sublayer, what the output layer reads at the real positions."""
+        return self._stack.layer_norm(self.x)[self.is_real]
+
+    def token_weights(self) -> Tensor:
+        """For each real position. Norms divide by the stream's size, so an error counts less where that is large."""
+        return 1 / self.x[self.is_real].detach().square().mean(1).clamp(min=1e-12)
+
+
+def walk(model: FolderModel, streams: Sequence[Stream]) -> Iterator[tuple[str, int, str]]:
+    """Each sublayer's side, layer and part, in order. The caller moves the streams through it."""
+    for side in ("encoder", "decoder"):
+        if side == "decoder":
+            for stream in streams:
+                stream.start_decoder()
+        parts = ("self_attn", "ffn") if side == "encoder" else ("self_attn", "encoder_attn", "ffn")
+        for layer in range(getattr(model.spec, side).layers):
+            yield from ((side, layer, part) for part in parts)
+
+
+def output_matrix_name(side: str, layer: int, part: str) -> str:
+    return f"{side}.layers.{layer}." + ("fc2" if part == "ffn" else f"{part}.out_proj")
+
+
+class Moments:
+    """Weighted sums from which a least-squares fit of targets on inputs follows."""
+
+    def __init__(self) -> None:
+        self._weight = self._inputs = self._targets = self._squares = self._products = torch.zeros(
+            (), dtype=torch.double
+        )
+
+    def add(self, weights: Tensor, inputs: Tensor, targets: Tensor | None = None) -> None:
+        weighted = inputs * weights[:, None]
+        self._weight = self._weight + weights.sum()
+        self._inputs = self._inputs + weighted.sum(0).double()
+        self._squares = self._squares + (weighted.T @ inputs).double()
+        if targets is not None:
+            self._targets = self._targets + (weights @ targets).double()
+            self._products = self._products + (weighted.T @ targets).double()
+
+    def means(self) -> tuple[Tensor, Tensor]:
+        return self._inputs / self._weight, self._targets / self._weight
+
+    def covariance(self, damping: float) -> Tensor:
+        """The inputs', with that share of their mean variance added to each, since some seldom or never vary."""
+        mean, _ = self.means()
+        covariance = self._squares / self._weight - torch.outer(mean, mean)
+        ridge = damping * covariance.diagonal().mean().clamp(min=1e-20)
+        return covariance + ridge * torch.eye(len(mean), dtype=torch.double)
+
+    def cross_covariance(self) -> Tensor:
+        return self._products / self._weight - torch.outer(*self.means())
