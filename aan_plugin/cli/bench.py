@@ -101,7 +101,7 @@ def run(args: argparse.Namespace) -> None:
     args.own_beams = {name: beams for name, beams in named if beams}
     opened = [ModelFolder.open(model) for model in args.models if args.serving or not is_original(model)]
     has_original = args.original or len(opened) < len(args.models) or any(folder.origin for folder in opened)
-    folders = {folder.spec.mixer == "attention": folder for folder in opened}  # by whether it is the Transformer
+    folders = {_is_plain_transformer(folder): folder for folder in opened}
     is_pair = len(folders) == len(args.models) == 2  # such as an imported model and its student
     is_imported = bool(has_original and args.models) and not (args.serving or args.training or is_pair)
     _check(args, folders, is_imported)
@@ -132,6 +132,11 @@ def run(args: argparse.Namespace) -> None:
     if args.plot:
         plot = report.plot_sweeps if args.sweep else report.plot_quality
         plot(rows, Path(args.plot))
+
+
+def _is_plain_transformer(folder: ModelFolder) -> bool:
+    """Any other is a student."""
+    return folder.spec.mixer == "attention" and not folder.spec.is_pruned
 
 
 def _check(args: argparse.Namespace, folders: dict[bool, ModelFolder], is_imported: bool) -> None:
@@ -287,7 +292,7 @@ def _imported_subject(
         import_model(named, str(scratch / "model"), (args.source, args.target), calibrate=args.calibrate)
         folder = ModelFolder.open(scratch / "model")
     has_peers = any(contender.system != "engine" for contender in contenders)
-    if has_peers and folder.spec.mixer != "attention":
+    if has_peers and not _is_plain_transformer(folder):
         raise InputError(
             f"{folder.path} is a student, which the peers cannot run; name its teacher's folder beside it, "
             "or only the engine's --systems"

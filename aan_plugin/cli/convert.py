@@ -54,7 +54,8 @@ def run(args: argparse.Namespace) -> None:
     is_folder = os.path.isdir(args.checkpoint)
     refuse_overwriting(args.output, list(Path(args.checkpoint).iterdir()) if is_folder else [args.checkpoint])
     teacher = relative_place(args.checkpoint, args.output)
-    job = job_digest("convert", teacher, mixer, args.decoder_layers, args.source_lang, args.target_lang, args.keep)
+    pruning = [args.keep] if args.keep < 1 else []
+    job = job_digest("convert", teacher, mixer, args.decoder_layers, args.source_lang, args.target_lang, *pruning)
     if not args.overwrite:
         check_same_job(args.output, job)
     convert = _convert_folder if is_folder else _convert_checkpoint

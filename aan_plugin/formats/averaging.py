@@ -69,7 +69,7 @@ def _difference(state: Checkpoint, other: Checkpoint) -> str | None:
     ours, theirs = settings(state, "model"), settings(other, "model")
     for key in sorted(ours.keys() & theirs.keys()):
         if (
-            key.endswith(("_heads", "_normalize_before", "activation_fn", "scale_embedding"))
+            key.endswith(("_heads", "aan_widths", "_normalize_before", "activation_fn", "scale_embedding"))
             and ours[key] != theirs[key]
         ):
             return "--" + key.replace("_", "-")

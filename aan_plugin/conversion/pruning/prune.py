@@ -72,6 +72,8 @@ def prune(teacher: FolderModel, share: float, batches: Sequence[Sample], keeps_m
 
     kept = {place: each.kept() for place, each in candidates.items()}
     narrow = _narrow_spec(spec, kept)
+    if not any(layer.cross_heads for layer in narrow.decoder.widths):
+        raise InputError(f"--keep {share:g} would leave no attention to the source; keep more")
     by_name = {output_matrix_name(*place): inputs for place, inputs in kept.items()}
     pruned = FolderModel(narrow, narrowed_weights(teacher.weights(), spec, narrow, by_name)).eval()
     logger.info("keeping %.1f%% of the layers' multiply-adds; refitting", 100 * reached)

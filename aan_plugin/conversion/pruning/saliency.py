@@ -28,10 +28,14 @@ class Removal(NamedTuple):
 
 
 class Statistics(NamedTuple):
-    """``weight`` is the output matrix, premultiplied so that its squared errors are in units of the loss."""
+    """``weight`` is the output matrix, premultiplied so that its squared errors are in units of the loss.
+
+    ``loss_of_mean`` is for losing the output's mean, which a bias keeps until the whole sublayer goes.
+    """
 
     weight: Tensor
     covariance: Tensor
+    loss_of_mean: float = 0.0
 
 
 def measure(model: FolderModel, batches: Sequence[Sample]) -> Iterator[tuple[tuple[str, int, str], Statistics]]:
@@ -49,9 +53,11 @@ def measure(model: FolderModel, batches: Sequence[Sample]) -> Iterator[tuple[tup
                 stream.x = sublayer.finish(stream.x, hidden)
             # The covariance is a weighted mean, and the Fisher matrix a sum over tokens divided by their weights.
             values, vectors = torch.linalg.eigh(fishers.pop((side, layer, part)).double() * (weight_sum / tokens))
-            matrix = model.get_parameter(f"{output_matrix_name(side, layer, part)}.weight").double()
-            weight = (vectors * values.clamp(min=0).sqrt()).T @ matrix
-            yield (side, layer, part), Statistics(weight, moments.covariance(_DAMPING))
+            root = (vectors * values.clamp(min=0).sqrt()).T
+            output = model.get_submodule(output_matrix_name(side, layer, part))
+            weight, bias = (root @ output.get_parameter(name).double() for name in ("weight", "bias"))
+            loss_of_mean = float((weight @ moments.means()[0] + bias).square().sum())
+            yield (side, layer, part), Statistics(weight, moments.covariance(_DAMPING), loss_of_mean)
 
 
 def _fishers(model: FolderModel, batches: Sequence[Sample]) -> dict[tuple[str, int, str], Tensor]:
@@ -101,7 +107,7 @@ class _Surgeon:
 
     def __init__(self, statistics: Statistics) -> None:
         self.inputs = torch.arange(len(statistics.covariance))
-        self._weight = statistics.weight
+        self._weight, self._loss_of_mean = statistics.weight, statistics.loss_of_mean
         self._inverse = torch.cholesky_inverse(torch.linalg.cholesky(statistics.covariance))
 
     def single_losses(self) -> Tensor:
@@ -112,7 +118,8 @@ class _Surgeon:
         return float((columns.T * torch.linalg.solve(self._inverse[places][:, places], columns.T)).sum())
 
     def remove(self, places: Tensor) -> Removal:
-        removal = Removal(self.inputs[places], self.loss_without(places))
+        are_last = len(places) == len(self.inputs)
+        removal = Removal(self.inputs[places], self.loss_without(places) + are_last * self._loss_of_mean)
         stays = torch.ones(len(self.inputs), dtype=torch.bool).index_fill(0, places, False)
         rows = self._inverse[places]
         shift = torch.linalg.solve(rows[:, places], rows[:, stays])

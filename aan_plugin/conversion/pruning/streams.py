@@ -26,15 +26,17 @@ class Stream:
         self._source = {"states": self._stack.layer_norm(self.x), "mask": self._mask}
         tokens = self._batch["net_input"]["prev_output_tokens"]
         self._stack, self._mask = self._model.decoder, future_mask(tokens)
-        self.x, self.is_real = self._stack.embed(tokens), self._batch["target"].t() != PAD
+        # A forced piece's target is PAD too, but later positions read it.
+        is_learnt = self._batch["target"].t() != PAD
+        self.x, self.is_real = self._stack.embed(tokens), is_learnt.flip(0).cummax(0).values.flip(0)
 
     def sublayer(self, layer: int, part: str) -> Sublayer:
         mask = self._stack.self_mask(layer, self._mask, len(self.x))
         return self._stack.layers[layer].sublayers(mask, self._source)[part]
 
     def features(self) -> Tensor:
-        """After the last sublayer, what the output layer reads at the real positions."""
-        return self._stack.layer_norm(self.x)[self.is_real]
+        """After the last sublayer, what the output layer reads where there is a piece to predict."""
+        return self._stack.layer_norm(self.x)[self._batch["target"].t() != PAD]
 
     def token_weights(self) -> Tensor:
         """For each real position. Norms divide by the stream's size, so an error counts less where that is large."""

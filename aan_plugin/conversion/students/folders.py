@@ -38,6 +38,8 @@ def convert(
     if keep < 1:
         if pairs is None:
             raise InputError("--keep chooses what to remove on text: name its folder with --fit")
+        if layers:
+            raise InputError("--keep chooses the sublayers to remove by itself, so does not go with --decoder-layers")
         if teacher.spec.is_pruned:
             raise InputError(f"{path} is already pruned; give --keep the model that it was made from")
         batches = draw_batches(pairs, teacher.max_positions(), _PRUNING_TOKENS)

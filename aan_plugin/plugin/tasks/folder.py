@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from aan_plugin.engine.spec import PAD
 from aan_plugin.errors import InputError, OptionError, with_flags
 from aan_plugin.formats import identity
-from aan_plugin.formats.checkpoints import load_checkpoint
+from aan_plugin.formats.checkpoints import load_checkpoint, settings
 from aan_plugin.formats.encoding import Encoding
 from aan_plugin.formats.folder import ModelFolder
 from aan_plugin.models.pretrained import ARCH
@@ -105,10 +105,14 @@ class FolderTask(AANTask):
         if (getattr(cfg, "arch", None) or cfg._name) != ARCH:
             raise InputError(f"--task {NAME} needs --arch {ARCH}")
         start = self.cfg.finetune_from_model
-        if getattr(cfg, "aan_widths", None) and not start and not from_checkpoint:
+        widths = getattr(cfg, "aan_widths", None)
+        if widths and not start and not from_checkpoint:
             raise InputError("--aan-widths needs --finetune-from-model, with the checkpoint of `aan convert --keep`")
         if start and os.path.isfile(start) and not from_checkpoint:  # fairseq does not show it to the task
-            identity.check_folder(identity.folder_in(load_checkpoint(start)), self.folder, self.encoding.langs)
+            state = load_checkpoint(start)
+            identity.check_folder(identity.folder_in(state), self.folder, self.encoding.langs)
+            if (stored := settings(state, "model").get("aan_widths")) != widths:
+                raise InputError(f"{start} needs " + (f"--aan-widths {stored}" if stored else "no --aan-widths"))
         self._model = super().build_model(cfg, from_checkpoint)  # `valid_step` may be given a wrapper of it
         return self._model
 

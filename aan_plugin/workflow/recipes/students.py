@@ -22,12 +22,14 @@ def plan(options: RecipeOptions) -> dict[str, object]:
         raise InputError("give --teacher MODEL --text FILE, or --teacher CHECKPOINT --data DIR; see --help")
     if options.text and options.data:
         raise InputError("give --text or --data, not both")
+    if options.keep and float(options.keep) == 1:
+        options.keep = ""
+    if options.keep and options.decoder_layers:
+        raise InputError("--keep chooses the sublayers to remove by itself, so does not go with --decoder-layers")
     options.work = options.work or "work/student"
     if "generate" in options.stages:
         options.stages.append("export")  # what is decoded is the model folder
     variables = _plan_from_folder(options) if options.text else _plan_from_checkpoint(options)
-    if options.keep and float(options.keep) == 1:
-        options.keep = ""
     layers = f"-{options.decoder_layers}-layers" if options.decoder_layers else ""
     pruning = f"-keep{100 * float(options.keep):g}".replace(".", "_") if options.keep else ""
     options.systems = [options.mixer + layers + pruning]
@@ -113,6 +115,8 @@ def _check_teacher_folder(options: RecipeOptions) -> None:
         raise InputError(f"--text: there is no file {options.text}")
     if read_field(teacher, "model.mixer") != "attention":
         raise InputError(f"--teacher {teacher} is already an AAN model")
+    if options.keep and "widths" in read_field(teacher, "model.encoder"):
+        raise InputError(f"--teacher {teacher} is already pruned; give --keep the model that it was made from")
     if options.decoder_layers and options.decoder_layers > read_field(teacher, "model.decoder.layers"):
         raise InputError(f"--decoder-layers {options.decoder_layers} is more than the teacher has")
     if options.precision == "fp16" and not fits_fp16(options):

@@ -10,6 +10,7 @@ import torch
 from aan_plugin import InputError
 from aan_plugin.conversion.pruning.prune import input_cost, prune
 from aan_plugin.conversion.pruning.saliency import Statistics, rank_heads, rank_neurons
+from aan_plugin.conversion.pruning.streams import Stream
 from aan_plugin.conversion.students.fitting import draw_batches
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.spec import EOS, LayerWidths, ModelSpec, StackSpec
@@ -112,11 +113,20 @@ def test_every_family_is_pruned_to_its_share_and_beats_an_arbitrary_cut(imported
     assert ours < 0.7 * blind  # random weights have little to spare
 
 
+def test_a_forced_pieces_position_counts_since_later_ones_read_it(imported, text):
+    batch = whole_batch(imported("m2m100"), text)
+    stream = Stream(load_folder(ModelFolder.open(imported("m2m100"))), batch)
+    stream.start_decoder()
+    assert stream.is_real[0].all() and stream.is_real.sum() == batch["ntokens"] + len(batch["id"])
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "mixer"), [("t5", "attention"), ("madlad", "projected"), ("mbart", "ssru")])
 def test_a_pruned_student_trains_and_exports(imported, text, tmp_path, name, mixer):
     folder, start = imported(name), tmp_path / "start.pt"
     flags = convert(folder, start, "--keep", 0.8, "--aan-mixer", mixer, "--fit", text)
+    with pytest.raises(InputError, match="needs --aan-widths"):
+        train(text, tmp_path / "run", *flags[:-2], "--finetune-from-model", start, *DISTIL)
     trained = train(text, tmp_path / "run", *flags, "--finetune-from-model", start, *DISTIL)
     student = ModelFolder.open(export(trained, folder))
     assert student.spec.is_pruned and student.spec.mixer == mixer
@@ -128,6 +138,7 @@ def test_a_pruned_student_trains_and_exports(imported, text, tmp_path, name, mix
     ("flags", "complaint"),
     [
         (["--keep", 0.5], "name its folder with --fit"),
+        (["--keep", 0.5, "--fit", "TEXT", "--decoder-layers", 1], "does not go with --decoder-layers"),
         (["--keep", 0.01, "--fit", "TEXT"], "that the mixers alone need"),
     ],
 )
