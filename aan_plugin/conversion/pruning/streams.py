@@ -1,13 +1,14 @@
 """Takes batches through a model one sublayer at a time, so that each can be measured or refitted before the next."""
 
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from aan_plugin.engine.spec import PAD
 from aan_plugin.models.pretrained import FolderModel
-from aan_plugin.models.pretrained_layers import Encoded, FolderStack, Sublayer, future_mask, padding_mask
+from aan_plugin.models.pretrained_layers import Encoded, FolderLayer, FolderStack, Sublayer, future_mask, padding_mask
 from aan_plugin.plugin.training.criterions import Sample
 
 
@@ -32,7 +33,7 @@ class Stream:
 
     def sublayer(self, layer: int, part: str) -> Sublayer:
         mask = self._stack.self_mask(layer, self._mask, len(self.x))
-        return self._stack.layers[layer].sublayers(mask, self._source)[part]
+        return cast(FolderLayer, self._stack.layers[layer]).sublayers(mask, self._source)[part]
 
     def features(self) -> Tensor:
         """After the last sublayer, what the output layer reads where there is a piece to predict."""
