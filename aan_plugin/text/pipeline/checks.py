@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from aan_plugin.text.languages import base_language
 from aan_plugin.text.pipeline.alphabet import UNKNOWN_MARK
+from aan_plugin.text.pipeline.currencies import invented_currencies
 from aan_plugin.text.pipeline.lengths import expected_length, length
 from aan_plugin.text.pipeline.masks import UNSPACED
-from aan_plugin.text.pipeline.numbers import compare_numbers, invented_currencies
+from aan_plugin.text.pipeline.numbers import compare_numbers
 
 SLIGHT = 10.0
 """The least that a failed check reports."""

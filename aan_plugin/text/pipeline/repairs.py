@@ -9,10 +9,12 @@ from aan_plugin.text.pipeline.alphabet import Sides
 from aan_plugin.text.pipeline.capitals import usual_case
 from aan_plugin.text.pipeline.checks import Faults
 from aan_plugin.text.pipeline.clauses import halved
+from aan_plugin.text.pipeline.currencies import invented_currencies
 from aan_plugin.text.pipeline.masks import CLOSER, MASK, OPENER, WORD, Masked, Span
-from aan_plugin.text.pipeline.numbers import compare_numbers, corrected, in_notation, invented_currencies, plain_numbers
+from aan_plugin.text.pipeline.numbers import compare_numbers
 from aan_plugin.text.pipeline.parts import Draft, Part
 from aan_plugin.text.pipeline.placeholders import NUMBERS, Supply, lost_placeholders, placeholder_sightings
+from aan_plugin.text.pipeline.renumbering import corrected, in_notation, plain_numbers
 from aan_plugin.text.pipeline.sentences import cut_part, with_placeholders
 from aan_plugin.text.pipeline.verdicts import TRUNCATED
 

@@ -10,9 +10,9 @@ from aan_plugin.text.pipeline.capitals import lower_capitals
 from aan_plugin.text.pipeline.clauses import CONJUNCTION, MAIN_CLAUSE, SEMICOLON, halved
 from aan_plugin.text.pipeline.lengths import length
 from aan_plugin.text.pipeline.masks import BREAK, CLOSER, Masked
-from aan_plugin.text.pipeline.numbers import bare_in_notation
 from aan_plugin.text.pipeline.parts import Part
 from aan_plugin.text.pipeline.placeholders import Supply
+from aan_plugin.text.pipeline.renumbering import bare_in_notation
 from aan_plugin.text.pipeline.spans import mask_spans
 from aan_plugin.text.pipeline.splitting import cut_to_fit, split_sentences
 from aan_plugin.text.pipeline.unknown import mask_signs, mask_unknown

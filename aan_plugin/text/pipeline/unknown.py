@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from aan_plugin.text.pipeline.alphabet import Alphabet, Sides
 from aan_plugin.text.pipeline.masks import CLOSER, MASK, OPENER, UNSPACED, WORD, Masked, Span
-from aan_plugin.text.pipeline.numbers import in_notation
 from aan_plugin.text.pipeline.placeholders import NUMBERS
+from aan_plugin.text.pipeline.renumbering import in_notation
 
 _PLAINER = {
     **dict.fromkeys("“”„‟«»″", '"'),

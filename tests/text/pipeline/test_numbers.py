@@ -6,14 +6,9 @@ from decimal import Decimal
 import pytest
 from babel.numbers import format_decimal
 
-from aan_plugin.text.pipeline.numbers import (
-    bare_in_notation,
-    compare_numbers,
-    corrected,
-    in_notation,
-    invented_currencies,
-    plain_numbers,
-)
+from aan_plugin.text.pipeline.currencies import invented_currencies
+from aan_plugin.text.pipeline.numbers import compare_numbers
+from aan_plugin.text.pipeline.renumbering import bare_in_notation, corrected, in_notation, plain_numbers
 
 EN_DE = ("en", "de")
 
