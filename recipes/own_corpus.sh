@@ -8,10 +8,20 @@
 #
 # The defaults suit some tens of thousands of pairs. For millions, add
 #   --size base --updates 100000 --tokens 25000 --batches 8 --save-every 1500
+#
+# With --finetune-from and a model folder, the defaults are 200 updates of 512 tokens, and there are:
+#   --general PREFIX                  a test set from outside the domain, on which the report shows what was forgotten
+#   --interpolate SHARE               ship this share of what was learnt; 1 forgets most (default: 0.5)
+#   --rank N                          of the adapters that learn (default: 16)
 
 # shellcheck source=recipes/lib/recipe.sh
 source "$(dirname "$0")/lib/recipe.sh"
 read_options own_corpus --size tiny --updates 3000 --tokens 2048 --batches 1 --save-every 500 -- "$@"
+if [[ -n $ORIGINAL ]]; then
+    # shellcheck source=recipes/lib/finetune_folder.sh
+    source "$(dirname "$0")/lib/finetune_folder.sh"
+    exit
+fi
 data=$WORK/data
 
 case $SIZE in

@@ -40,6 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, count = parser.add_argument, options.positive
     text = "model folders: an AAN model, a Transformer, or one of each; or one imported or Hugging Face model"
     add("models", nargs="*", metavar="MODEL", help=text)
+    text = "more model folders to run in our engine, such as students; rows are then set against MODEL's"
+    add("--beside", nargs="+", default=[], metavar="FOLDER", help=text)
     add("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     add("--threads", type=count, default=available_cores(), metavar="N", help="CPU threads (default: all cores)")
     options.add_precision(parser)
@@ -143,6 +145,8 @@ def _check(args: argparse.Namespace, folders: dict[bool, ModelFolder], is_import
     faults = {
         "a MODEL needs its source text: pass -i FILE": args.models and not args.input and not args.training,
         "--reference needs a MODEL: random models have no BLEU": args.reference and not args.models,
+        "--beside needs a MODEL, and takes no --scoring, --serving or --training": args.beside
+        and (not args.models or args.scoring or args.serving or args.training),
         "--tokenize needs --reference": args.tokenize and not args.reference,
         "--plot needs --sweep, or an imported model and --reference": args.plot
         and not (args.sweep or (is_imported and args.reference)),
@@ -225,7 +229,7 @@ def _serve(args: argparse.Namespace, folder: ModelFolder) -> list[dict[str, Any]
 def _compare(
     args: argparse.Namespace, folders: dict[bool, ModelFolder], is_imported: bool, setup: Setup
 ) -> list[dict[str, Any]]:
-    from aan_plugin.workflow.bench import decoding, report, scoring
+    from aan_plugin.workflow.bench import beside, decoding, report, scoring
     from aan_plugin.workflow.bench.corpus import BenchText, read_text
 
     lines, references = read_text(args.input, args.reference, args.sentences) if args.input else ([], None)
@@ -237,12 +241,15 @@ def _compare(
     texts = {is_transformer: BenchText(subject, lines, args.spm) for is_transformer, subject in subjects.items()}
     if args.scoring and references:
         return scoring.measure(contenders, subjects[True], setup, lines, references)
+    row_texts = {name: texts[contender.is_transformer] for name, contender in contenders.items()}
+    for name, (contender, subject) in beside.more_rows(args.beside, contenders, next(iter(subjects.values()))).items():
+        contenders[name], row_texts[name] = contender, BenchText(subject, lines)
     usual_beams = [case.beam for case in _cases(args, setup)]
-    beams = {name: args.own_beams.get(name, usual_beams) for name in contenders}
+    beams = {name: args.own_beams.get(name.partition(" ")[0], usual_beams) for name in contenders}
     target_lang = next(iter(subjects.values())).langs[1]
     plan = decoding.BenchPlan(
         contenders=contenders,
-        texts={name: texts[contender.is_transformer] for name, contender in contenders.items()},
+        texts=row_texts,
         beams=beams,
         cases=_cases(args, setup, sorted(set(chain(*beams.values()))) if args.own_beams else None),
         setup=setup,
@@ -254,6 +261,8 @@ def _compare(
     )
     rows = decoding.measure(plan)
     report.add_ratios(rows)
+    if args.beside:
+        beside.compare(rows, references, target_lang)
     return rows
 
 

@@ -1,6 +1,7 @@
 """Turn a trained Transformer into a starting point for fairseq-train --finetune-from-model.
 
 Without --keep, every weight is kept but decoder self-attention. Prints the flags to pass on to fairseq-train.
+For --keep, --aan-rank or --aan-mixer attention, a checkpoint is first exported as the model folder FILE.teacher.
 """
 
 import argparse
@@ -20,14 +21,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("checkpoint", metavar="MODEL", help="the Transformer: a fairseq checkpoint, or a model folder")
     add("-o", "--output", required=True, metavar="FILE", help="the checkpoint to write")
     options.add_overwrite(parser)
-    add("--aan-mixer", choices=[*mixer_names(), STOCK], default="average", help="default: average, the paper's")
+    add("--aan-mixer", choices=[*mixer_names(), STOCK], help="default: average, the paper's; or an AAN model's own")
     add(
         "--keep",
-        type=_share,
+        type=options.share,
         default=1.0,
         metavar="SHARE",
-        help="prune a model folder to this share of its layers' work",
+        help="prune to this share of the layers' multiply-adds",
     )
+    add("--rounds", type=options.positive, default=1, metavar="N", help="prune in N steps (default: 1)")
+    add("--aan-rank", type=options.positive, metavar="N", help="give the layers' matrices adapters of this rank")
     add("--aan-ffn", action="store_true", default=None, help="give the mixer the paper's feed-forward network")
     add("--no-aan-gate", action="store_false", default=None, dest="aan_gate", help="leave the gates out")
     add("--decoder-layers", type=options.positive, metavar="N", help="keep only N decoder layers, evenly spaced")
@@ -35,12 +38,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-s", "--source-lang", metavar="SRC", help="the direction of a multilingual model folder (default: its own)")
     add("-t", "--target-lang", metavar="TGT", help="likewise")
     options.add_trust(parser)
-
-
-def _share(text: str) -> float:
-    if not 0 < float(text) <= 1:
-        raise argparse.ArgumentTypeError(f"must be above 0 and at most 1, not {text}")
-    return float(text)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -54,11 +51,23 @@ def run(args: argparse.Namespace) -> None:
     is_folder = os.path.isdir(args.checkpoint)
     refuse_overwriting(args.output, list(Path(args.checkpoint).iterdir()) if is_folder else [args.checkpoint])
     teacher = relative_place(args.checkpoint, args.output)
-    pruning = [args.keep] if args.keep < 1 else []
-    job = job_digest("convert", teacher, mixer, args.decoder_layers, args.source_lang, args.target_lang, *pruning)
+    if args.rounds > 1 and args.keep == 1:
+        raise InputError("--rounds needs --keep")
+    facts = [
+        mixer | {"aan_mixer": args.aan_mixer or "average"},
+        args.decoder_layers,
+        args.source_lang,
+        args.target_lang,
+    ]
+    if args.keep < 1 or args.aan_rank:
+        facts += [args.keep, args.rounds, args.aan_rank]
+    job = job_digest("convert", teacher, *facts)
     if not args.overwrite:
         check_same_job(args.output, job)
-    convert = _convert_folder if is_folder else _convert_checkpoint
+    needs_folder = args.keep < 1 or args.aan_rank or args.aan_mixer == STOCK
+    if needs_folder and not is_folder:
+        args.checkpoint = _export(args)
+    convert = _convert_folder if is_folder or needs_folder else _convert_checkpoint
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(1)
         converted, flags = convert(args, mixer)
@@ -66,13 +75,22 @@ def run(args: argparse.Namespace) -> None:
     print(shlex.join(flags))
 
 
+def _export(args: argparse.Namespace) -> str:
+    """fairseq's Transformer has neither adapters nor layers of several widths, so these take a model folder."""
+    from aan_plugin.conversion.exporting.export import export
+
+    if args.fit is None:
+        raise InputError(f"name the data folder of {args.checkpoint} with --fit")
+    folder, langs = f"{args.output}.teacher", (args.source_lang, args.target_lang)
+    export(args.checkpoint, args.fit, folder, langs=langs, trust_pickle=args.trust_pickle, overwrite=args.overwrite)
+    return folder
+
+
 def _convert_checkpoint(args: argparse.Namespace, mixer: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     from aan_plugin.formats.checkpoints import load_checkpoint, verify_checkpoint
 
     if args.source_lang or args.target_lang:
         raise InputError("-s and -t are for a model folder; a checkpoint keeps its own languages")
-    if args.keep < 1 or args.aan_mixer == STOCK:
-        raise InputError(f"--keep and --aan-mixer {STOCK} take a model folder; `aan export` makes one of a checkpoint")
     verify_checkpoint(args.checkpoint)
     state = load_checkpoint(args.checkpoint, args.trust_pickle)
 
@@ -82,8 +100,7 @@ def _convert_checkpoint(args: argparse.Namespace, mixer: dict[str, Any]) -> tupl
 
 
 def _convert_folder(args: argparse.Namespace, mixer: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    from aan_plugin.conversion.students.folders import convert
+    from aan_plugin.conversion.students.folders import Changes, convert
 
-    return convert(
-        args.checkpoint, (args.source_lang, args.target_lang), mixer, args.decoder_layers, args.fit, args.keep
-    )
+    changes = Changes(args.decoder_layers, args.keep, args.rounds, args.aan_rank)
+    return convert(args.checkpoint, (args.source_lang, args.target_lang), mixer, changes, args.fit)

@@ -32,6 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             help=f"the training text's {what}: {', '.join(choices)}, or auto (the default) to find out from the data",
         )
     options.add_weights(parser)
+    text = "move the weights only this share of the way from those of the model folder in --data (default: 1)"
+    add("--interpolate", type=options.share, default=1.0, metavar="SHARE", help=text)
     options.add_calibrate(parser)
     options.add_encoding(parser)
     add("--shortlist", action="store_true", help="learn a lexical shortlist from the folder's training data")
@@ -88,6 +90,7 @@ def run(args: argparse.Namespace) -> None:
         cases=args.case,
         tokenizers=args.tokenizer,
         storage=args.weights,
+        interpolate=args.interpolate,
         shortlist=args.shortlist,
         calibrate=args.calibrate,
         split=args.split,

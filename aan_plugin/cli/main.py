@@ -19,6 +19,7 @@ COMMANDS = {
     "prepare": "turn parallel text into a fairseq data folder",
     "average": "average the weights of checkpoints",
     "convert": "turn a trained Transformer into a starting point for an AAN model",
+    "distil": "keep a model's translations and likeliest pieces, for a student to learn from",
     "export": "turn a checkpoint into a model folder",
     "import": "turn a Hugging Face model into a model folder",
     "translate": "translate text with a model folder, line for line",

@@ -27,6 +27,12 @@ def factor(text: str) -> float:
     return value
 
 
+def share(text: str) -> float:
+    if not 0 < factor(text) <= 1:
+        raise argparse.ArgumentTypeError(f"must be above 0 and at most 1, not {text}")
+    return float(text)
+
+
 def language(text: str) -> str:
     """fairseq reads languages out of file names, by their dots and hyphens."""
     if not re.fullmatch(r"\w+", text):

@@ -22,6 +22,7 @@ from aan_plugin.engine.search_state import Shape
 from aan_plugin.engine.selector import Selector
 from aan_plugin.engine.sizing import has_cache, likely_positions, room
 from aan_plugin.engine.spec import EOS, ModelSpec
+from aan_plugin.engine.top_tokens import TopTokens, TopTokensWorkspace, WideGreedy
 from aan_plugin.engine.weights import Weights
 from aan_plugin.engine.workspace import ScoringWorkspace, SearchWorkspace, Sentence, StatesWorkspace, Workspace
 from aan_plugin.errors import InputError, OptionError
@@ -111,6 +112,11 @@ class Engine:
     ) -> list[np.ndarray]:
         """As ``score``, but return what the output layer reads to predict each token: tokens x d, in fp32."""
         return self._feed(StatesWorkspace, sources, targets, None, start, int4)
+
+    def top_tokens(self, requests: Sequence[Request], batch_size: int | None = None) -> list[TopTokens]:
+        """Search greedily from each request's prefix, and return every step's likeliest tokens too."""
+        sentences = [_sentence_of(request, self.spec.decoder.max_positions - 1, 1) for request in requests]
+        return self._run(TopTokensWorkspace, sentences, WideGreedy(beam=1, min_len=0), batch_size)
 
     def load(self) -> Load:
         """How many sentences, of all calls, are waiting and in flight."""

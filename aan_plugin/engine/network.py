@@ -69,9 +69,14 @@ class Decoder:
 
     def extend(self, width: int, room: int) -> None:
         """Extend the hypotheses of the first ``width`` active slots by one token, as far as ``room`` rows go."""
+        self.propose(width, room)
+        self._kernels.advance(self._search, *self.candidates(room), self._segments[:width])
+
+    def propose(self, width: int, room: int) -> None:
+        """Find the same rows' candidates, and leave the search where it is."""
         kernels, search = self._kernels, self._search
         y, rows, segments = self._features(width, room)
-        scores, tokens = self._candidate_scores[:room], self._candidate_tokens[:room]
+        scores, tokens = self.candidates(room)
         output, selector = self._weights.output, self._selector
         if search.options.sampling:
             kernels.sampled_candidates(scores, tokens, y, output, self.shortlists, search, rows, segments)
@@ -81,7 +86,10 @@ class Decoder:
             low = self._buffers.first(room).inner(selector.down.outputs)
             kernels.linear(low, y, selector.down, "linear")
             kernels.selected_candidates(scores, tokens, y, output, low, selector, search, rows, segments)
-        kernels.advance(search, scores, tokens, segments)
+
+    def candidates(self, rows: int) -> tuple[Array, Array]:
+        """The last step's log-probabilities and tokens: for each row a window of ordinary ones, EOS and UNK."""
+        return self._candidate_scores[:rows], self._candidate_tokens[:rows]
 
     def predict(self, logits: Array, width: int, room: int) -> None:
         """Write the next token's logits for the same rows, and leave the search where it is."""

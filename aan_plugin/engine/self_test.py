@@ -37,7 +37,7 @@ _RELATIVE = replace(_STACK, pre_norm=True, final_norm=True, positions="none", re
 _AVERAGE = ModelSpec(_STACK, _STACK, "average")
 _TRANSFORMER = ModelSpec(_STACK, _STACK, "attention", gate=False)
 _SSRU = ModelSpec(_STACK, _STACK, "ssru", gate=False)
-_PROJECTED = ModelSpec(_STACK, _STACK, "projected", gate=False, output_bias=True)
+_PROJECTED = ModelSpec(_STACK, _STACK, "projected", gate=False, output_bias=True, lag=True)
 _T5 = ModelSpec(_RELATIVE, _RELATIVE, "attention", gate=False, gated_ffn=True, rms_norm=True, output_bias=True)
 
 _PLAIN, _SHORT = Request([9, 31, 5, 17, 22, EOS], max_len=3), Request([12, EOS], max_len=2)

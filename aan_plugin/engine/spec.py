@@ -97,6 +97,7 @@ class ModelSpec:
         gated_ffn: ``fc1`` has twice the outputs, and the activation of the first half is multiplied by the second.
         rms_norm: norms do not subtract the mean.
         fits_fp16: False if its activations are known to overflow fp16.
+        lag: the projected mixer's channels may read their state from before the current position.
     """
 
     encoder: StackSpec
@@ -110,6 +111,7 @@ class ModelSpec:
     norm_epsilon: float = 1e-5
     output_bias: bool = False
     fits_fp16: bool = True
+    lag: bool = False
 
     def __post_init__(self) -> None:
         _check_fields(self)
@@ -117,6 +119,8 @@ class ModelSpec:
         has_more = (self.gate and "aan_gate" not in options) or (self.mixer_ffn_dim and "aan_ffn" not in options)
         if has_more and self.mixer in BUILT_IN:  # a user's step may be registered without its layer and its options
             raise ValueError(f"the mixer {self.mixer} has no gate or FFN")
+        if self.lag and self.mixer != "projected":
+            raise ValueError(f"the mixer {self.mixer} has no lag")
         if not all(layer.self_heads for layer in self.decoder.widths):
             raise ValueError("a decoder layer cannot do without its mixer")
 
@@ -125,7 +129,10 @@ class ModelSpec:
         return bool(self.encoder.widths or self.decoder.widths)
 
     def to_dict(self) -> dict[str, Any]:
+        """Without the fields of format 3 that it does not use."""
         stored = asdict(self)
+        if not self.lag:
+            del stored["lag"]
         for side in ("encoder", "decoder"):
             if widths := stored[side].pop("widths"):
                 stored[side]["widths"] = [layer._asdict() for layer in widths]

@@ -321,7 +321,7 @@ def add_selector(folder: Path, selector: Selector, langs: tuple[str, str], int4:
 def _oldest_format(spec: ModelSpec, translates: bool, defaults: Defaults) -> int:
     """A reader of format 2 takes every model to translate, and an unknown default or size for damage."""
     fits_format_2 = translates and defaults.max_len_a is None and defaults.max_len_b is None
-    return 2 if fits_format_2 and not spec.is_pruned else 3
+    return 2 if fits_format_2 and not spec.is_pruned and not spec.lag else 3
 
 
 def _write_config(folder: Path, config: dict[str, Any]) -> None:

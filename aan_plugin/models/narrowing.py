@@ -8,6 +8,7 @@ from torch import Tensor
 
 from aan_plugin.engine.spec import LayerWidths, ModelSpec
 from aan_plugin.errors import InputError
+from aan_plugin.mixers import STOCK
 
 SIDES = ("encoder", "decoder")
 
@@ -43,13 +44,15 @@ def narrowed_weights(
     """Those of ``new``, which is ``old`` with narrower layers. Only the layers' matrices and their biases are copies.
 
     ``kept`` gives, by each output matrix's name, the inputs that stay. Without it the first ones do, which is right
-    only for the shapes.
+    only for the shapes. A mixer stays whole.
     """
     shapes = new.shapes()
     narrowed = {name: value for name, value in weights.items() if name in shapes}
     for name in shapes:
         parent, _, leaf = name.removesuffix(".weight").rpartition(".")
         if leaf not in ("out_proj", "fc2") or not name.endswith(".weight"):
+            continue
+        if old.mixer != STOCK and parent.startswith("decoder.") and parent.endswith(".self_attn"):
             continue
         inputs = torch.arange(shapes[name][1]) if kept is None else kept[f"{parent}.{leaf}"]
         narrowed[name] = weights[name].detach()[:, inputs]

@@ -5,7 +5,6 @@ Sentences are padded on the right. Inside, tensors are T x B x C, as in fairseq.
 
 from collections.abc import Callable
 from functools import partial
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import torch
@@ -21,8 +20,13 @@ from aan_plugin.modules.mixer import Mixer, MixerOptions
 
 Encoded = dict[str, Tensor]
 
+
+def _unchanged(x: Tensor) -> Tensor:
+    return x
+
+
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "linear": lambda x: x,
+    "linear": _unchanged,
     "relu": F.relu,
     "relu_squared": lambda x: F.relu(x).square(),
     "gelu": F.gelu,
@@ -49,8 +53,10 @@ def future_mask(tokens: Tensor) -> Tensor:
 
 def new_mixer(spec: ModelSpec, layer: int) -> Mixer:
     stack = spec.for_mixer(layer).decoder
-    options = MixerOptions(stack.dim, spec.mixer_ffn_dim, 0.0, spec.gate, False, stack.heads, stack.heads_dim)
-    return mixer_in_slot(spec.mixer, options)
+    sizes = stack.heads, stack.heads_dim
+    return mixer_in_slot(
+        spec.mixer, MixerOptions(stack.dim, spec.mixer_ffn_dim, 0.0, spec.gate, False, *sizes, spec.lag)
+    )
 
 
 class FolderNorm(nn.Module):
@@ -88,7 +94,10 @@ class FolderAttention(nn.Module):
 
 
 class Sublayer(NamedTuple):
-    """A residual branch, taken apart before its output matrix. Where pruning has removed it, ``output`` is None."""
+    """A residual branch, taken apart before its output matrix. Where pruning has removed it, ``output`` is None.
+
+    A mixer is all ``inner``.
+    """
 
     layer: "FolderLayer"
     norm: FolderNorm
@@ -123,19 +132,24 @@ class FolderLayer(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor, source: Encoded | None = None) -> Tensor:
         sublayers = self.sublayers(mask, source)
-        if self.self_attn is not None:  # called whole: it may be a mixer, or have hooks
-            whole = partial(self.self_attn, attn_mask=mask)
-            sublayers["self_attn"] = sublayers["self_attn"]._replace(inner=whole, output=itemgetter(0))
+        if self.self_attn is not None:  # called whole, since it may have hooks
+            sublayers["self_attn"] = self._mixing(mask)
         for sublayer in sublayers.values():
             x = sublayer.finish(x, sublayer.hidden(x))
         return x
 
     def sublayers(self, mask: Tensor, source: Encoded | None) -> dict[str, Sublayer]:
         """In their order. Only an attention can be taken apart, and not a mixer."""
+        is_mixer = isinstance(self.self_attn, Mixer)
         return {
-            "self_attn": self._attending(self.self_attn_layer_norm, self.self_attn, None, mask),
+            "self_attn": self._mixing(mask)
+            if is_mixer
+            else self._attending(self.self_attn_layer_norm, self.self_attn, None, mask),
             "ffn": Sublayer(self, self.final_layer_norm, self._activated, self.fc2),
         }
+
+    def _mixing(self, mask: Tensor) -> Sublayer:
+        return Sublayer(self, self.self_attn_layer_norm, lambda y: self.self_attn(y, attn_mask=mask)[0], _unchanged)
 
     def _attending(self, norm: FolderNorm, attention: Any, memory: Tensor | None, mask: Tensor) -> Sublayer:
         return Sublayer(self, norm, lambda y: attention.gather(y, memory, mask), getattr(attention, "out_proj", None))

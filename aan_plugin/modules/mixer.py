@@ -19,6 +19,7 @@ class MixerOptions(NamedTuple):
     mask: bool
     heads: int = 1
     attention_dim: int = 0
+    lag: bool = False
 
 
 class Mixer(nn.Module):

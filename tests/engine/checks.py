@@ -71,7 +71,7 @@ def t5_student(stack, mixer, attention_dim, gate=False):
     """A decoder with no self-attention has no use for T5's relative bias, and learns its positions."""
     stack = replace(stack, attention_dim=attention_dim, pre_norm=True, final_norm=True)
     encoder, decoder = replace(stack, relative_distance=2, positions="none"), replace(stack, positions="learned")
-    return ModelSpec(encoder, decoder, mixer, gate, rms_norm=True)
+    return ModelSpec(encoder, decoder, mixer, gate, rms_norm=True, lag=mixer == "projected")
 
 
 def build_case(number, sentences=5, layers=2, longest=40, max_len=9, prefixed=False):

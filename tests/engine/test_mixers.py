@@ -63,7 +63,7 @@ def stepped(kernels, module, y):
 @pytest.mark.parametrize(("inner", "gates", "values"), [(20, 1, 1), (150, 0, 300), (70, 1, 1e4), (70, 1, 1e-4)])
 def test_the_projected_step_equals_the_module_whatever_the_sizes_of_its_weights(name, precision, inner, gates, values):
     torch.manual_seed(0)
-    module, y = ProjectedAverage(64, 2, inner).requires_grad_(False), torch.randn(6, 5, 64)
+    module, y = ProjectedAverage(64, 2, inner, lag=True).requires_grad_(False), torch.randn(6, 5, 64)
     module.v_proj.bias.normal_(0, 0.2)
     module.v_proj.weight[:, ::8] *= 1e-3  # channels that only the gates read
     module.v_proj.weight[3] = module.v_proj.bias[3] = module.out_proj.weight[:, 3] = 0

@@ -18,6 +18,7 @@ MIXERS = {
     "decay": lambda: DecayAttention(DIM, 9),
     "ssru": lambda: SSRU(DIM),
     "projected": lambda: ProjectedAverage(DIM, 2, 4),
+    "lagging": lambda: ProjectedAverage(DIM, 2, 4, lag=True),
 }
 
 
@@ -42,8 +43,9 @@ def plain_loop(mixer, y):
         if mixer.mixer == "projected":
             layers = mixer.forget, mixer.v_proj, mixer.output_gate
             forget, value, gate = (layer.weight @ y[j] + layer.bias for layer in layers)
-            cell = forget.sigmoid() * cell + (1 - forget.sigmoid()) * value
-            outputs.append(mixer.out_proj.weight @ (cell * 2 * gate.sigmoid()) + mixer.out_proj.bias)
+            before, cell = cell, forget.sigmoid() * cell + (1 - forget.sigmoid()) * value
+            read = cell if mixer.lag is None else cell + mixer.lag * (before - cell)
+            outputs.append(mixer.out_proj.weight @ (read * 2 * gate.sigmoid()) + mixer.out_proj.bias)
             continue
         keep = torch.ones(DIM).double() if mixer.decay is None else mixer.decay.sigmoid()
         weights = keep ** torch.arange(j, -1, -1)[:, None]

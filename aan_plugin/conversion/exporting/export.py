@@ -53,6 +53,7 @@ def export(
     cases: tuple[str, str] = ("auto", "auto"),
     tokenizers: tuple[str, str] = ("auto", "auto"),
     storage: str = "fp32",
+    interpolate: float = 1,
     shortlist: bool = False,
     calibrate: str | None = None,
     split: str | None = None,
@@ -75,10 +76,14 @@ def export(
         if shortlist or any(fixed) or {*cases, *tokenizers} != {"auto"}:
             raise InputError(
                 f"{checkpoint} takes its languages, subwords and shortlist from its model folder, so only --data, "
-                "--weights, --calibrate, --split, --translates and the length limits apply"
+                "--weights, --interpolate, --calibrate, --split, --translates and the length limits apply"
             )
-        students.export_student(state, checkpoint, data, output, storage, sample, split, behaviour, overwrite)
+        students.export_student(
+            state, checkpoint, data, output, storage, interpolate, sample, split, behaviour, overwrite
+        )
         return
+    if interpolate < 1:
+        raise InputError(f"--interpolate is for a checkpoint of --task aan_folder, which {checkpoint} is not")
     job = export_job(state, checkpoint, output, storage)
     given = Given(langs, fixed_dictionary, lang_list, lang_dict, lang_pairs)
     languages, spec, weights = _read_checkpoint(state, checkpoint, data, given)

@@ -15,7 +15,8 @@ from aan_plugin.formats import folder, identity
 from aan_plugin.formats.checkpoints import Checkpoint, settings
 from aan_plugin.formats.replacing import new_model_folder
 from aan_plugin.formats.tensors import save_weights
-from aan_plugin.models.pretrained import resolve_options, student_spec
+from aan_plugin.models.adapters import merged
+from aan_plugin.models.pretrained import load_folder, resolve_options, student_spec
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ def export_student(
     path: str,
     output: str,
     storage: str,
+    interpolate: float,
     sample: list[str] | None,
     split: str | None,
     behaviour: Behaviour,
@@ -41,9 +43,14 @@ def export_student(
         raise InputError(f"-o {output} would replace the model folder that {name} needs")
     options = argparse.Namespace(**settings(state, "model"))
     resolve_options(options)
-    spec, weights = student_spec(teacher, options), state["model"]
+    spec, weights = student_spec(teacher, options), merged(state["model"])
     if {key: tuple(value.shape) for key, value in weights.items()} != spec.shapes():
         raise InputError(f"the weights in {name} do not fit its own settings")
+    if interpolate < 1:
+        if spec != teacher.spec:
+            raise InputError(f"--interpolate needs the mixer and the sizes of {teacher.path}, but {name} has others")
+        old = load_folder(teacher).state_dict()
+        weights = {key: old[key].lerp(value.float(), interpolate) for key, value in weights.items()}
     # A checkpoint from a GPU holds a copy of each tied weight.
     weights = weights | {key: weights[twin] for key, twin in teacher.tied.items() if key.endswith(_TABLES)}
     framing = replace(teacher.framing, pairs=(langs,)) if len(teacher.directions) > 1 else teacher.framing

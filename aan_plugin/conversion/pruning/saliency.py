@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
-from aan_plugin.conversion.pruning.streams import Moments, Stream, output_matrix_name, walk
+from aan_plugin.conversion.pruning.streams import Moments, Place, Stream, walk
 from aan_plugin.models.pretrained import FolderModel
 from aan_plugin.plugin.training.criterions import Sample
 
 _GRADIENT_BATCHES = 6
 _DAMPING = 0.01
-_NEURONS_AT_ONCE = 16  # between two updates of the saliencies
+_FEWEST_AT_ONCE, _SHARE_AT_ONCE = 16, 1 / 32  # of the neurons that are left, between two updates of the saliencies
 
 
 class Removal(NamedTuple):
@@ -38,31 +38,35 @@ class Statistics(NamedTuple):
     loss_of_mean: float = 0.0
 
 
-def measure(model: FolderModel, batches: Sequence[Sample]) -> Iterator[tuple[tuple[str, int, str], Statistics]]:
-    """For each sublayer in turn."""
+@torch.no_grad()
+def measure(model: FolderModel, batches: Sequence[Sample]) -> Iterator[tuple[Place, Statistics]]:
+    """For each sublayer in turn that has an output matrix."""
     fishers = _fishers(model, batches[:_GRADIENT_BATCHES])
-    with torch.no_grad():
-        streams = [Stream(model, batch) for batch in batches]
-        for side, layer, part in walk(model, streams):
-            moments, weight_sum, tokens = Moments(), 0.0, 0
-            for stream in streams:
-                sublayer, weights = stream.sublayer(layer, part), stream.token_weights()
-                hidden = sublayer.hidden(stream.x)
+    streams = [Stream(model, batch) for batch in batches]
+    for place in walk(model, streams):
+        _, layer, part = place
+        output = streams[0].sublayer(layer, part).output
+        moments, weight_sum, tokens = Moments(getattr(output, "in_features", 0)), 0.0, 0
+        for stream in streams:
+            sublayer, weights = stream.sublayer(layer, part), stream.token_weights()
+            hidden = sublayer.hidden(stream.x)
+            if isinstance(output, nn.Linear):
                 moments.add(weights, hidden[stream.is_real])
-                weight_sum, tokens = weight_sum + float(weights.sum()), tokens + len(weights)
-                stream.x = sublayer.finish(stream.x, hidden)
+            weight_sum, tokens = weight_sum + float(weights.sum()), tokens + len(weights)
+            stream.x = sublayer.finish(stream.x, hidden)
+        if isinstance(output, nn.Linear):
             # The covariance is a weighted mean, and the Fisher matrix a sum over tokens divided by their weights.
-            values, vectors = torch.linalg.eigh(fishers.pop((side, layer, part)).double() * (weight_sum / tokens))
+            values, vectors = torch.linalg.eigh(fishers.pop(place).double() * (weight_sum / tokens))
             root = (vectors * values.clamp(min=0).sqrt()).T
-            output = model.get_submodule(output_matrix_name(side, layer, part))
-            weight, bias = (root @ output.get_parameter(name).double() for name in ("weight", "bias"))
+            weight, bias = root @ output.weight.double(), root @ output.bias.double()
             loss_of_mean = float((weight @ moments.means()[0] + bias).square().sum())
-            yield (side, layer, part), Statistics(weight, moments.covariance(_DAMPING), loss_of_mean)
+            yield place, Statistics(weight, moments.covariance(_DAMPING), loss_of_mean)
 
 
-def _fishers(model: FolderModel, batches: Sequence[Sample]) -> dict[tuple[str, int, str], Tensor]:
+@torch.enable_grad()
+def _fishers(model: FolderModel, batches: Sequence[Sample]) -> dict[Place, Tensor]:
     """The second moments of the loss's gradient at each sublayer's output, under the model's own predictions."""
-    fishers: dict[tuple[str, int, str], Tensor] = {}
+    fishers: dict[Place, Tensor] = {}
     for batch in batches:
         stream, seen = Stream(model, batch), {}
         for side, layer, part in walk(model, [stream]):
@@ -95,9 +99,9 @@ def rank_neurons(statistics: Statistics, group: int) -> list[Removal]:
     removals = []
     while len(surgeon.inputs):
         left = (len(surgeon.inputs) - 1) // group * group
-        steps = []
+        steps, at_once = [], max(_FEWEST_AT_ONCE, int(left * _SHARE_AT_ONCE))
         while excess := len(surgeon.inputs) - left:
-            steps.append(surgeon.remove(surgeon.single_losses().argsort()[: min(excess, _NEURONS_AT_ONCE)]))
+            steps.append(surgeon.remove(surgeon.single_losses().argsort()[: min(excess, at_once)]))
         removals.append(Removal(torch.cat([step.inputs for step in steps]), sum(step.loss for step in steps)))
     return removals
 
@@ -120,10 +124,11 @@ class _Surgeon:
     def remove(self, places: Tensor) -> Removal:
         are_last = len(places) == len(self.inputs)
         removal = Removal(self.inputs[places], self.loss_without(places) + are_last * self._loss_of_mean)
-        stays = torch.ones(len(self.inputs), dtype=torch.bool).index_fill(0, places, False)
+        stays = torch.ones(len(self.inputs), dtype=torch.bool).index_fill(0, places, False).nonzero()[:, 0]
         rows = self._inverse[places]
         shift = torch.linalg.solve(rows[:, places], rows[:, stays])
-        self._weight = self._weight[:, stays] - self._weight[:, places] @ shift
-        self._inverse = self._inverse[stays][:, stays].addmm_(rows[:, stays].T, shift, alpha=-1)
+        self._weight = self._weight.index_select(1, stays) - self._weight[:, places] @ shift
+        self._inverse = self._inverse.index_select(0, stays).index_select(1, stays)
+        self._inverse.addmm_(rows[:, stays].T, shift, alpha=-1)
         self.inputs = self.inputs[stays]
         return removal

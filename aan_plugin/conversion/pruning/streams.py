@@ -11,6 +11,11 @@ from aan_plugin.models.pretrained import FolderModel
 from aan_plugin.models.pretrained_layers import Encoded, FolderLayer, FolderStack, Sublayer, future_mask, padding_mask
 from aan_plugin.plugin.training.criterions import Sample
 
+Place = tuple[str, int, str]
+"""A sublayer's side, layer and part."""
+
+_BAND = 256  # rows of a symmetric matrix that are summed at once
+
 
 class Stream:
     """One batch's residual stream ``x`` (T x B x C) in one model. ``is_real`` (T x B) is false at padding."""
@@ -44,8 +49,8 @@ class Stream:
         return 1 / self.x[self.is_real].detach().square().mean(1).clamp(min=1e-12)
 
 
-def walk(model: FolderModel, streams: Sequence[Stream]) -> Iterator[tuple[str, int, str]]:
-    """Each sublayer's side, layer and part, in order. The caller moves the streams through it."""
+def walk(model: FolderModel, streams: Sequence[Stream]) -> Iterator[Place]:
+    """Each sublayer, in order. The caller moves the streams through it."""
     for side in ("encoder", "decoder"):
         if side == "decoder":
             for stream in streams:
@@ -62,16 +67,17 @@ def output_matrix_name(side: str, layer: int, part: str) -> str:
 class Moments:
     """Weighted sums from which a least-squares fit of targets on inputs follows."""
 
-    def __init__(self) -> None:
-        self._weight = self._inputs = self._targets = self._squares = self._products = torch.zeros(
-            (), dtype=torch.double
-        )
+    def __init__(self, width: int) -> None:
+        self._weight = self._inputs = self._targets = self._products = torch.zeros((), dtype=torch.double)
+        self._squares = torch.zeros(width, width, dtype=torch.double)  # only the upper triangle is whole
 
     def add(self, weights: Tensor, inputs: Tensor, targets: Tensor | None = None) -> None:
         weighted = inputs * weights[:, None]
         self._weight = self._weight + weights.sum()
         self._inputs = self._inputs + weighted.sum(0).double()
-        self._squares = self._squares + (weighted.T @ inputs).double()
+        for start in range(0, len(self._squares), _BAND):
+            band = slice(start, start + _BAND)
+            self._squares[band, start:] += weighted[:, band].T @ inputs[:, start:]
         if targets is not None:
             self._targets = self._targets + (weights @ targets).double()
             self._products = self._products + (weighted.T @ targets).double()
@@ -82,7 +88,7 @@ class Moments:
     def covariance(self, damping: float) -> Tensor:
         """The inputs', with that share of their mean variance added to each, since some seldom or never vary."""
         mean, _ = self.means()
-        covariance = self._squares / self._weight - torch.outer(mean, mean)
+        covariance = (self._squares.triu() + self._squares.triu(1).T) / self._weight - torch.outer(mean, mean)
         ridge = damping * covariance.diagonal().mean().clamp(min=1e-20)
         return covariance + ridge * torch.eye(len(mean), dtype=torch.double)
 

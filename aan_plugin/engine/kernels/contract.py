@@ -182,8 +182,11 @@ class Kernels(ABC, Generic[Matrix]):
         """
 
     @abstractmethod
-    def gated_recur(self, out: Array, parts: Array, state: Array, rows: RowIndex) -> None:
-        """A row of ``parts`` is forget, value and gate. Move as the SSRU does; ``out = state * 2 sigmoid(gate)``."""
+    def gated_recur(self, out: Array, parts: Array, lags: Array, state: Array, rows: RowIndex) -> None:
+        """A row of ``parts`` is forget, value and gate. Move as the SSRU does; ``out = read * 2 sigmoid(gate)``.
+
+        What a channel reads is its share in ``lags`` of the way from the new state back to the old.
+        """
 
     @abstractmethod
     def attend(

@@ -103,9 +103,10 @@ class TorchKernels(TorchBuffers):
             assert forget is not None
             out.copy_(_move(state, rows, value, (-forget.float()).sigmoid()).relu())
 
-    def gated_recur(self, out: Tensor, parts: Tensor, state: Tensor, rows: RowIndex) -> None:
+    def gated_recur(self, out: Tensor, parts: Tensor, lags: Tensor, state: Tensor, rows: RowIndex) -> None:
         forget, value, gate = parts.float().chunk(3, 1)
-        out.copy_(_move(state, rows, value, (-forget).sigmoid()) * 2 * gate.sigmoid())
+        old = _old_state(state, rows)
+        out.copy_(_move(state, rows, value, (-forget).sigmoid()).lerp_(old, lags) * 2 * gate.sigmoid())
 
     def attend(
         self,
@@ -227,9 +228,13 @@ class TorchKernels(TorchBuffers):
         reference_search.backtrack(tokens, sums, search, slots)
 
 
+def _old_state(state: Tensor, rows: RowIndex) -> Tensor:
+    return torch.where(rows.read[:, None] < 0, 0, state[rows.read])
+
+
 def _move(state: Tensor, rows: RowIndex, value: Tensor, rate: Tensor) -> Tensor:
     """Store and return each row's new state, which is that share of the way from its old one to ``value``."""
-    new = torch.where(rows.read[:, None] < 0, 0, state[rows.read]).lerp_(value.float(), rate)
+    new = _old_state(state, rows).lerp_(value.float(), rate)
     state[rows.write] = new
     return new
 

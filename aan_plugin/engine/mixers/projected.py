@@ -29,6 +29,8 @@ class ProjectedStep(StepMixer):
         weights["v_proj"], biases["v_proj"] = weights["v_proj"] / sizes[:, None], biases["v_proj"] / sizes
         self.parts = reader.kernels.pack(*(np.concatenate([of[name] for name in _PARTS]) for of in (weights, biases)))
         self.out = reader.kernels.pack(weights["out_proj"] * sizes, biases["out_proj"])
+        lags = reader.array(f"{prefix}.lag") if reader.spec.lag else np.zeros(self.state_dim, np.float32)
+        self.lags = reader.kernels.upload(lags)
 
     @classmethod
     def shapes(cls, spec: ModelSpec) -> Shapes:
@@ -36,11 +38,11 @@ class ProjectedStep(StepMixer):
         shapes = affine_shapes("out_proj", dim, inner)
         for name in _PARTS:
             shapes |= affine_shapes(name, inner, dim)
-        return shapes
+        return shapes | ({"lag": (inner,)} if spec.lag else {})
 
     def step(self, buffers: Activations, state: MixerState, rows: RowIndex) -> Array:
         parts, context = buffers.project_inner(buffers.y, self.parts), buffers.context(self.state_dim)
-        buffers.kernels.gated_recur(context, parts, state.past, rows)
+        buffers.kernels.gated_recur(context, parts, self.lags, state.past, rows)
         return buffers.project_result(context, self.out)
 
 

@@ -2,15 +2,12 @@
 
 import logging
 import os
-from array import array
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import zip_longest
-from pathlib import Path
 from typing import Any, Optional
 
-import numpy as np
 import torch
-from fairseq.data import Dictionary, LanguagePairDataset
+from fairseq.data import Dictionary
 from fairseq.tasks import register_task
 from omegaconf import II
 from torch import Tensor, nn
@@ -20,12 +17,14 @@ from aan_plugin.errors import InputError, OptionError, with_flags
 from aan_plugin.formats import identity
 from aan_plugin.formats.checkpoints import load_checkpoint, settings
 from aan_plugin.formats.encoding import Encoding
-from aan_plugin.formats.folder import ModelFolder
-from aan_plugin.models.pretrained import ARCH
+from aan_plugin.formats.folder import DICTIONARIES, ModelFolder
+from aan_plugin.formats.predictions import read_predictions, teacher_digest
+from aan_plugin.models.pretrained import ARCH, SHAPING_OPTIONS, shaping_flags
 from aan_plugin.plugin.tasks.base import AANTask, AANTaskConfig
 from aan_plugin.plugin.tasks.folder_bleu import FolderBleu, ValidationText, log_bleu
-from aan_plugin.text.framing import Frame
-from aan_plugin.text.lines import LineReader
+from aan_plugin.plugin.tasks.folder_data import FramedPairs, Sentences, text_files
+from aan_plugin.plugin.training.int8_layers import use_int8
+from aan_plugin.text.lines import LineReader, read_lines
 from aan_plugin.text.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -35,7 +34,7 @@ NAME = "aan_folder"
 
 @dataclass
 class FolderConfig(AANTaskConfig):
-    data: str = field(default="", metadata={"help": "a folder of raw text: SPLIT.source and SPLIT.target"})
+    data: str = field(default="", metadata={"help": "a folder of raw text: SPLIT.source and .target, or .LANG"})
     aan_folder: str = field(default="", metadata={"help": "the model folder to start from"})
     source_lang: Optional[str] = field(  # noqa: UP045  (fairseq cannot read "str | None")
         default=None, metadata={"help": "of a multilingual model; by default, the folder's", "argparse_alias": "-s"}
@@ -43,6 +42,10 @@ class FolderConfig(AANTaskConfig):
     target_lang: Optional[str] = field(  # noqa: UP045
         default=None, metadata={"help": "likewise", "argparse_alias": "-t"}
     )
+    aan_stored_teacher: str = field(
+        default="", metadata={"help": "the model folder whose predictions `aan distil` has put beside the text"}
+    )
+    aan_int8: bool = field(default=False, metadata={"help": "on a CPU, make the layers' products in int8"})
     eval_bleu: bool = field(default=False, metadata={"help": "translate the validation text, and report its sacreBLEU"})
     eval_bleu_args: str = field(
         default="{}", metadata={"help": "the search, as JSON such as '{\"beam\": 1}'; by default, the folder's"}
@@ -68,6 +71,8 @@ class FolderTask(AANTask):
             raise InputError(f"--aan-compile does not apply to --task {NAME}")
         if cfg.fp16 is True and not folder.spec.fits_fp16:
             raise InputError(f"{folder.path} overflows fp16; train it in bf16 (--aan-bf16) or fp32, without --fp16")
+        if cfg.aan_int8 and (cfg.fp16 is True or cfg.aan_bf16):
+            raise InputError("--aan-int8 goes with neither --fp16 nor --aan-bf16")
         with folder.reading():
             vocabularies = folder.load_vocabularies()
             codecs = folder.load_codecs(vocabularies)
@@ -104,17 +109,28 @@ class FolderTask(AANTask):
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> nn.Module:
         if (getattr(cfg, "arch", None) or cfg._name) != ARCH:
             raise InputError(f"--task {NAME} needs --arch {ARCH}")
-        start = self.cfg.finetune_from_model
-        widths = getattr(cfg, "aan_widths", None)
-        if widths and not start and not from_checkpoint:
-            raise InputError("--aan-widths needs --finetune-from-model, with the checkpoint of `aan convert --keep`")
-        if start and os.path.isfile(start) and not from_checkpoint:  # fairseq does not show it to the task
-            state = load_checkpoint(start)
-            identity.check_folder(identity.folder_in(state), self.folder, self.encoding.langs)
-            if (stored := settings(state, "model").get("aan_widths")) != widths:
-                raise InputError(f"{start} needs " + (f"--aan-widths {stored}" if stored else "no --aan-widths"))
+        if not from_checkpoint:
+            self._check_start(cfg)
         self._model = super().build_model(cfg, from_checkpoint)  # `valid_step` may be given a wrapper of it
+        if self.cfg.aan_int8 and not from_checkpoint and not use_int8(self._model):
+            logger.warning("the native core cannot run here, so --aan-int8 has no effect")
         return self._model
+
+    def _check_start(self, options: Any) -> None:
+        """fairseq does not show the task the checkpoint of --finetune-from-model."""
+        start = self.cfg.finetune_from_model
+        for name, maker in (("aan_widths", "--keep"), ("aan_rank", "--aan-rank")):
+            if getattr(options, name, None) and not start:
+                cure = f"with the checkpoint of `aan convert {maker}`"
+                raise InputError(f"--{name.replace('_', '-')} needs --finetune-from-model, {cure}")
+        if not (start and os.path.isfile(start)):
+            return
+        state = load_checkpoint(start)
+        identity.check_folder(identity.folder_in(state), self.folder, self.encoding.langs)
+        for name in SHAPING_OPTIONS:
+            if (stored := settings(state, "model").get(name) or None) != (getattr(options, name, None) or None):
+                wanted = shaping_flags(name, stored) or ["no", "--" + name.replace("_", "-")]
+                raise InputError(f"{start} needs {' '.join(wanted)}")
 
     def valid_step(self, sample: Any, model: nn.Module, criterion: Any) -> Any:
         loss, sample_size, logging_output = super().valid_step(sample, model, criterion)
@@ -131,12 +147,27 @@ class FolderTask(AANTask):
         raise InputError(f"--task {NAME} does not decode; run {cure}")
 
     def load_dataset(self, split: str, **unused: Any) -> None:
-        self.datasets[split] = pairs = self.read_pairs(split)
+        pairs = self.read_pairs(split)
+        self.datasets[split] = pairs = self._with_stored_teacher(pairs) if self.cfg.aan_stored_teacher else pairs
         if split.startswith("train"):
             self.target_pieces = torch.cat([pairs.tgt.ids, torch.tensor([PAD])]).unique()
 
-    def read_pairs(self, split: str) -> "FramedPairs":
-        paths = [Path(self.cfg.data, f"{split}.{side}") for side in ("source", "target")]
+    def _with_stored_teacher(self, pairs: FramedPairs) -> FramedPairs:
+        data, folder = self.cfg.data, self.open_teacher(self.cfg.aan_stored_teacher, "--aan-stored-teacher")
+        sources, targets = map(read_lines, text_files(data, pairs.split, self.encoding.langs))
+        predictions = read_predictions(data, pairs.split, sources, targets, teacher_digest(folder, self.encoding.langs))
+        return pairs.with_predictions(predictions)
+
+    def open_teacher(self, path: str, flag: str) -> ModelFolder:
+        """It must read and write the same ids as the student."""
+        folder, own = ModelFolder.open(path), self.folder
+        is_framed_alike = replace(folder.framing, pairs=()) == replace(own.framing, pairs=())  # a student has one pair
+        if not is_framed_alike or any(folder.files[name] != own.files[name] for name in DICTIONARIES):
+            raise InputError(f"{flag} {path} has other dictionaries, tags or prompts than {own.path}")
+        return folder
+
+    def read_pairs(self, split: str) -> FramedPairs:
+        paths = text_files(self.cfg.data, split, self.encoding.langs)
         encoding, sources, targets = self.encoding, Sentences(), Sentences()
         is_scored = self.cfg.eval_bleu and (not split.startswith("train") or split in self.cfg.valid_subset.split(","))
         lines = []
@@ -155,55 +186,6 @@ class FolderTask(AANTask):
         if is_scored:
             self._validation_texts[split] = ValidationText(lines, encoding.langs[1])
         return FramedPairs(sources, targets, self._dictionaries, encoding.frame, split)
-
-
-class Sentences:
-    """Ids end to end, which take a tenth of the memory that a tensor for each sentence would."""
-
-    def __init__(self) -> None:
-        self._ids, self._starts = array("i"), array("q", [0])
-
-    def append(self, ids: list[int]) -> None:
-        self._ids.extend(ids)
-        self._starts.append(len(self._ids))
-
-    @property
-    def ids(self) -> Tensor:
-        return torch.frombuffer(self._ids, dtype=torch.int32)
-
-    @property
-    def sizes(self) -> np.ndarray:
-        return np.diff(self._starts)
-
-    def __len__(self) -> int:
-        return len(self._starts) - 1
-
-    def __getitem__(self, index: int) -> Tensor:
-        return self.ids[self._starts[index] : self._starts[index + 1]].long()
-
-
-class FramedPairs(LanguagePairDataset):
-    """The decoder starts as the frame says, and a forced piece is fed to it but not learnt."""
-
-    def __init__(
-        self, sources: Sentences, targets: Sentences, dictionaries: list[Dictionary], frame: Frame, split: str
-    ) -> None:
-        super().__init__(sources, sources.sizes, dictionaries[0], targets, targets.sizes, dictionaries[1], False)
-        self.frame, self.split = frame, split
-
-    def ordered_indices(self) -> np.ndarray:
-        """By the target's length first, since padding costs most in the decoder, which alone runs backwards."""
-        indices = np.random.permutation(len(self))
-        return indices[np.lexsort(self.sizes[indices].T)]
-
-    def collater(self, samples: list[Any], pad_to_length: Any = None) -> dict[str, Any]:
-        batch = super().collater(samples, pad_to_length)
-        if batch:
-            batch["split"] = self.split
-            batch["net_input"]["prev_output_tokens"][:, 0] = self.frame.start
-            batch["target"][:, : len(self.frame.forced)] = PAD
-            batch["ntokens"] -= len(samples) * len(self.frame.forced)
-        return batch
 
 
 def _dictionary(vocabulary: Vocabulary) -> Dictionary:

@@ -10,13 +10,15 @@ from fairseq import checkpoint_utils
 from fairseq.criterions import register_criterion
 from torch import Tensor, nn
 
+from aan_plugin.engine.spec import PAD
 from aan_plugin.errors import InputError
-from aan_plugin.formats.folder import DICTIONARIES, ModelFolder
 from aan_plugin.models.pretrained import load_folder
 from aan_plugin.plugin.training import criterions
 from aan_plugin.plugin.training.criterions import FEATURES_ONLY, Result, Sample, factors, output_layer
+from aan_plugin.plugin.training.encoder_cache import EncoderCache
 from aan_plugin.plugin.training.freezing import has_teachers_encoder
 from aan_plugin.plugin.training.loss import Teacher, projected_loss
+from aan_plugin.plugin.training.top_loss import top_loss
 
 logger = logging.getLogger(__name__)
 
@@ -30,11 +32,14 @@ class DistillationConfig(criterions.CrossEntropyConfig):
     aan_teacher_share: float = field(
         default=0.5, metadata={"help": "the share of each target that is the teacher's distribution, from 0 to 1"}
     )
+    aan_encoder_cache: str = field(
+        default="", metadata={"help": "with --aan-stored-teacher, keep a frozen encoder's output in this folder"}
+    )
 
 
 @register_criterion("aan_distillation", dataclass=DistillationConfig)
 class DistillationCriterion(criterions.LabelSmoothedCrossEntropyCriterion):
-    """Validation reports the ordinary loss, without the teacher."""
+    """Validation reports the ordinary loss, without the teacher, unless that is stored."""
 
     def __init__(self, cfg: DistillationConfig, task: Any) -> None:
         super().__init__(task, cfg.sentence_avg, cfg.label_smoothing)
@@ -43,12 +48,20 @@ class DistillationCriterion(criterions.LabelSmoothedCrossEntropyCriterion):
         if cfg.report_accuracy or cfg.ignore_prefix_size:
             raise InputError("--report-accuracy and --ignore-prefix-size do not apply to aan_distillation")
         self.share = cfg.aan_teacher_share
+        self._is_stored = bool(getattr(task.cfg, "aan_stored_teacher", ""))
+        if self._is_stored and (cfg.aan_teacher or cfg.label_smoothing):
+            raise InputError("--aan-stored-teacher goes with neither --aan-teacher nor --label-smoothing")
+        if cfg.aan_encoder_cache and not self._is_stored:
+            raise InputError("--aan-encoder-cache needs --aan-stored-teacher")
+        self._encoder_cache = EncoderCache(cfg.aan_encoder_cache) if cfg.aan_encoder_cache else None
         load = _load_folder if hasattr(task, "folder") else _load_checkpoint
         # In a list, so that it is no submodule: it must stay out of the optimiser and of checkpoints.
-        self.teachers = [load(cfg.aan_teacher, task).eval().requires_grad_(False)]
+        self.teachers = [] if self._is_stored else [load(cfg.aan_teacher, task).eval().requires_grad_(False)]
         self._shares_encoder: bool | None = None  # known at the first update, when the student has its weights
 
     def forward(self, model: nn.Module, sample: Sample, reduce: bool = True) -> Result:
+        if self._is_stored:
+            return self._from_stored_teacher(model, sample)
         if not model.training:
             return super().forward(model, sample, reduce)
         teacher = self.teachers[0]
@@ -67,6 +80,16 @@ class DistillationCriterion(criterions.LabelSmoothedCrossEntropyCriterion):
         pieces, target, padding = self._pieces_to_compare(layer, sample["target"].flatten())
         lesson = Teacher(*factors(theirs, teachers_layer, pieces), self.share)
         return self._result(sample, *projected_loss(*factors(ours, layer, pieces), target, padding, self.eps, lesson))
+
+    def _from_stored_teacher(self, model: Any, sample: Sample) -> Result:
+        inputs, is_learnt, layer = sample["net_input"], sample["target"] != PAD, output_layer(model)
+        if layer is None:
+            raise InputError("aan_distillation does not work with FSDP or --find-unused-parameters")
+        if self._encoder_cache and model.training:
+            inputs = inputs | {"encoded": self._encoder_cache.encode(model, sample)}
+        features = model(**inputs, **FEATURES_ONLY)[0][is_learnt]
+        top = sample["top_ids"], sample["top_log_probabilities"].float()
+        return self._result(sample, *top_loss(features, layer, sample["target"][is_learnt], *top, self.share))
 
     def _features(self, model: Any, teacher: Any, inputs: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         """The student's and the teacher's last hidden states."""
@@ -107,8 +130,5 @@ def _load_checkpoint(path: str, task: Any) -> nn.Module:
 
 
 def _load_folder(path: str, task: Any) -> nn.Module:
-    """By default the teacher is the folder that the student came from. Another must read and write the same ids."""
-    folder = ModelFolder.open(path) if path else task.folder
-    if folder.framing != task.folder.framing or any(folder.files[n] != task.folder.files[n] for n in DICTIONARIES):
-        raise InputError(f"--aan-teacher {path} has other dictionaries, tags or prompts than {task.folder.path}")
-    return load_folder(folder)
+    """By default the teacher is the folder that the student came from."""
+    return load_folder(task.open_teacher(path, "--aan-teacher") if path else task.folder)

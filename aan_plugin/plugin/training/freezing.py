@@ -5,23 +5,19 @@ from typing import Any
 import torch
 
 from aan_plugin.errors import InputError
-from aan_plugin.models.pretrained import FolderModel
+from aan_plugin.models.adapters import Adapter
+from aan_plugin.models.pretrained import FolderModel, unfreeze_mixers
 
 
 def freeze_all_but_mixers(model: Any) -> None:
-    """A mixer's norm learns with it, and so do positions that were added for it.
-
-    In a model folder's student, attention counts as a mixer.
-    """
+    """In a model folder's student, attention counts as a mixer."""
+    if any(isinstance(module, Adapter) for module in model.modules()):
+        raise InputError("--aan-rank already freezes all but the adapters and new mixers; leave out --aan-freeze")
     layers = list(model.decoder.layers.children())
     if not hasattr(layers[0].self_attn, "mixer") and not isinstance(model, FolderModel):
         raise InputError("--aan-freeze trains only the mixers, and this model has none")
     model.requires_grad_(False)
-    for layer in layers:
-        layer.self_attn.requires_grad_(True)
-        layer.self_attn_layer_norm.requires_grad_(True)
-    if getattr(model, "has_added_positions", False):
-        model.decoder.embed_positions.requires_grad_(True)
+    unfreeze_mixers(model)
 
 
 def has_teachers_encoder(student: Any, teacher: Any) -> bool:

@@ -15,7 +15,8 @@ from omegaconf import II
 from torch import Tensor
 
 _WIDEST = 1024  # a longer side of a matrix keeps its own basis, since the cost grows with its cube
-_REFRESH_EVERY = 10  # updates
+_MOST_OBLONG = 12  # and so does a side that is more than so many times the other, as in an adapter
+_REFRESH_EVERY, _SETTLED = 10, 100  # updates; after the second number, bases are followed half as closely
 _ZERO_VECTOR_SIZE = 0.01
 _SIDES = ("rows", "columns")
 
@@ -45,9 +46,11 @@ class Soap(torch.optim.Optimizer):
         direction = _rotate(mean / square.sqrt().add_(1e-15), state, back=True)
         parameter.sub_(direction, alpha=group["lr"] * state["size"] * (1 - beta2**step) ** 0.5 / (1 - beta1**step))
 
-        for side, lines in _preconditioned_sides(grad):
-            state[f"{side}_moment"].addmm_(lines, lines.T, beta=beta2, alpha=1 - beta2)
-        if step % _REFRESH_EVERY == 0:
+        stride = 1 if step <= _SETTLED else 2
+        if step % stride == 0:
+            for side, lines in _preconditioned_sides(grad):
+                state[f"{side}_moment"].addmm_(lines, lines.T, beta=beta2**stride, alpha=1 - beta2**stride)
+        if step % (stride * _REFRESH_EVERY) == 0:
             _refresh(state)
 
 
@@ -59,7 +62,7 @@ def _size_of(parameter: Tensor) -> float:
 
 def _preconditioned_sides(grad: Tensor) -> list[tuple[str, Tensor]]:
     sides = zip(_SIDES, (grad, grad.T), strict=True) if grad.dim() == 2 else ()
-    return [(side, lines) for side, lines in sides if len(lines) <= _WIDEST]
+    return [(side, lines) for side, lines in sides if len(lines) <= min(_WIDEST, _MOST_OBLONG * min(grad.shape))]
 
 
 def _start(grad: Tensor) -> dict[str, Any]:

@@ -161,6 +161,7 @@ def _row(plan: BenchPlan, entrant: Entrant, standard: dict[int, Any] | None) -> 
     has_fewer_lines = text.subject.on_text and len(outputs) < len(text.sources)  # its BLEU would compare with nothing
     if plan.references and not (entrant.case.length or has_fewer_lines):
         translations = list(map(text.translation, outputs.values()))
+        row["translations"] = dict(zip(outputs, translations, strict=True))
         row["bleu"] = plan.bleu.corpus_score(translations, [[plan.references[number] for number in outputs]]).score
     return row
 

@@ -18,12 +18,15 @@ _COLUMNS = {
     "spread": ("Spread", ".0%"),
     "times_fairseq": ("x fairseq", ".2f"),
     "times_ctranslate2": ("x CTranslate2", ".2f"),
+    "times_model": ("x MODEL", ".2f"),
     "times_stock": ("x stock", ".2f"),
     "ms_per_token": ("ms/token", ".3f"),
     "output_tokens": ("Tokens", ","),
     "peak_mb": ("Peak MB", ",.0f"),
     "state_kb": ("State kB", ",.0f"),
     "bleu": ("BLEU", ".2f"),
+    "compound_split_bleu": ("Compound-split BLEU", ".2f"),
+    "bleu_change": ("Its change", "+.2f"),
     "same_as_transformers": ("Same as transformers", ".0%"),
     "error": ("Error", ".4f"),
     "worst_error": ("Worst", ".4f"),
@@ -58,10 +61,17 @@ def table(rows: Sequence[Row]) -> str:
         label = row.get("label") or row["system"]
         if _is_sample(row):
             label += f", on {row['sentences']:,} of the lines"
-        lines.append([label, *("" if row.get(key) is None else format(row[key], _COLUMNS[key][1]) for key in keys)])
+        lines.append([label, *(_cell(row, key) for key in keys)])
     headers = ["System", *(_COLUMNS[key][0] for key in keys)]
     alignment = ["left", *("left" if key == "settings" else "right" for key in keys)]
     return tabulate(lines, headers, "github", disable_numparse=True, colalign=alignment) + "\n"
+
+
+def _cell(row: Row, key: str) -> str:
+    if row.get(key) is None:
+        return ""
+    value, *interval = (format(each, _COLUMNS[key][1]) for each in (row[key], *row.get(f"{key}_interval", ())))
+    return f"{value} ({' to '.join(interval)})" if interval else value
 
 
 def plot_sweeps(rows: list[Row], path: Path) -> None:
@@ -89,16 +99,21 @@ def plot_quality(rows: list[Row], path: Path) -> None:
     from matplotlib.figure import Figure
 
     scored = sorted((row for row in rows if "bleu" in row), key=lambda row: row["beam"])
+    score = "compound_split_bleu" if all("compound_split_bleu" in row for row in scored) else "bleu"
     sizes = sorted({row["batch"] for row in rows})
     figure = Figure(figsize=(max(7, 4.5 * len(sizes)), 4.2), layout="constrained")
     handles = {}
     for axes, size in zip(figure.subplots(1, len(sizes), squeeze=False, sharey=True)[0], sizes, strict=True):
         for label, color, own in _series([row for row in scored if row["batch"] == size]):
-            points = [(row["sentences_per_second"], row["bleu"]) for row in own]
+            points = [(row["sentences_per_second"], row[score]) for row in own]
             (handles[label],) = axes.plot(*zip(*points, strict=True), "o-", color=color)
             for row, point in zip(own, points, strict=True):
                 axes.annotate(row["beam"], point, xytext=(4, 4), textcoords="offset points", color=color)
-        axes.set(xlabel="Sentences/s", ylabel="BLEU", title=f"Batch {size}; each point's number is its beam")
+                if interval := row.get(f"{score}_interval"):
+                    axes.vlines(point[0], *interval, color=color, linewidth=1)
+        axes.set(
+            xlabel="Sentences/s", ylabel=_COLUMNS[score][0], title=f"Batch {size}; each point's number is its beam"
+        )
         axes.margins(0.1)
         axes.set_xlim(left=0)
         axes.label_outer()
@@ -108,7 +123,7 @@ def plot_quality(rows: list[Row], path: Path) -> None:
 def _series(rows: list[Row]) -> Iterator[tuple[str, str, list[Row]]]:
     """Each system's label, colour and rows. A system has one colour in all plots."""
     on_text = any("text_lines" in row for row in rows)
-    for number, name in enumerate(ON_TEXT if on_text else ON_IDS):
+    for number, name in enumerate(dict.fromkeys([*(ON_TEXT if on_text else ON_IDS), *(row["system"] for row in rows)])):
         if own := [row for row in rows if row["system"] == name]:
             yield own[0]["label"], f"C{number}", own
 

@@ -9,7 +9,18 @@ from collections.abc import Sequence
 from aan_plugin.errors import InputError, OptionError, explaining_missing_packages, with_flags
 from aan_plugin.workflow.recipes.commands import CommandError
 
-STEPS = ("start", "stage", "unpack", "detokenize", "sample", "measure", "report", "student-report")
+STEPS = (
+    "start",
+    "stage",
+    "unpack",
+    "detokenize",
+    "sample",
+    "pairs",
+    "measure",
+    "report",
+    "student-report",
+    "tuning-report",
+)
 
 
 def main(argv: Sequence[str]) -> int:

@@ -24,8 +24,11 @@ def inputs_of(command: Sequence[str]) -> list[Path]:
         case "aan prepare":
             prefixes = values_of(arguments, "--train", "--valid", "--test")
             return [file for prefix in prefixes for file in _corpus_files(prefix, *langs)]
+        case "pairs":
+            prefixes = values_of(arguments, "--train", "--valid", "--test", "--general")
+            return [*_model_files(first), *(file for prefix in prefixes for file in _corpus_files(prefix, *langs))]
         case "fairseq-train" if folder := value_of(arguments, "--aan-folder"):
-            return [*sample_files(first), *_model_files(Path(folder))]
+            return [*_training_text(first), *_model_files(Path(folder))]
         case "fairseq-train":
             dictionaries = [first / f"dict.{lang}.txt" for lang in sorted(langs)]
             return [*dictionaries, *sorted(first.glob("train.*.bin"))]
@@ -40,8 +43,10 @@ def inputs_of(command: Sequence[str]) -> list[Path]:
             return [first, *map(Path, values_of(arguments, "--calibrate"))]
         case "aan translate":
             return [*_model_files(first), Path(value_of(arguments, "-i"))]
+        case "aan distil":
+            return [*_model_files(first), *_split_files(Path(arguments[1]), "source")]
         case "aan convert" if text := value_of(arguments, "--fit"):
-            return [*sample_files(Path(text)), *_model_files(first)]
+            return [*_training_text(Path(text)), *_model_files(first)]
         case "sample":
             return [*_model_files(first), Path(arguments[1])]
         case "measure":
@@ -53,7 +58,12 @@ def outputs_of(command: Sequence[str]) -> list[Path]:
     program, arguments = program_of(command)
     output = value_of(arguments, "-o")
     if program == "sample":
-        return [Path(output, "train.source"), Path(output, "valid.source")]
+        return _split_files(Path(output), "source")
+    if program == "pairs":
+        splits = [split for split in ("train", "valid", "test", "general") if f"--{split}" in arguments]
+        return [Path(output, f"{split}.{side}") for split in splits for side in ("source", "target")]
+    if program == "aan distil":
+        return [*_split_files(Path(arguments[1]), "target"), *_split_files(Path(arguments[1]), "teacher")]
     if program == "measure":
         return [Path(f"{output}.speed.json"), Path(f"{output}.txt")]
     return [Path(output)] if output else []
@@ -62,6 +72,16 @@ def outputs_of(command: Sequence[str]) -> list[Path]:
 def sample_files(text: Path) -> list[Path]:
     """What a model folder's student learns from."""
     return [text / f"{split}.{side}" for split in ("train", "valid") for side in ("source", "target")]
+
+
+def _training_text(folder: Path) -> list[Path]:
+    """What --task aan_folder reads there. Of a data folder, the record has the checksums of all its files."""
+    record = folder / "prepare.json"
+    return [record] if record.is_file() else sample_files(folder)
+
+
+def _split_files(text: Path, ending: str) -> list[Path]:
+    return [text / f"{split}.{ending}" for split in ("train", "valid")]
 
 
 def _model_files(folder: Path) -> list[Path]:

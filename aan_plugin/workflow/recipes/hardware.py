@@ -24,10 +24,15 @@ def plan(options: RecipeOptions, one_gpu_by_default: bool, fits_fp16: bool) -> l
         )
     if options.nodes > 1 and ":" not in options.master:
         raise InputError("--nodes needs --master HOST:PORT, the address of node 0")
+    if options.precision == "fp16" and not fits_fp16:
+        raise InputError(f"{options.teacher} overflows fp16; give --precision bf16 or fp32")
     if options.precision == "fp16" and not options.gpus and _runs_a_model(options):
         raise InputError("--precision fp16 needs a GPU")
+    takes_int8 = options.trains_a_folder and not options.gpus
+    if options.precision == "int8" and not takes_int8:
+        raise InputError("--precision int8 is for training a model folder on the CPU")
 
-    asked = options.precision
+    asked, fastest = options.precision, "int8" if takes_int8 else fastest
     if asked == "auto":
         options.precision = "fp32" if fastest == "fp16" and not fits_fp16 else fastest
     if not options.gpus:
@@ -42,7 +47,7 @@ def world_size(options: RecipeOptions) -> int:
 
 def training_flags(options: RecipeOptions) -> list[str]:
     flags = ["--distributed-world-size", str(world_size(options)), "--aan-fast"]
-    flags += {"bf16": ["--aan-bf16"], "fp16": ["--fp16"], "fp32": []}[options.precision]
+    flags += {"bf16": ["--aan-bf16"], "fp16": ["--fp16"], "fp32": [], "int8": ["--aan-int8"]}[options.precision]
     if options.compile:
         flags.append("--aan-compile")
     if not options.gpus:

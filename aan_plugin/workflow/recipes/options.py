@@ -15,7 +15,7 @@ from aan_plugin.errors import InputError
 from aan_plugin.workflow.recipes.flags import value_of
 
 STAGES = ("download", "prepare", "train", "average", "generate", "score", "export", "report")
-STUDENT_STAGES = tuple("teacher distil prepare convert train average export generate score report".split())  # noqa: SIM905
+STUDENT_STAGES = tuple("teacher distil prepare prune convert train average export generate score report".split())  # noqa: SIM905
 PAPERS_SYSTEMS = ("transformer", "aan", "aan-no-ffn", "aan-no-gate")
 SYSTEMS = (*PAPERS_SYSTEMS, "decay", "ssru", "projected")
 MIXERS = ("projected", "ssru", "average", "average-ffn", "decay", "attention")
@@ -71,19 +71,23 @@ class RecipeOptions:
     valid: list[str] = field(default_factory=list)
     test: list[str] = field(default_factory=list)
     encoding: str = ""
+    general: str = ""
+    interpolate: str = ""
 
-    teacher: str = ""
+    teacher: str = ""  # or the model folder that is fine-tuned
     text: str = ""
     data: str = ""
     sentences: int | None = None
     mixer: str = ""
     decoder_layers: int | None = None
     keep: str = ""
+    rank: int | None = None
     rate: str = ""
 
     # These follow from the others.
     task: str = ""  # in corpora.txt
     tokenized: bool = False  # are the model's translations Moses tokens?
+    trains_a_folder: bool = False  # under --task aan_folder
 
     def as_variable(self) -> dict[str, str]:
         return {_VARIABLE: json.dumps(asdict(self))}
@@ -192,6 +196,7 @@ _whole = _matching("[0-9]+", "must be a whole number", int)
 _seeds = _list_of(_matching("[0-9]+", "takes whole numbers, such as 2 or 1,2,3", int))
 _ratio = _matching(r"inf|[1-9][0-9]*(\.[0-9]+)?", "must be a number, at least 1, or inf")
 _rate = _matching(r"[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?", "must be a number, such as 0.02 or 7e-4")
+_share = _matching(r"0?\.\d*[1-9]\d*|1(\.0*)?", "must be above 0 and at most 1")
 _name = _matching(r"[-A-Za-z0-9_.+]+", "is part of a folder's name: use letters, digits and - _ . +")
 _pair = _matching(
     f"en-{_WMT17_LANGUAGE}|{_WMT17_LANGUAGE}-en", "must be English to or from cs, de, fi, lv, ru or tr, such as en-tr"
@@ -240,8 +245,8 @@ def _parser(script: Path, recipe: str, defaults: dict[str, Any]) -> argparse.Arg
     add("--nodes", "N", "train across nodes that share --work; prepare the data first", _positive)
     add("--node-rank", "R", "this node's number, from 0", _whole)
     add("--master", "HOST:PORT", "the address of node 0")
-    precisions = _one_of(("auto", "bf16", "fp16", "fp32"))
-    add("--precision", "P", "bf16, fp16 or fp32 (default: the fastest that the hardware has)", precisions)
+    precisions = _one_of(("auto", "bf16", "fp16", "fp32", "int8"))
+    add("--precision", "P", "bf16, fp16, fp32, or int8 for a model folder on a CPU (default: the fastest)", precisions)
     group.add_argument("--compile", action=argparse.BooleanOptionalAction, help="compile the layers for training")
 
     if recipe != "student":
@@ -249,7 +254,12 @@ def _parser(script: Path, recipe: str, defaults: dict[str, Any]) -> argparse.Arg
         advice = "all is the first four. The default, aan, is the paper's layer; for a model to use, choose ssru"
         add("--systems", "LIST", f"of {', '.join(SYSTEMS)}; {advice}", _systems, _StoreAll)
         add("--size", "S", "base, big or tiny", _one_of(("base", "big", "tiny")))
-        add("--finetune-from", "FILE", "start from this checkpoint's model and subwords", action=_StoreOnce)
+        add(
+            "--finetune-from",
+            "MODEL",
+            "start from this checkpoint, or in own_corpus.sh model folder",
+            action=_StoreOnce,
+        )
         add("--like", "DIR", "that checkpoint's data folder, if it has moved", action=_StoreOnce)
         add("--vocab-size", "N", "subword pieces or merges", _positive)
         add("--downloads", "DIR", f"where downloads are kept (default: {RecipeOptions.downloads})")
@@ -267,8 +277,10 @@ def _add_own_options(parser: argparse.ArgumentParser, recipe: str) -> None:
     elif recipe == "wmt17":
         add("--pair", type=_pair)
     elif recipe == "own_corpus":
-        for flag in ("--source", "--target", "--encoding"):
+        for flag in ("--source", "--target", "--encoding", "--general"):
             add(flag)
+        add("--rank", type=_positive)
+        add("--interpolate", type=_share)
         for flag in ("--train", "--valid", "--test"):
             add(flag, action="append")
     elif recipe == "student":
@@ -279,5 +291,6 @@ def _add_own_options(parser: argparse.ArgumentParser, recipe: str) -> None:
         for flag in ("--sentences", "--decoder-layers"):
             add(flag, type=_positive)
         add("--mixer", type=_one_of(MIXERS))
-        add("--keep", type=_matching(r"0?\.\d*[1-9]\d*|1(\.0*)?", "must be above 0 and at most 1"))
+        add("--keep", type=_share)
+        add("--rank", type=_whole)
         add("--rate", type=_rate)

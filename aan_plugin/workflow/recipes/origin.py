@@ -65,8 +65,6 @@ def system_of(options: argparse.Namespace) -> str:
 
 
 def read_checkpoint(name: Path) -> Checkpoint:
-    if name.is_dir():
-        raise InputError(f"{name} is a folder; fine-tuning starts from a checkpoint, such as a run's average.pt")
     return read_as_fairseq_would(name)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from aan_plugin.errors import InputError
+from aan_plugin.text.bootstrap import SAMPLES
 from aan_plugin.text.hypotheses import read_hypotheses
 from aan_plugin.text.languages import base_language
 from aan_plugin.text.lines import read_lines
@@ -15,7 +16,7 @@ from aan_plugin.workflow.recipes.field import read_field
 from aan_plugin.workflow.recipes.logs import TRAINING
 from aan_plugin.workflow.recipes.markdown import Cells, escaped, table
 from aan_plugin.workflow.recipes.runs import Group, TrainedRun, group_runs, read_runs, seeds_of
-from aan_plugin.workflow.recipes.significance import SAMPLES, p_values
+from aan_plugin.workflow.recipes.significance import p_values
 from aan_plugin.workflow.recipes.stamps import is_outdated
 from aan_plugin.workflow.recipes.timing import Speed, System, time_in_turns
 

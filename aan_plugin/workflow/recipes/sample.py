@@ -1,7 +1,8 @@
 """Draws the sentences that a student learns from: OUT/train.source, and a few others as OUT/valid.source.
 
 A sentence's chance goes with its length, since long ones are where a fixed state differs from attention. The draw is a
-hash, so a repeated sentence counts once, and a text of any size is read once.
+hash, so a repeated sentence counts once, and a text of any size is read once. Of four times too many, those with the
+rarest pieces are kept, since a student forgets the words that it is not shown.
 """
 
 import argparse
@@ -9,7 +10,9 @@ import hashlib
 import heapq
 import math
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 from aan_plugin.errors import InputError
@@ -21,6 +24,8 @@ from aan_plugin.text.segments import open_segments
 
 _FEWEST = 20
 _MOST_HELD_OUT, _HOLD_OUT_EVERY = 100, 10
+_CANDIDATES = 4  # for each sentence that is kept
+_SENTENCE_COST = 10  # pieces; without it, short sentences with one rare name would win
 _LONGEST_SENTENCE = 128  # pieces; a longer one is rarely a sentence
 
 
@@ -37,9 +42,10 @@ def main(argv: Sequence[str]) -> None:
     folder = ModelFolder.open(args.model)
     vocabularies = folder.load_vocabularies()
     encoding = Encoding(folder, vocabularies, folder.load_codecs(vocabularies), args.source, args.target)
-    drawn = draw(_sentences(args.text, folder, encoding.langs[0]), args.sentences)
+    drawn = draw(_sentences(args.text, folder, encoding.langs[0]), _CANDIDATES * args.sentences)
     room = encoding.positions if folder.split == "none" else min(encoding.positions, _LONGEST_SENTENCE)
-    kept = [sentence for sentence in drawn if 1 < len(encoding.source.encode(sentence)) <= room]
+    fitting = {sentence: ids for sentence in drawn if 1 < len(ids := encoding.source.encode(sentence)) <= room}
+    kept = most_varied(fitting, args.sentences)
     if len(kept) < _FEWEST:
         raise InputError(
             f"a student needs at least {_FEWEST} different sentences of up to {room} pieces, "
@@ -50,7 +56,7 @@ def main(argv: Sequence[str]) -> None:
     for split, sentences in (("valid", kept[:held_out]), ("train", kept[held_out:])):
         with atomic_file(args.output / f"{split}.source", "w") as file:
             file.writelines(f"{sentence}\n" for sentence in sentences)
-    left_out = f"{len(drawn) - len(kept):,} more had no pieces or over {room}"
+    left_out = f"{len(drawn) - len(fitting):,} more had no pieces or over {room}"
     print(
         f"drew {len(kept) - held_out:,} sentences to learn from and {held_out} to validate on; {left_out}",
         file=sys.stderr,
@@ -74,6 +80,17 @@ def draw(sentences: Iterable[str], count: int) -> list[str]:
             if len(best) > count:
                 held.remove(heapq.heappop(best)[1])
     return sorted(held, key=lambda sentence: _uniform(sentence, b"order"))
+
+
+def most_varied(pieces: Mapping[str, Sequence[int]], count: int) -> list[str]:
+    """The ``count`` sentences whose pieces are rarest among all, in their given order."""
+    counts = Counter(chain.from_iterable(pieces.values()))
+
+    def rarity(sentence: str) -> float:
+        return sum(counts[piece] ** -0.5 for piece in pieces[sentence]) / (len(pieces[sentence]) + _SENTENCE_COST)
+
+    best = set(heapq.nlargest(count, pieces, rarity))
+    return [sentence for sentence in pieces if sentence in best]
 
 
 def _uniform(text: str, purpose: bytes) -> float:

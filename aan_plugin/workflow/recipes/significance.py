@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from aan_plugin.text.bleu import make_bleu
+from aan_plugin.text.bootstrap import SAMPLES, SEED, bleu_by_sample, times_drawn
 from aan_plugin.text.wmt import Row, first_of
-
-SAMPLES = 1000
-_SEED = 12345  # sacreBLEU's
 
 Outputs = Sequence[Sequence[str]]  # one system's translations, by each of its seeds
 
@@ -23,24 +21,11 @@ def p_values(baseline: Outputs, others: Sequence[Outputs], references: Sequence[
     if not others:
         return []
     metric: Any = make_bleu(lang, map(first_of, references))
-    rng, size = np.random.default_rng(_SEED), len(references)
-    # How often each sentence is drawn: (1 + SAMPLES, sentences). The first row is the test set itself.
-    draws = [np.arange(size), *rng.choice(size, size=(SAMPLES, size))]
-    times_drawn = np.array([np.bincount(drawn, minlength=size) for drawn in draws], dtype=float)
-
-    def bleu_of(length: int, reference_length: int, *ngrams: int) -> float:
-        correct, total = list(ngrams[: len(ngrams) // 2]), list(ngrams[len(ngrams) // 2 :])
-        return metric.compute_bleu(correct, total, length, reference_length, metric.smooth_method).score
-
-    def bleu_by_sample(lines: Sequence[str]) -> list[float]:
-        scores = (
-            metric.corpus_score([line], [[each] for each in row]) for line, row in zip(lines, references, strict=True)
-        )
-        counts = np.array([[score.sys_len, score.ref_len, *score.counts, *score.totals] for score in scores])
-        return [bleu_of(*sums) for sums in (times_drawn @ counts).astype(int).tolist()]
+    rng = np.random.default_rng(SEED)
+    samples = times_drawn(len(references), rng)
 
     def mean_bleu(outputs: Outputs, rng: np.random.Generator) -> tuple[float, np.ndarray]:
-        scores = np.array([bleu_by_sample(lines) for lines in outputs])  # (seeds, 1 + SAMPLES)
+        scores = np.array([bleu_by_sample(metric, lines, references, samples) for lines in outputs])
         seeds = rng.integers(len(outputs), size=(len(outputs), SAMPLES))
         return scores[:, 0].mean(), np.take_along_axis(scores[:, 1:], seeds, axis=0).mean(axis=0)
 
@@ -48,8 +33,8 @@ def p_values(baseline: Outputs, others: Sequence[Outputs], references: Sequence[
     found = []
     for outputs in others:
         # A generator of its own, so that a system's p does not depend on which others are in the report.
-        score, samples = mean_bleu(outputs, np.random.default_rng(_SEED + 1))
-        gaps = np.abs(samples - baseline_samples)
+        score, own_samples = mean_bleu(outputs, np.random.default_rng(SEED + 1))
+        gaps = np.abs(own_samples - baseline_samples)
         as_large = np.count_nonzero(gaps - gaps.mean() >= abs(score - baseline_score))
         found.append((int(as_large) + 1) / (SAMPLES + 1))
     return found

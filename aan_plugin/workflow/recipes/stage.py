@@ -30,7 +30,7 @@ def main(argv: Sequence[str]) -> None:
         into, command = Path(command[1]), command[2:]
     if name == "download":
         download_stage(options)
-    elif name == "train":
+    elif command[0] == "fairseq-train":
         train_stage(options, finetuning.fit_training(options, command))
     elif name == "report":
         run(options, command)

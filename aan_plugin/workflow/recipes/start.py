@@ -12,6 +12,7 @@ from pathlib import Path
 
 from aan_plugin.errors import InputError
 from aan_plugin.workflow.recipes import corpora, finetuning, hardware, students
+from aan_plugin.workflow.recipes.field import read_field
 from aan_plugin.workflow.recipes.options import RecipeOptions, parse_options, split_at_dashes
 
 
@@ -35,10 +36,9 @@ def plan(script: Path, argv: Sequence[str]) -> dict[str, str]:
         _check_work(options)
 
     is_small = recipe == "multi30k" or (not options.task and options.batches == 1)  # it gains nothing from a second GPU
-    fits_fp16 = recipe != "student" or students.fits_fp16(options)
-    decoding_device = hardware.plan(options, one_gpu_by_default=is_small, fits_fp16=fits_fp16)
+    decoding_device = hardware.plan(options, one_gpu_by_default=is_small, fits_fp16=_fits_fp16(options))
     gpus = [f"cuda:{number}" for number in range(options.gpus or 0)]
-    if recipe == "student" and not gpus:
+    if (recipe == "student" or options.trains_a_folder) and not gpus:
         own_variables["CUDA_VISIBLE_DEVICES"] = ""  # aan convert would use any that it saw
     cleaning = {"--max-length": options.max_length, "--max-ratio": options.max_ratio}
     variables = {
@@ -72,15 +72,29 @@ def run_folder(options: RecipeOptions, system: str, seed: int) -> str:
 def _plan_from_text(options: RecipeOptions) -> dict[str, object]:
     default_work = _choose_task(options)
     options.work = options.work or f"work/{default_work}"
-    keeps_test = "prepare" not in options.stages and Path(options.work, "data", f"test.{options.target}").is_file()
-    return {
+    if options.finetune_from and Path(options.finetune_from).is_dir():
+        from aan_plugin.workflow.recipes import folder_tuning  # a dry run of any other way needs no installed package
+
+        variables, test = folder_tuning.plan(options), Path(options.work, "text", "test.target")
+    else:
+        if unused := {"general", "rank", "interpolate"}.intersection(options.given):
+            raise InputError(f"--{min(unused)} goes with --finetune-from and a model folder")
+        variables = {"ORIGINAL": "", "FINETUNED_MODEL": finetuning.plan(options) if options.finetune_from else ""}
+        test = Path(options.work, "data", f"test.{options.target}")
+    return variables | {
         "CORPORA": corpora.prepare_flags(options),
-        "HAS_TEST": bool(options.test) or keeps_test,
+        "HAS_TEST": bool(options.test) or ("prepare" not in options.stages and test.is_file()),
         "ENCODING": options.encoding,
         "VOCAB_SIZE": options.vocab_size,
         "SETTING": options.setting,
-        "FINETUNED_MODEL": finetuning.plan(options) if options.finetune_from else "",
     }
+
+
+def _fits_fp16(options: RecipeOptions) -> bool:
+    is_folder = bool(options.teacher) and Path(options.teacher, "config.json").is_file()
+    return (
+        not is_folder or read_field(Path(options.teacher), "model").get("fits_fp16") is not False
+    )  # format 1 lacks it
 
 
 def _choose_task(options: RecipeOptions) -> str:
@@ -112,6 +126,10 @@ def _check_work(options: RecipeOptions) -> None:
         )
     if options.recipe != "student" and any(work.glob("text/.distil.*.stamp")):
         raise InputError(f"{work} holds students, whose data this recipe would replace; {cure}")
+    if options.recipe != "student" and any(work.glob(f"{'' if options.trains_a_folder else 'text/'}.prepare.*.stamp")):
+        raise InputError(f"{work} holds another kind of run, whose report this one would replace; {cure}")
+    if options.recipe == "student" and any(work.glob("original/*.speed.json")):
+        raise InputError(f"{work} holds a fine-tuned model, whose text a student's would replace; {cure}")
     if options.recipe == "student" and any(work.glob(".*.stamp")) and not (work / "teacher").is_dir():
         raise InputError(f"{work} holds another recipe's data, which a student's would replace; {cure}")
 

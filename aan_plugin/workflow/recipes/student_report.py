@@ -9,6 +9,7 @@ from typing import Any
 
 from aan_plugin.errors import InputError
 from aan_plugin.formats.folder import ModelFolder
+from aan_plugin.text.bootstrap import SAMPLES
 from aan_plugin.text.languages import base_language
 from aan_plugin.text.lines import LineReader
 from aan_plugin.text.scoring import score_files
@@ -19,7 +20,7 @@ from aan_plugin.workflow.recipes.field import read_field
 from aan_plugin.workflow.recipes.markdown import Cells, escaped
 from aan_plugin.workflow.recipes.measure import BEAM, checksum_of, read_sources
 from aan_plugin.workflow.recipes.runs import TrainedRun, group_runs, read_runs
-from aan_plugin.workflow.recipes.significance import SAMPLES, p_values
+from aan_plugin.workflow.recipes.significance import p_values
 from aan_plugin.workflow.recipes.sizes import comparable_megabytes
 from aan_plugin.workflow.recipes.timing import Speed, System, time_in_turns
 

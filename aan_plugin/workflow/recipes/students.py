@@ -11,7 +11,8 @@ from aan_plugin.workflow.recipes.options import RecipeOptions
 from aan_plugin.workflow.recipes.stamps import checksum, read_lines, recorded_inputs, stamp_file, write_lines
 
 _FOLDER_DEFAULTS = {"updates": 2000, "tokens": 1024, "save_every": 100}
-_PIECES_IN_A_SENTENCE = 40  # about, since the draw favours long ones
+_RANK = 16
+_PIECES_IN_A_SENTENCE = 50  # about, since the draw favours long ones
 _ORIGIN_WORDS = "sentences of the text with checksum"
 _CURE = "choose another --work"
 
@@ -30,6 +31,7 @@ def plan(options: RecipeOptions) -> dict[str, object]:
     if "generate" in options.stages:
         options.stages.append("export")  # what is decoded is the model folder
     variables = _plan_from_folder(options) if options.text else _plan_from_checkpoint(options)
+    options.trains_a_folder = bool(options.text or options.keep or options.mixer == "attention")
     layers = f"-{options.decoder_layers}-layers" if options.decoder_layers else ""
     pruning = f"-keep{100 * float(options.keep):g}".replace(".", "_") if options.keep else ""
     options.systems = [options.mixer + layers + pruning]
@@ -50,19 +52,14 @@ def plan(options: RecipeOptions) -> dict[str, object]:
         "MIXER": options.mixer,
         "DECODER_LAYERS": options.decoder_layers,
         "KEEP": options.keep,
+        "RANK": options.rank,
         "RATE": options.rate,
     }
 
 
-def fits_fp16(options: RecipeOptions) -> bool:
-    if not options.text or options.dry_run:
-        return True
-    return read_field(Path(options.teacher), "model").get("fits_fp16") is not False  # format 1 does not say
-
-
 def begin_sample(options: RecipeOptions) -> None:
     write_lines(_origin_file(options), _origin(options))
-    for file in _partial_translations(options):  # those of an earlier draw cannot be resumed
+    for file in sample_files(Path(options.work, "text")):  # the teacher would follow an earlier draw's translations
         file.unlink(missing_ok=True)
 
 
@@ -71,7 +68,9 @@ def _plan_from_folder(options: RecipeOptions) -> dict[str, object]:
         if name not in options.given:
             setattr(options, name, value)
     options.mixer = options.mixer or "projected"
-    options.rate = options.rate or ("2e-4" if options.decoder_layers else "0.02")
+    if options.rank is None and (options.keep or options.mixer == "attention"):
+        options.rank = _RANK
+    options.rate = options.rate or ("2e-4" if options.decoder_layers and not options.rank else "0.02")
     # More --updates go over the same sentences again, since other data would make it another run.
     drawn = "".join(read_lines(_origin_file(options))[:1])
     enough = options.updates * options.tokens // _PIECES_IN_A_SENTENCE + 300
@@ -94,13 +93,14 @@ def _plan_from_folder(options: RecipeOptions) -> dict[str, object]:
     if not options.dry_run:
         _check_work_of_folder(options)
         if _has_runs(options) and Path(options.work, "text", "train.target").is_file():
-            options.stages = [stage for stage in options.stages if stage not in ("prepare", "distil")]
+            options.stages = [stage for stage in options.stages if stage != "prepare"]
         if not has_selector and "generate" in options.stages:
             say(f"{teacher} has no selector, so its --fast is not timed; make it with --calibrate for that")
     return {
         "TEACHER": teacher.absolute(),
         "DIRECTION": direction,
         "SENTENCES": options.sentences,
+        "HAS_EPOCHS": enough > 1.5 * options.sentences,
         "TEACHER_HAS_SELECTOR": has_selector,
     }
 
@@ -115,12 +115,8 @@ def _check_teacher_folder(options: RecipeOptions) -> None:
         raise InputError(f"--text: there is no file {options.text}")
     if read_field(teacher, "model.mixer") != "attention":
         raise InputError(f"--teacher {teacher} is already an AAN model")
-    if options.keep and "widths" in read_field(teacher, "model.encoder"):
-        raise InputError(f"--teacher {teacher} is already pruned; give --keep the model that it was made from")
     if options.decoder_layers and options.decoder_layers > read_field(teacher, "model.decoder.layers"):
         raise InputError(f"--decoder-layers {options.decoder_layers} is more than the teacher has")
-    if options.precision == "fp16" and not fits_fp16(options):
-        raise InputError(f"{teacher} overflows fp16; give --precision bf16 or fp32")
 
 
 def _check_work_of_folder(options: RecipeOptions) -> None:
@@ -133,7 +129,7 @@ def _check_work_of_folder(options: RecipeOptions) -> None:
         raise InputError(f"{work} holds students of a checkpoint; {_CURE}")
     if link.exists() and not _is_same(link, teacher):
         raise InputError(f"{work} holds students of {link.readlink()}; {_CURE}")
-    for file in [*sample_files(work / "text"), *_partial_translations(options)]:
+    for file in sample_files(work / "text"):
         if file.exists() and (not origin.is_file() or _is_same(file, Path(options.text))):
             raise InputError(f"the recipe would replace {file}; {_CURE}")
     recorded = read_lines(origin)
@@ -146,11 +142,9 @@ def _check_work_of_folder(options: RecipeOptions) -> None:
 
 
 def _plan_from_checkpoint(options: RecipeOptions) -> dict[str, object]:
-    for name in ("source", "target", "valid", "test", "sentences"):
+    for name in ("source", "target", "valid", "test", "sentences", "rank"):
         if name in options.given:
             raise InputError(f"--{name} goes with --text; with --data, the data folder decides")
-    if options.keep or options.mixer == "attention":
-        raise InputError("--keep and --mixer attention go with --text; aan export makes a model folder of a checkpoint")
     teacher, data = Path(options.teacher), Path(options.data)
     if teacher.is_dir():
         raise InputError(f"--teacher {teacher} is a folder; a model folder goes with --text FILE, and not with --data")
@@ -198,11 +192,6 @@ def _origin(options: RecipeOptions) -> list[str]:
     """What the sample is made from."""
     direction = f"from {options.source} to {options.target}"
     return [str(options.sentences), f"{_ORIGIN_WORDS} {checksum(Path(options.text))}, {direction}"]
-
-
-def _partial_translations(options: RecipeOptions) -> list[Path]:
-    names = (f"{split}.target.partial{ending}" for split in ("train", "valid") for ending in ("", ".json"))
-    return [Path(options.work, "text", name) for name in names]
 
 
 def _has_runs(options: RecipeOptions) -> bool:

@@ -19,7 +19,7 @@ from aan_plugin.workflow.recipes.stamps import Stamp, describe_inputs
 
 # The script's flags that may change from one start to the next. The others decide what is learnt.
 _INCIDENTAL = (
-    *("--user-dir", "--max-tokens", "--update-freq", "--max-update"),
+    *("--user-dir", "--max-tokens", "--update-freq", "--max-update", "--aan-encoder-cache"),
     *("--save-dir", "--save-interval-updates", "--keep-interval-updates"),
 )
 _NEVER = "1000000"  # epochs
@@ -76,7 +76,7 @@ def _validation(options: RecipeOptions) -> list[str]:
     """Its BLEU is of a greedy search, which is cheap enough for a curve. A model folder's student has none."""
     flags = ["--validate-interval-updates", str(options.save_every), "--validate-interval", _NEVER]
     flags += ["--max-tokens-valid", "4096"]
-    if options.text:
+    if options.trains_a_folder:
         return flags
     flags += ["--eval-bleu", "--eval-bleu-args", '{"beam":1,"max_len_a":2,"max_len_b":10}']
     if re.match(r"(zh|ja)([-_]|$)", options.target):

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from aan_plugin import InputError
-from aan_plugin.conversion.pruning.prune import input_cost, prune
+from aan_plugin.conversion.pruning.prune import input_cost, layers_cost, prune
 from aan_plugin.conversion.pruning.saliency import Statistics, rank_heads, rank_neurons
 from aan_plugin.conversion.pruning.streams import Stream
 from aan_plugin.conversion.students.fitting import draw_batches
@@ -17,23 +17,20 @@ from aan_plugin.engine.spec import EOS, LayerWidths, ModelSpec, StackSpec
 from aan_plugin.formats.folder import ModelFolder
 from aan_plugin.models.narrowing import narrowed_weights, widths_flag, with_widths
 from aan_plugin.models.pretrained import FolderModel, load_folder
+from aan_plugin.workflow.recipes.flags import without
 from tests.conversion.importing import seeded
-from tests.conversion.students.test_students import (  # noqa: F401  (two are fixtures)
+from tests.conversion.students.steps import (
     DISTIL,
     assert_scores_as_the_engine,
     convert,
     export,
-    imported,
     log_probabilities,
     task_of,
-    text,
     train,
     whole_batch,
 )
 from tests.engine.checks import random_weights
-from tests.helpers import FORMAT_1, aan, kernel_names, make_kernels, random_sources
-
-# ruff: noqa: F811
+from tests.helpers import aan, kernel_names, make_kernels, random_sources
 
 
 def cost_of(spec):
@@ -54,7 +51,7 @@ def uneven_spec(mixer, pre_norm):
     decoder = replace(stack, widths=(LayerWidths((2,), 0, 24), LayerWidths((0, 1, 3), 3, 0)))
     if mixer != "attention":
         decoder = replace(decoder, relative_distance=0)
-    return ModelSpec(encoder, decoder, mixer, gate=False, gated_ffn=pre_norm)
+    return ModelSpec(encoder, decoder, mixer, gate=False, gated_ffn=pre_norm, lag=mixer == "projected")
 
 
 @pytest.mark.parametrize("kernels", kernel_names())
@@ -96,13 +93,13 @@ def test_an_input_that_the_others_can_stand_in_for_goes_first_though_its_weights
     assert sum(removal.loss for removal in neurons) == pytest.approx(everything)
 
 
-@pytest.mark.parametrize("name", seeded.CASES)
-def test_every_family_is_pruned_to_its_share_and_beats_an_arbitrary_cut(imported, text, name):
+@pytest.mark.parametrize(("name", "rounds"), [*((name, 1) for name in seeded.CASES), ("t5", 3)])
+def test_every_family_is_pruned_to_its_share_and_beats_an_arbitrary_cut(imported, text, name, rounds):
     folder = imported(name)
     teacher, batch = load_folder(ModelFolder.open(folder)), whole_batch(folder, text)
     torch.manual_seed(0)
     batches = draw_batches(task_of(folder, text).read_pairs("train"), teacher.max_positions())
-    pruned = prune(teacher, 0.7, batches, keeps_mixer_width=False)
+    pruned = prune(teacher, 0.7, batches, rounds)
     assert 0.6 < cost_of(pruned.spec) / cost_of(teacher.spec) <= 0.7
     arbitrary = FolderModel(pruned.spec, narrowed_weights(teacher.weights(), teacher.spec, pruned.spec))
     theirs = log_probabilities(teacher, batch)
@@ -126,7 +123,7 @@ def test_a_pruned_student_trains_and_exports(imported, text, tmp_path, name, mix
     folder, start = imported(name), tmp_path / "start.pt"
     flags = convert(folder, start, "--keep", 0.8, "--aan-mixer", mixer, "--fit", text)
     with pytest.raises(InputError, match="needs --aan-widths"):
-        train(text, tmp_path / "run", *flags[:-2], "--finetune-from-model", start, *DISTIL)
+        train(text, tmp_path / "run", *without(flags, "--aan-widths"), "--finetune-from-model", start, *DISTIL)
     trained = train(text, tmp_path / "run", *flags, "--finetune-from-model", start, *DISTIL)
     student = ModelFolder.open(export(trained, folder))
     assert student.spec.is_pruned and student.spec.mixer == mixer
@@ -146,5 +143,15 @@ def test_what_cannot_be_pruned_is_refused(imported, text, tmp_path, capsys, flag
     flags = [text if flag == "TEXT" else flag for flag in flags]
     assert aan("convert", imported("t5"), "-o", tmp_path / "start.pt", *flags) == 2
     assert complaint in capsys.readouterr().err and not (tmp_path / "start.pt").exists()
-    assert aan("convert", FORMAT_1 / "checkpoint.pt", "-o", tmp_path / "start.pt", "--keep", 0.5) == 2
-    assert "`aan export` makes one" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_aan", [True, False])
+def test_our_own_checkpoint_is_pruned_on_its_data_folder(data, checkpoint, transformer_checkpoint, tmp_path, is_aan):
+    source, mixer = (checkpoint, []) if is_aan else (transformer_checkpoint, ["--aan-mixer", "attention"])
+    flags = convert(source, tmp_path / "start.pt", "--keep", 0.8, "--fit", data, *mixer)
+    folder = ModelFolder.open(flags[flags.index("--aan-folder") + 1])
+    trained = train(data, tmp_path / "run", *flags, "--finetune-from-model", tmp_path / "start.pt", *DISTIL)
+    pruned = ModelFolder.open(export(trained, folder.path))
+    assert pruned.spec.mixer == folder.spec.mixer == ("average" if is_aan else "attention")
+    assert 0.7 < layers_cost(pruned.spec) / layers_cost(folder.spec) <= 0.8

@@ -1,12 +1,7 @@
 """From a model folder, through `aan convert` and fairseq-train, to another model folder."""
 
 import argparse
-import contextlib
-import functools
-import io
-import shlex
 
-import numpy as np
 import pytest
 import torch
 
@@ -14,84 +9,17 @@ from aan_plugin import InputError, Translator
 from aan_plugin.formats.folder import ModelFolder
 from aan_plugin.models import config
 from aan_plugin.models.pretrained import load_folder, student_of, student_spec
-from aan_plugin.plugin.tasks.folder import FolderConfig, FolderTask
 from tests.conversion.importing import seeded
-from tests.helpers import aan, fairseq, weights_of
-
-DIRECTION = ("-s", "en", "-t", "de")
-DISTIL = ("--criterion", "aan_distillation", "--aan-teacher-share", 1, "--aan-freeze", "--optimizer", "aan_soap")
-
-
-@pytest.fixture(scope="module")
-def imported(tmp_path_factory):
-    @functools.cache
-    def make(name):
-        theirs = seeded.save(seeded.build(name), name, tmp_path_factory.mktemp("theirs"))
-        folder = tmp_path_factory.mktemp(name) / "model"
-        assert aan("import", theirs, *DIRECTION, "-o", folder) == 0
-        return folder
-
-    return make
-
-
-@pytest.fixture(scope="module")
-def text(tmp_path_factory):
-    """The targets lack the last six words."""
-    folder, rng = tmp_path_factory.mktemp("text"), np.random.default_rng(0)
-    for split, count in (("train", 400), ("valid", 12)):
-        for side, words in (("source", seeded.WORDS), ("target", seeded.WORDS[:-6])):
-            lines = (" ".join(rng.choice(words, rng.integers(1, 12))) for _ in range(count))
-            (folder / f"{split}.{side}").write_text("\n".join(lines) + "\n")
-    return folder
-
-
-def task_of(folder, text):
-    return FolderTask(FolderConfig(data=str(text), aan_folder=str(folder)))
-
-
-def whole_batch(folder, text):
-    pairs = task_of(folder, text).read_pairs("valid")
-    return pairs.collater([pairs[i] for i in range(len(pairs))])
-
-
-@torch.no_grad()
-def log_probabilities(model, batch):
-    return model(**batch["net_input"])[0].log_softmax(-1)
-
-
-def assert_scores_as_the_engine(model, folder, text, batch):
-    real = batch["target"] != 1
-    found = (log_probabilities(model, batch).gather(2, batch["target"][..., None])[..., 0] * real).sum(1) / real.sum(1)
-    lines = [(text / f"valid.{side}").read_text().splitlines() for side in ("source", "target")]
-    expected = np.array(Translator.load(folder, "cpu", "fp32").score(*lines))[batch["id"]]
-    np.testing.assert_allclose(found, expected, atol=1e-3)
-    assert batch["ntokens"] == real.sum()
-
-
-def convert(folder, output, *flags):
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
-        assert aan("convert", folder, "-o", output, *flags) == 0
-    return shlex.split(printed.getvalue())
-
-
-def export(checkpoint, folder):
-    assert aan("export", checkpoint, "--data", folder, "-o", checkpoint.with_suffix("")) == 0
-    return checkpoint.with_suffix("")
-
-
-def divergence(checkpoint, folder, text):
-    """From the teacher, for each piece of the held-out text."""
-    batch = whole_batch(folder, text)
-    theirs, ours = (
-        log_probabilities(load_folder(ModelFolder.open(path)), batch) for path in (folder, export(checkpoint, folder))
-    )
-    return (theirs.exp() * (theirs - ours)).sum(2)[batch["target"] != 1].mean().item()
-
-
-def train(text, run, *flags, updates=3):
-    schedule = ("--lr", 0.03, "--max-update", updates, "--max-tokens", 300, "--no-epoch-checkpoints")
-    fairseq("train", text, "--save-dir", run, *schedule, "--distributed-world-size", 1, *flags)
-    return run / "checkpoint_last.pt"
+from tests.conversion.students.steps import (
+    DISTIL,
+    assert_scores_as_the_engine,
+    convert,
+    divergence,
+    export,
+    train,
+    whole_batch,
+)
+from tests.helpers import aan, weights_of
 
 
 @pytest.mark.parametrize("name", [*seeded.CASES, "an exported AAN"])
@@ -116,7 +44,7 @@ def test_an_exported_student_is_the_model_that_training_builds(
     folder, teacher = imported(name), ModelFolder.open(imported(name))
     flags = ["--aan-mixer", mixer, *["--aan-ffn"] * bool(ffn), *["--decoder-layers", layers] * bool(layers)]
     convert(folder, tmp_path / "start.pt", *flags)
-    options = argparse.Namespace(aan_mixer=mixer, aan_ffn=ffn, decoder_layers=layers)
+    options = argparse.Namespace(aan_mixer=mixer, aan_ffn=ffn, decoder_layers=layers, aan_lag=mixer == "projected")
     config.resolve(options, ffn=False)
     student = student_of(load_folder(teacher), student_spec(teacher, options))
     student.load_state_dict(weights_of(tmp_path / "start.pt"))
@@ -196,6 +124,9 @@ def test_what_cannot_be_converted_or_exported_is_refused(imported, model, tmp_pa
         "weights.safetensors": ("convert", folder, "-o", folder / "weights.safetensors"),
         "not the model folder that the checkpoint": ("export", start, "--data", imported("madlad"), "-o", out),
         "would replace the model folder": ("export", start, "--data", folder, "-o", folder),
+        "--interpolate needs the mixer": ("export", start, "--data", folder, "--interpolate", 0.5, "-o", out),
+        "can only keep its --aan-mixer": ("convert", model, "--aan-mixer", "decay", "--decoder-layers", 1, "-o", out),
+        "--aan-rank measures the model on text": ("convert", folder, "--aan-rank", 4, "-o", out),
         "only --data": ("export", start, "--data", folder, "--shortlist", "-o", out),
     }
     for message, command in refusals.items():

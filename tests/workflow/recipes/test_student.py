@@ -10,7 +10,7 @@ import safetensors.numpy
 from aan_plugin import Translator
 from aan_plugin.formats.folder import ModelFolder
 from aan_plugin.workflow.demo.corpus import generate
-from aan_plugin.workflow.recipes.sample import draw
+from aan_plugin.workflow.recipes.sample import draw, most_varied
 from tests.helpers import ROOT, aan, write_pairs
 from tests.workflow.recipes.made_up import tables_in
 from tests.workflow.recipes.running import recipe, simulate
@@ -62,17 +62,14 @@ def test_a_folder_of_fairseq_preprocess_is_sent_on_a_road_that_ends_in_a_student
     pairs = generate(1000)
     text, held_out = write_pairs(tmp_path / "text", pairs[10:]), write_pairs(tmp_path / "dev", pairs[:10])
     flags = "--teacher", teacher, "--text", f"{text}.en", "--valid", held_out, "--work", work, *ON_THE_CPU
-    recipe("student", *flags, "--sentences", 30, "--stages", "teacher,prepare")
-    for name in ("train.target.partial", "train.target.partial.json"):
-        (work / "text" / name).write_text("left by an interrupted translation of those 30")
+    recipe("student", *flags, "--sentences", 30, "--stages", "teacher,prepare,distil")
     printed = recipe("student", *flags, "--sentences", 800)
     assert "no selector is stored" in printed  # it was calibrated, but so few pieces need none
-    assert "share one encoder pass" in (work / "projected" / "train.log").read_text()
     assert ModelFolder.open(work / "projected" / "model").spec.mixer == "projected"
     assert_the_report_is_of_the_shipped_model(work / "projected", [pair[0] for pair in pairs[:10]], "valid")
 
     again = recipe("student", *flags, "--stages", "prepare,distil,convert,train,average,export,generate,score")
-    assert again.count("already done") == again.count("== ") == 9
+    assert again.count("already done") == again.count("== ") == 8
     learnt = (work / "text" / "train.source").read_text()
     assert "learnt from 800 sentences" in simulate("student", *flags, "--sentences", 60, status=2)
     assert (work / "text" / "train.source").read_text() == learnt
@@ -104,7 +101,7 @@ def test_a_wrong_teacher_or_text_is_refused_before_anything_is_written(model, tm
 
 def test_the_users_own_files_are_not_replaced(tmp_path):
     (tmp_path / "text").mkdir()
-    for name in ("train.source", "valid.target", "train.target.partial"):
+    for name in ("train.source", "valid.target"):
         (tmp_path / "text" / name).write_text("mine\n")
         refusal = simulate("student", "--teacher", T5, "--text", T5 / "config.json", "--work", tmp_path, status=2)
         assert f"would replace {tmp_path}/text/{name}" in refusal
@@ -118,6 +115,26 @@ def test_a_student_with_fewer_layers_is_not_frozen():
     flags = "--teacher", T5, "--text", "text", "--gpus", 1, "--dry-run"
     assert "--aan-freeze" in simulate("student", *flags)
     assert "--aan-freeze" not in simulate("student", *flags, "--decoder-layers", 1)
+
+
+@pytest.mark.slow
+def test_a_checkpoints_pruned_student(data, transformer_checkpoint, tmp_path):
+    flags = *ON_THE_CPU, "--keep", 0.8, "--work", tmp_path, "--stages", "teacher,distil,prepare,prune,convert,train"
+    recipe("student", "--teacher", transformer_checkpoint, "--data", data, *flags, "--stages", "average,export")
+    spec = ModelFolder.open(tmp_path / "ssru-keep80" / "model").spec
+    assert spec.is_pruned and spec.mixer == "ssru"
+
+
+def test_a_pruned_student_learns_through_adapters_in_int8_and_shares_the_pruning():
+    printed = simulate(
+        "student", "--teacher", T5, "--text", "text", "--gpus", 0, "--dry-run", "--keep", 0.5, "--seed", "1,2"
+    )
+    assert printed.count("--keep 0.5") == 1 and printed.count("--aan-rank 16") == 4 and printed.count("--aan-int8") == 2
+
+
+def test_the_sentences_with_the_rarest_pieces_are_kept_in_their_order():
+    pieces = {"b": [7, 8, 1], "common": [1, 2, 1], "a": [1, 5, 6], "alike": [2, 1, 2]}
+    assert most_varied(pieces, 2) == ["b", "a"]
 
 
 def test_the_draw_favours_long_sentences_and_counts_a_repeated_one_once():

@@ -123,10 +123,10 @@ class TritonKernels(TorchBuffers):
             state=state, positions=rows.position, reads=rows.read, writes=rows.write, **_row_sizes(out),
         )  # fmt: skip
 
-    def gated_recur(self, out: Tensor, parts: Tensor, state: Tensor, rows: RowIndex) -> None:
+    def gated_recur(self, out: Tensor, parts: Tensor, lags: Tensor, state: Tensor, rows: RowIndex) -> None:
         self.launch(
             layers.gated_recur, (len(out),),
-            out=out, out_stride=out.stride(0), parts=parts, stride=parts.stride(0), state=state,
+            out=out, out_stride=out.stride(0), parts=parts, stride=parts.stride(0), lags=lags, state=state,
             reads=rows.read, writes=rows.write, **_row_sizes(out),
         )  # fmt: skip
 

@@ -116,6 +116,7 @@ def gated_recur(
     out_stride: int,
     parts: tl.tensor,
     stride: int,
+    lags: tl.tensor,
     state: tl.tensor,
     reads: tl.tensor,
     writes: tl.tensor,
@@ -129,7 +130,8 @@ def gated_recur(
     new = old + rate * (tl.load(own + DIM, real, 0.0).to(tl.float32) - old)
     tl.store(state + tl.load(writes + row) * DIM + c, new, real)
     opening = 2 * tl.sigmoid(tl.load(own + 2 * DIM, real, 0.0).to(tl.float32))
-    tl.store(out + row * out_stride + c, new * opening, real)
+    lagged = new + tl.load(lags + c, real, 0.0) * (old - new)
+    tl.store(out + row * out_stride + c, lagged * opening, real)
 
 
 @triton.jit

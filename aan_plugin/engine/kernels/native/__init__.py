@@ -276,9 +276,9 @@ class NativeKernels(Kernels[Packed]):
             dim=out.shape[1],
         )
 
-    def gated_recur(self, out: ndarray, parts: ndarray, state: ndarray, rows: RowIndex) -> None:
-        count, dim = out.shape
-        self._call("gated_recur", rows=count, out=out, parts=parts, state=state, row_index=rows._asdict(), dim=dim)
+    def gated_recur(self, out: ndarray, parts: ndarray, lags: ndarray, state: ndarray, rows: RowIndex) -> None:
+        (count, dim), index = out.shape, rows._asdict()
+        self._call("gated_recur", rows=count, out=out, parts=parts, lags=lags, state=state, row_index=index, dim=dim)
 
     def attend(
         self,

@@ -108,10 +108,11 @@ struct GatedRecur {
   i64 rows;
   Strided<float> out;
   Strided<const float> parts;
+  const float* lags;
   Strided<float> state;
   RowIndex row_index;
   i64 dim;
-  AAN_FIELDS(rows, out, parts, state, row_index, dim)
+  AAN_FIELDS(rows, out, parts, lags, state, row_index, dim)
 
   void run(i64 row) const {
     const float* before = row_index.read[row] < 0 ? nullptr : state[row_index.read[row]];
@@ -121,7 +122,8 @@ struct GatedRecur {
       const vf old = before ? load(before + c, left) : vf{};
       const vf now = old + sigmoid(-load(forget + c, left)) * (load(value + c, left) - old);
       store(after + c, now, left);
-      store(to + c, now * 2.0f * sigmoid(load(gate + c, left)), left);
+      const vf lagged = now + load(lags + c, left) * (old - now);
+      store(to + c, lagged * 2.0f * sigmoid(load(gate + c, left)), left);
     }
   }
 };

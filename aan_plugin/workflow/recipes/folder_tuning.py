@@ -1,0 +1,46 @@
+"""Plans own_corpus.sh --finetune-from MODEL, where that is a model folder."""
+
+from pathlib import Path
+
+from aan_plugin.errors import InputError, OptionError, with_flags
+from aan_plugin.formats.folder import SELECTOR, ModelFolder
+from aan_plugin.mixers import STOCK
+from aan_plugin.workflow.recipes.options import RecipeOptions
+
+# They were chosen with t5-small, on Multi30k's validation set and newstest2013.
+_DEFAULTS = {"updates": 200, "tokens": 512, "save_every": 100, "rank": 16, "interpolate": "0.5"}
+
+
+def plan(options: RecipeOptions) -> dict[str, object]:
+    """Returns the variables that only this way has."""
+    if options.recipe != "own_corpus":
+        raise InputError(f"{options.finetune_from} is a folder, which only own_corpus.sh fine-tunes; give a checkpoint")
+    for name in ("systems", "size", "vocab_size", "like", "compile"):
+        if name in options.given:
+            raise InputError(f"--{name.replace('_', '-')} does not apply when --finetune-from is a model folder")
+    folder = ModelFolder.open(options.finetune_from)
+    try:
+        folder.directions.choose(options.source, options.target)
+    except OptionError as error:
+        raise InputError(with_flags(str(error))) from None
+    for name, value in _DEFAULTS.items():
+        if name not in options.given:
+            setattr(options, name, value)
+
+    options.systems = ["transformer" if folder.spec.mixer == STOCK else folder.spec.mixer]
+    options.name = options.name or "tuned"
+    if folder.path.resolve().parent.parent == Path(options.work).resolve():
+        raise InputError(
+            f"{folder.path} is a run's model in {options.work}, and could be replaced; choose another --work"
+        )
+    options.teacher, options.finetune_from, options.trains_a_folder = options.finetune_from, "", True
+    if "generate" in options.stages:
+        options.stages.append("export")  # what is decoded is the model folder
+    return {
+        "ORIGINAL": options.teacher,
+        "MIXER": folder.spec.mixer,
+        "RANK": options.rank,
+        "INTERPOLATE": options.interpolate,
+        "GENERAL": options.general,
+        "HAS_SELECTOR": SELECTOR in folder.files,
+    }
