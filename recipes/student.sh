@@ -8,7 +8,8 @@
 #   --source L --target L     the direction (default: the folder's)
 #   --valid P, --test P       report on P.SOURCE; BLEU needs P.TARGET (default: agreement with the teacher)
 #   --sentences N             how many to draw from the text (default: enough for the first run's updates)
-#   --rank N                  train the other matrices through adapters of this rank (default: 16 with --keep; else 0)
+#   --rank N                  train the other matrices through adapters of this rank (default: 16 with --keep or
+#                             --mixer attention, and else 0)
 #
 # From a checkpoint. All weights are trained; at base size, add about --updates 25000 --tokens 25000 --batches 8
 #   --teacher CHECKPOINT      the Transformer

@@ -51,6 +51,8 @@ def run(args: argparse.Namespace) -> None:
     is_folder = os.path.isdir(args.checkpoint)
     refuse_overwriting(args.output, list(Path(args.checkpoint).iterdir()) if is_folder else [args.checkpoint])
     teacher = relative_place(args.checkpoint, args.output)
+    if args.keep < 1 and args.decoder_layers:
+        raise InputError("--keep chooses the sublayers to remove by itself, so does not go with --decoder-layers")
     if args.rounds > 1 and args.keep == 1:
         raise InputError("--rounds needs --keep")
     facts = [

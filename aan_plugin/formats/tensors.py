@@ -104,6 +104,12 @@ class StoredWeights(Mapping[str, np.ndarray]):
             self._held[name] = value
         return value
 
+    @property
+    def storage(self) -> str:
+        """How the matrices are stored, as `write_weights` names it."""
+        kinds = {self._file.get_slice(name).get_dtype() for name in self._stored}
+        return "int8" if "I8" in kinds else "fp16" if "F16" in kinds else "fp32"
+
     def _read(self, name: str) -> np.ndarray:
         try:
             return self._file.get_tensor(name)

@@ -67,8 +67,9 @@ def merged(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
     for layer in {name.partition(_INFIX)[0] for name in weights.keys() - plain.keys()}:
         prefix, matrix = layer + _INFIX, plain[f"{layer}.weight"].float()
         own = {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
-        adapter = Adapter(matrix.shape[0], matrix.shape[1], rank=len(own["up"]))
-        adapter.load_state_dict(own)
+        with torch.device("meta"):
+            adapter = Adapter(matrix.shape[0], matrix.shape[1], rank=len(own["up"]))
+        adapter.load_state_dict({name: value.float() for name, value in own.items()}, assign=True)
         down, up = adapter.factors()
         plain[f"{layer}.weight"] = torch.addmm(matrix, up.T, down)
     return plain

@@ -46,6 +46,9 @@ class FolderModel(FairseqEncoderDecoderModel):
         self.spec = spec
         parameters = {id(value): nn.Parameter(value.detach()) for value in weights.values()}
         nn.Module.load_state_dict(self, {name: parameters[id(value)] for name, value in weights.items()}, assign=True)
+        for layer in (*self.encoder.layers, *self.decoder.layers):
+            for norm in layer.unused_norms():  # several GPUs would wait for their gradients
+                norm.requires_grad_(False)
 
     @classmethod
     def add_args(cls, parser: argparse.ArgumentParser) -> None:

@@ -148,6 +148,16 @@ class FolderLayer(nn.Module):
             "ffn": Sublayer(self, self.final_layer_norm, self._activated, self.fc2),
         }
 
+    def unused_norms(self) -> list[FolderNorm]:
+        """Those that come before a removed sublayer."""
+        parts = {
+            "self_attn": "self_attn_layer_norm",
+            "encoder_attn": "encoder_attn_layer_norm",
+            "fc1": "final_layer_norm",
+        }
+        removed = [norm for part, norm in parts.items() if hasattr(self, part) and getattr(self, part) is None]
+        return [getattr(self, norm) for norm in removed if self.normalize_before]
+
     def _mixing(self, mask: Tensor) -> Sublayer:
         return Sublayer(self, self.self_attn_layer_norm, lambda y: self.self_attn(y, attn_mask=mask)[0], _unchanged)
 

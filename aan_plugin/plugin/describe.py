@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from aan_plugin.engine.kernels.torch_common import ACTIVATE
 from aan_plugin.engine.spec import BOS, EOS, FIRST_POSITION, PAD, UNK, ModelSpec, StackSpec, Unsupported
 from aan_plugin.mixers import STOCK, mixer_kind
+from aan_plugin.models.adapters import merged
 from aan_plugin.models.pretrained import FolderModel
 from aan_plugin.plugin.compat.loading import is_duplicate_weight
 from aan_plugin.plugin.known_parts import is_stock, unknown_parts
@@ -30,9 +31,12 @@ _PARTS = {
 
 
 def describe(model: Any) -> tuple[ModelSpec, dict[str, Tensor]]:
-    """Return the model's spec, and its weights by name (not copies). Raises ``Unsupported`` with all the reasons."""
+    """Return the model's spec, and its weights by name (copies only where adapters are merged).
+
+    Raises ``Unsupported`` with all the reasons.
+    """
     if type(model) is FolderModel:
-        return model.spec, {name: value.detach() for name, value in model.weights().items()}
+        return model.spec, merged(model.state_dict())
     problems = _unusual_options(model) or unknown_parts(model) or _unusual_stacks(model)
     if problems:
         raise Unsupported(f"the engine cannot run this model: it has {', '.join(sorted(set(problems)))}")

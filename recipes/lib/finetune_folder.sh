@@ -32,7 +32,7 @@ translate() {
 
 for run in "${RUNS[@]}"; do
     stage average aan average "$run/checkpoints" --last 1 -o "$run/average.pt"
-    stage export aan export "$run/average.pt" --data "$ORIGINAL" --interpolate "$INTERPOLATE" \
+    stage export aan export "$run/average.pt" --data "$ORIGINAL" --interpolate "$INTERPOLATE" --weights "$STORAGE" \
         ${HAS_SELECTOR:+--calibrate "$text/train.source"} -o "$run/model"
     translate "$run/model" "$run"
 done

@@ -5,8 +5,8 @@ import torch
 
 from aan_plugin.conversion.students.whitening import whiten_adapters
 from aan_plugin.engine.spec import ModelSpec, StackSpec
-from aan_plugin.models.adapters import merged
 from aan_plugin.models.pretrained import FolderModel
+from aan_plugin.plugin.describe import describe
 from tests.engine.checks import random_weights
 
 STACK = StackSpec(37, 1, 24, 40, 4, pre_norm=True, final_norm=True)
@@ -32,7 +32,7 @@ def test_they_change_nothing_at_first_and_merge_into_the_same_model():
         if name.endswith(".up"):
             weight.normal_(0, 0.1)
     assert (model(**inputs)[0] - before).abs().max() > 0.1
-    plain = FolderModel(SPEC, merged(model.state_dict()))
+    plain = FolderModel(*describe(model))  # as for --eval-bleu
     torch.testing.assert_close(plain(**inputs)[0], model(**inputs)[0], atol=1e-4, rtol=1e-4)
 
 

@@ -27,6 +27,8 @@ def distil(model: Model, encoding: Encoding, data: Path, split: str) -> None:
         raise InputError(f"{source_file} is empty")
     if given is not None and len(given) != len(sources):
         raise InputError(f"{source_file} has {len(sources)} lines but {target_file} has {len(given)}")
+    if given is not None:
+        logger.info("following the translations in %s", target_file)
     requests = _requests(model, encoding, (source_file, target_file), sources, given)
 
     teacher, translations = teacher_digest(model.folder, encoding.langs), []
@@ -34,6 +36,11 @@ def distil(model: Model, encoding: Encoding, data: Path, split: str) -> None:
         targets = None if given is None else given[lines]
         shard, stored = read_shard(path) if path.exists() else ([], None)
         if stored is None or not stored.is_for(teacher, sources[lines], targets):
+            if stored and targets and stored.translator == "teacher" and stored.target == digest(targets):
+                raise InputError(
+                    f"{target_file} was written for another source, teacher or direction. Remove it to translate "
+                    f"again, or remove {path.parent} to follow it as it is"
+                )
             shard = model.engine.top_tokens(requests[lines])
             digests = digest(sources[lines]), digest(targets or _texts(encoding, shard))
             write_shard(path, shard, Provenance(teacher, *digests, "given" if targets else "teacher"))

@@ -91,6 +91,4 @@ def _options(folder: ModelFolder, mixer: dict[str, Any], changes: Changes, has_t
     for flag, is_given in (("--keep", changes.keep < 1), ("--aan-rank", changes.rank)):
         if is_given and not has_text:
             raise InputError(f"{flag} measures the model on text: name its folder with --fit")
-    if changes.keep < 1 and changes.layers:
-        raise InputError("--keep chooses the sublayers to remove by itself, so does not go with --decoder-layers")
     return options

@@ -117,12 +117,14 @@ class FolderTask(AANTask):
         return self._model
 
     def _check_start(self, options: Any) -> None:
-        """fairseq does not show the task the checkpoint of --finetune-from-model."""
+        """fairseq does not show the task the checkpoint that it will load: the run's own, or else its start."""
         start = self.cfg.finetune_from_model
         for name, maker in (("aan_widths", "--keep"), ("aan_rank", "--aan-rank")):
             if getattr(options, name, None) and not start:
                 cure = f"with the checkpoint of `aan convert {maker}`"
                 raise InputError(f"--{name.replace('_', '-')} needs --finetune-from-model, {cure}")
+        if os.path.isfile(last := os.path.join(self.cfg.save_dir, "checkpoint_last.pt")):
+            start = last
         if not (start and os.path.isfile(start)):
             return
         state = load_checkpoint(start)

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from aan_plugin.errors import InputError, OptionError, with_flags
-from aan_plugin.formats.folder import SELECTOR, ModelFolder
+from aan_plugin.formats.folder import SELECTOR, WEIGHTS, ModelFolder
+from aan_plugin.formats.tensors import StoredWeights
 from aan_plugin.mixers import STOCK
 from aan_plugin.workflow.recipes.options import RecipeOptions
+from aan_plugin.workflow.recipes.stamps import describe_inputs, read_lines
 
 # They were chosen with t5-small, on Multi30k's validation set and newstest2013.
 _DEFAULTS = {"updates": 200, "tokens": 512, "save_every": 100, "rank": 16, "interpolate": "0.5"}
@@ -29,18 +31,25 @@ def plan(options: RecipeOptions) -> dict[str, object]:
 
     options.systems = ["transformer" if folder.spec.mixer == STOCK else folder.spec.mixer]
     options.name = options.name or "tuned"
-    if folder.path.resolve().parent.parent == Path(options.work).resolve():
-        raise InputError(
-            f"{folder.path} is a run's model in {options.work}, and could be replaced; choose another --work"
-        )
+    _check_work(Path(options.work), folder.path)
     options.teacher, options.finetune_from, options.trains_a_folder = options.finetune_from, "", True
     if "generate" in options.stages:
         options.stages.append("export")  # what is decoded is the model folder
     return {
         "ORIGINAL": options.teacher,
         "MIXER": folder.spec.mixer,
+        "STORAGE": StoredWeights(folder.path / WEIGHTS, folder.tied).storage,
         "RANK": options.rank,
         "INTERPOLATE": options.interpolate,
         "GENERAL": options.general,
         "HAS_SELECTOR": SELECTOR in folder.files,
     }
+
+
+def _check_work(work: Path, original: Path) -> None:
+    """The report sets all runs against one original."""
+    if original.resolve().parent.parent == work.resolve():
+        raise InputError(f"{original} is a run's model in {work}, and could be replaced; choose another --work")
+    (weights,) = describe_inputs([original / WEIGHTS])
+    if any(weights not in read_lines(record) for record in work.glob("*/checkpoints/settings.txt")):
+        raise InputError(f"{work} holds runs that did not start from {original}; choose another --work")

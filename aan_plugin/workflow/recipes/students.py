@@ -68,7 +68,7 @@ def _plan_from_folder(options: RecipeOptions) -> dict[str, object]:
         if name not in options.given:
             setattr(options, name, value)
     options.mixer = options.mixer or "projected"
-    if options.rank is None and (options.keep or options.mixer == "attention"):
+    if options.rank is None and (options.keep or options.mixer == "attention") and not options.decoder_layers:
         options.rank = _RANK
     options.rate = options.rate or ("2e-4" if options.decoder_layers and not options.rank else "0.02")
     # More --updates go over the same sentences again, since other data would make it another run.

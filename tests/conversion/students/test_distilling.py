@@ -68,6 +68,14 @@ def test_only_the_shards_that_are_missing_or_stale_are_made_again(imported, sour
     assert aan("distil", imported("t5"), sources) == 0 and (sources / "valid.target").read_text() == own
 
 
+def test_its_own_translations_are_not_taken_for_those_of_a_changed_source(imported, sources, capsys):
+    assert aan("distil", imported("t5"), sources) == 0
+    lines = (sources / "valid.source").read_text().splitlines(keepends=True)
+    (sources / "valid.source").write_text("".join(lines[::-1]))
+    assert aan("distil", imported("t5"), sources) == 2
+    assert "valid.target was written for another source" in capsys.readouterr().err
+
+
 def test_bad_text_and_predictions_are_refused_by_name(imported, sources, capsys):
     folder = imported("t5")
     (sources / "valid.target").write_text("w4\n")
@@ -80,6 +88,7 @@ def test_bad_text_and_predictions_are_refused_by_name(imported, sources, capsys)
     assert aan("distil", folder, sources, "-t", "fr") == 0
     with pytest.raises(InputError, match="another teacher or direction"):
         stored_pairs(folder, sources)
+    assert aan("distil", folder, sources) == 2 and "train.target was written for another" in capsys.readouterr().err
     (sources / "valid.teacher" / "00000.safetensors").write_text("cut")
     assert aan("distil", folder, sources) == 2 and "00000.safetensors is damaged" in capsys.readouterr().err
 

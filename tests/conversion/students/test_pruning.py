@@ -68,6 +68,15 @@ def test_the_engine_scores_a_pruned_model_as_torch_does(kernels, mixer, pre_norm
             assert np.abs(found - expected.numpy()).mean() < tolerance
 
 
+@pytest.mark.parametrize("pre_norm", [True, False])
+def test_every_weight_that_may_learn_gets_a_gradient_as_several_gpus_need(pre_norm):
+    spec, tokens = uneven_spec("attention", pre_norm), torch.tensor([[5, 6, EOS]])
+    model = FolderModel(spec, random_weights(spec))
+    model(tokens, torch.tensor([3]), tokens)[0].sum().backward()
+    assert all(weight.requires_grad == (weight.grad is not None) for weight in model.parameters())
+    assert all(weight.requires_grad for weight in model.parameters()) != pre_norm
+
+
 def test_widths_are_stored_and_spelt_without_loss():
     spec = uneven_spec("attention", True)
     whole = replace(spec, encoder=replace(spec.encoder, widths=()), decoder=replace(spec.decoder, widths=()))

@@ -82,6 +82,8 @@ def test_a_run_of_a_student_resumes_exactly(imported, text, tmp_path):
     train(text, tmp_path / "parts", *flags, updates=7)
     parts = train(text, tmp_path / "parts", *flags, updates=14)
     torch.testing.assert_close(weights_of(whole), weights_of(parts), rtol=0, atol=0)
+    with pytest.raises(InputError, match=r"checkpoint_last.pt needs --aan-lag"):
+        train(text, tmp_path / "parts", *(flag for flag in flags if flag != "--aan-lag"), updates=15)
     with pytest.raises(InputError, match="translates en to de, not en to fr"):
         train(text, tmp_path / "parts", *flags, "-t", "fr", updates=15)
 

@@ -50,6 +50,8 @@ def test_an_aan_folder_learns_a_domain_and_keeps_its_mixer(model, tmp_path):
     assert np.abs(whole - start).max() > 1e-3
     again = recipe("own_corpus", *flags, "--stages", "prepare,train,average,export,generate")
     assert again.count("already done") == again.count("== ")
+    other = [T5 if word == model else word for word in flags]
+    assert "did not start from" in simulate("own_corpus", *other, status=2)
 
 
 @pytest.mark.parametrize(
