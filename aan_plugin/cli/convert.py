@@ -18,17 +18,11 @@ from aan_plugin.mixers import STOCK, mixer_names
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("checkpoint", metavar="MODEL", help="the Transformer: a fairseq checkpoint, or a model folder")
+    add("checkpoint", metavar="MODEL", help="a fairseq checkpoint, or a model folder")
     add("-o", "--output", required=True, metavar="FILE", help="the checkpoint to write")
     options.add_overwrite(parser)
     add("--aan-mixer", choices=[*mixer_names(), STOCK], help="default: average, the paper's; or an AAN model's own")
-    add(
-        "--keep",
-        type=options.share,
-        default=1.0,
-        metavar="SHARE",
-        help="prune to this share of the layers' multiply-adds",
-    )
+    add("--keep", type=options.share, default=1.0, metavar="SHARE", help="prune the layers to this share of their work")
     add("--rounds", type=options.positive, default=1, metavar="N", help="prune in N steps (default: 1)")
     add("--aan-rank", type=options.positive, metavar="N", help="give the layers' matrices adapters of this rank")
     add("--aan-ffn", action="store_true", default=None, help="give the mixer the paper's feed-forward network")
@@ -55,12 +49,8 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--keep chooses the sublayers to remove by itself, so does not go with --decoder-layers")
     if args.rounds > 1 and args.keep == 1:
         raise InputError("--rounds needs --keep")
-    facts = [
-        mixer | {"aan_mixer": args.aan_mixer or "average"},
-        args.decoder_layers,
-        args.source_lang,
-        args.target_lang,
-    ]
+    named_mixer = mixer | {"aan_mixer": args.aan_mixer or "average"}
+    facts = [named_mixer, args.decoder_layers, args.source_lang, args.target_lang]
     if args.keep < 1 or args.aan_rank:
         facts += [args.keep, args.rounds, args.aan_rank]
     job = job_digest("convert", teacher, *facts)

@@ -15,6 +15,8 @@ Place = tuple[str, int, str]
 """A sublayer's side, layer and part."""
 
 _BAND = 256  # rows of a symmetric matrix that are summed at once
+_ORDINARY_SHARE = 0.98  # of the inputs; the others count as if they varied no more than these
+_ROUNDING = 1e-4  # of an input's mean square; it covers the error of sums in fp32
 
 
 class Stream:
@@ -86,11 +88,15 @@ class Moments:
         return self._inputs / self._weight, self._targets / self._weight
 
     def covariance(self, damping: float) -> Tensor:
-        """The inputs', with that share of their mean variance added to each, since some seldom or never vary."""
+        """The inputs', with that share of their usual variance added to each, since some seldom or never vary.
+
+        A few of T5's neurons vary a million times as much as the rest, and would drown them in a plain mean.
+        """
         mean, _ = self.means()
         covariance = (self._squares.triu() + self._squares.triu(1).T) / self._weight - torch.outer(mean, mean)
-        ridge = damping * covariance.diagonal().mean().clamp(min=1e-20)
-        return covariance + ridge * torch.eye(len(mean), dtype=torch.double)
+        variances = covariance.diagonal()
+        usual = variances.clamp(max=variances.quantile(_ORDINARY_SHARE)).mean().clamp(min=1e-20)
+        return covariance + torch.diag(damping * usual + _ROUNDING * self._squares.diagonal() / self._weight)
 
     def cross_covariance(self) -> Tensor:
         return self._products / self._weight - torch.outer(*self.means())

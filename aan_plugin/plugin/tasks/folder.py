@@ -4,7 +4,7 @@ import logging
 import os
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
-from typing import Any, Optional
+from typing import Any, Optional, cast
 
 import torch
 from fairseq.data import Dictionary
@@ -19,7 +19,7 @@ from aan_plugin.formats.checkpoints import load_checkpoint, settings
 from aan_plugin.formats.encoding import Encoding
 from aan_plugin.formats.folder import DICTIONARIES, ModelFolder
 from aan_plugin.formats.predictions import read_predictions, teacher_digest
-from aan_plugin.models.pretrained import ARCH, SHAPING_OPTIONS, shaping_flags
+from aan_plugin.models.pretrained import ARCH, SHAPING_OPTIONS, FolderModel, shaping_flags
 from aan_plugin.plugin.tasks.base import AANTask, AANTaskConfig
 from aan_plugin.plugin.tasks.folder_bleu import FolderBleu, ValidationText, log_bleu
 from aan_plugin.plugin.tasks.folder_data import FramedPairs, Sentences, text_files
@@ -112,7 +112,7 @@ class FolderTask(AANTask):
         if not from_checkpoint:
             self._check_start(cfg)
         self._model = super().build_model(cfg, from_checkpoint)  # `valid_step` may be given a wrapper of it
-        if self.cfg.aan_int8 and not from_checkpoint and not use_int8(self._model):
+        if self.cfg.aan_int8 and not from_checkpoint and not use_int8(cast(FolderModel, self._model)):
             logger.warning("the native core cannot run here, so --aan-int8 has no effect")
         return self._model
 

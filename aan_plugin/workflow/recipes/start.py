@@ -91,10 +91,9 @@ def _plan_from_text(options: RecipeOptions) -> dict[str, object]:
 
 
 def _fits_fp16(options: RecipeOptions) -> bool:
-    is_folder = bool(options.teacher) and Path(options.teacher, "config.json").is_file()
-    return (
-        not is_folder or read_field(Path(options.teacher), "model").get("fits_fp16") is not False
-    )  # format 1 lacks it
+    if not (options.teacher and Path(options.teacher, "config.json").is_file()):
+        return True
+    return read_field(Path(options.teacher), "model").get("fits_fp16") is not False  # format 1 does not say
 
 
 def _choose_task(options: RecipeOptions) -> str:
@@ -126,7 +125,8 @@ def _check_work(options: RecipeOptions) -> None:
         )
     if options.recipe != "student" and any(work.glob("text/.distil.*.stamp")):
         raise InputError(f"{work} holds students, whose data this recipe would replace; {cure}")
-    if options.recipe != "student" and any(work.glob(f"{'' if options.trains_a_folder else 'text/'}.prepare.*.stamp")):
+    other_kind = ".prepare.data.stamp" if options.trains_a_folder else "text/.prepare.train.source.stamp"
+    if options.recipe != "student" and (work / other_kind).exists():
         raise InputError(f"{work} holds another kind of run, whose report this one would replace; {cure}")
     if options.recipe == "student" and any(work.glob("original/*.speed.json")):
         raise InputError(f"{work} holds a fine-tuned model, whose text a student's would replace; {cure}")

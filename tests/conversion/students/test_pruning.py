@@ -10,7 +10,7 @@ import torch
 from aan_plugin import InputError
 from aan_plugin.conversion.pruning.prune import input_cost, layers_cost, prune
 from aan_plugin.conversion.pruning.saliency import Statistics, rank_heads, rank_neurons
-from aan_plugin.conversion.pruning.streams import Stream
+from aan_plugin.conversion.pruning.streams import Moments, Stream
 from aan_plugin.conversion.students.fitting import draw_batches
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.spec import EOS, LayerWidths, ModelSpec, StackSpec
@@ -100,6 +100,18 @@ def test_an_input_that_the_others_can_stand_in_for_goes_first_though_its_weights
     assert [len(removal.inputs) for removal in neurons] == [2, 3, 3]
     everything = float(torch.trace(weight @ statistics.covariance @ weight.T))
     assert sum(removal.loss for removal in neurons) == pytest.approx(everything)
+
+
+def test_a_giant_neuron_does_not_hide_which_of_the_others_are_silent():
+    generator = torch.Generator().manual_seed(0)
+    inputs, weight = torch.randn(2000, 128, generator=generator), torch.randn(5, 128, generator=generator).double()
+    inputs[:, 0] *= 1e4
+    inputs[:, 64:] = 0
+    moments = Moments(128)
+    moments.add(torch.ones(len(inputs)), inputs)
+    first, second = rank_neurons(Statistics(weight, moments.covariance(0.01)), 64)
+    assert sorted(first.inputs.tolist()) == list(range(64, 128))
+    assert first.loss < 0.02 * float(weight[:, 64:].square().sum()) < second.loss
 
 
 @pytest.mark.parametrize(("name", "rounds"), [*((name, 1) for name in seeded.CASES), ("t5", 3)])
