@@ -22,7 +22,7 @@ from aan_plugin.formats.folder import ModelFolder
 SHARD_LINES = 2000
 
 
-class Provenance(NamedTuple):
+class ShardOrigin(NamedTuple):
     """Digests of the model with its direction, of the shard's source lines, and of its target lines.
 
     Attributes:
@@ -54,20 +54,20 @@ def shards_of(data: StrPath, split: str, lines: int) -> Iterator[tuple[Path, sli
         yield Path(data, f"{split}.teacher", f"{number:05}.safetensors"), slice(start, start + SHARD_LINES)
 
 
-def write_shard(path: Path, predictions: Sequence[TopTokens], provenance: Provenance) -> None:
+def write_shard(path: Path, predictions: Sequence[TopTokens], origin: ShardOrigin) -> None:
     tokens, ids, log_probabilities = map(np.concatenate, zip(*predictions, strict=True))
     lengths = np.array([len(each.tokens) for each in predictions], np.int32)
     arrays = {"lengths": lengths, "tokens": tokens, "ids": ids, "log_probabilities": log_probabilities}
     with atomic_file(path) as file:
-        file.write(safetensors.numpy.save(arrays, provenance._asdict()))
+        file.write(safetensors.numpy.save(arrays, origin._asdict()))
 
 
-def read_shard(path: Path) -> tuple[list[TopTokens], Provenance]:
+def read_shard(path: Path) -> tuple[list[TopTokens], ShardOrigin]:
     try:
         with safetensors.safe_open(path, "np") as file:
             starts = file.get_tensor("lengths").cumsum()[:-1]
             by_line = (np.split(file.get_tensor(name), starts) for name in TopTokens._fields)
-            return list(map(TopTokens, *by_line)), Provenance(**file.metadata())
+            return list(map(TopTokens, *by_line)), ShardOrigin(**file.metadata())
     except (safetensors.SafetensorError, TypeError) as error:
         raise InputError(f"{path} is damaged, or not from `aan distil` ({error}); remove it") from None
 
@@ -81,10 +81,10 @@ def read_predictions(
         cure = f"run `aan distil MODEL {data}`"
         if not path.is_file():
             raise InputError(f"there is no {path}; {cure}")
-        shard, provenance = read_shard(path)
-        if provenance.teacher != teacher:
+        shard, origin = read_shard(path)
+        if origin.teacher != teacher:
             raise InputError(f"{path} is from another teacher or direction; {cure}")
-        if not provenance.is_for(teacher, sources[lines], targets[lines]):
+        if not origin.is_for(teacher, sources[lines], targets[lines]):
             raise InputError(f"{split}.source or {split}.target has changed since {path} was written; {cure}")
         predictions += shard
     return predictions

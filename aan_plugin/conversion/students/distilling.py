@@ -9,7 +9,7 @@ from aan_plugin.engine.top_tokens import TopTokens
 from aan_plugin.errors import InputError
 from aan_plugin.files import atomic_file
 from aan_plugin.formats.encoding import Encoding
-from aan_plugin.formats.predictions import Provenance, digest, read_shard, shards_of, teacher_digest, write_shard
+from aan_plugin.formats.predictions import ShardOrigin, digest, read_shard, shards_of, teacher_digest, write_shard
 from aan_plugin.inference.model import Model
 from aan_plugin.inference.settings import Settings
 from aan_plugin.text.cleaning import clean
@@ -43,7 +43,7 @@ def distil(model: Model, encoding: Encoding, data: Path, split: str) -> None:
                 )
             shard = model.engine.top_tokens(requests[lines])
             digests = digest(sources[lines]), digest(targets or _texts(encoding, shard))
-            write_shard(path, shard, Provenance(teacher, *digests, "given" if targets else "teacher"))
+            write_shard(path, shard, ShardOrigin(teacher, *digests, "given" if targets else "teacher"))
             logger.info("%s: %d of %d lines", split, min(lines.stop, len(sources)), len(sources))
         translations += _texts(encoding, shard)
     if given is None:

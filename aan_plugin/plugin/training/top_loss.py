@@ -21,10 +21,10 @@ def top_loss(
     """
     pieces, columns = torch.cat([ids, target[:, None]], 1).unique(return_inverse=True)
     features, weight = factors(features[None], layer, pieces)
-    return _Loss.apply(features @ weight.T, columns, log_probabilities, share)
+    return _TopLoss.apply(features @ weight.T, columns, log_probabilities, share)
 
 
-class _Loss(torch.autograd.Function):
+class _TopLoss(torch.autograd.Function):
     """All but the teacher's K pieces count as one, whose shares the student chooses.
 
     The teacher's share for that one includes pieces outside the batch, so it is only an upper bound. A student that

@@ -46,8 +46,9 @@ def test_an_aan_folder_learns_a_domain_and_keeps_its_mixer(model, tmp_path):
         ModelFolder.open(path).load_weights()["decoder.layers.0.fc1.weight"]
         for path in (model, tuned.path, tmp_path / "whole")
     )
-    np.testing.assert_allclose(half, (start + whole) / 2, atol=1e-6)
-    assert np.abs(whole - start).max() > 1e-3
+    step = np.abs(half).max() / 127  # it is stored in int8, as the original is
+    np.testing.assert_allclose(half, (start + whole) / 2, atol=step)
+    assert np.abs(whole - start).max() > 4 * step
     again = recipe("own_corpus", *flags, "--stages", "prepare,train,average,export,generate")
     assert again.count("already done") == again.count("== ")
     other = [T5 if word == model else word for word in flags]
