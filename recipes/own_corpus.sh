@@ -11,7 +11,7 @@
 #
 # With --finetune-from and a model folder, the defaults are 200 updates of 512 tokens, and there are:
 #   --general PREFIX                  a test set from outside the domain, on which the report shows what was forgotten
-#   --interpolate SHARE               ship this share of what was learnt; 1 forgets most (default: 0.5)
+#   --interpolate SHARE               ship this share of what was learnt; 1 forgets most (default: 0.7)
 #   --rank N                          of the adapters that learn (default: 16)
 
 # shellcheck source=recipes/lib/recipe.sh

@@ -90,7 +90,7 @@ class Moments:
     def covariance(self, damping: float) -> Tensor:
         """The inputs', with that share of their usual variance added to each, since some seldom or never vary.
 
-        A few of T5's neurons vary a million times as much as the rest, and would drown them in a plain mean.
+        A few inputs may vary far more than the rest, and would drown them in a plain mean.
         """
         mean, _ = self.means()
         covariance = (self._squares.triu() + self._squares.triu(1).T) / self._weight - torch.outer(mean, mean)

@@ -9,8 +9,8 @@ from aan_plugin.mixers import STOCK
 from aan_plugin.workflow.recipes.options import RecipeOptions
 from aan_plugin.workflow.recipes.stamps import describe_inputs, read_lines
 
-# They were chosen with t5-small, on Multi30k's validation set and newstest2013.
-_DEFAULTS = {"updates": 200, "tokens": 512, "save_every": 100, "rank": 16, "interpolate": "0.5"}
+# The share was chosen with t5-small, on samples of Multi30k's validation set and of newstest2013.
+_DEFAULTS = {"updates": 200, "tokens": 512, "save_every": 100, "rank": 16, "interpolate": "0.7"}
 
 
 def plan(options: RecipeOptions) -> dict[str, object]:

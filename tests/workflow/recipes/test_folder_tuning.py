@@ -42,12 +42,12 @@ def test_an_aan_folder_learns_a_domain_and_keeps_its_mixer(model, tmp_path):
         assert rows[name]["General BLEU"].startswith(f"{bleu:.2f}")
 
     assert aan("export", run / "average.pt", "--data", model, "-o", tmp_path / "whole") == 0
-    start, half, whole = (
+    start, shipped, whole = (
         ModelFolder.open(path).load_weights()["decoder.layers.0.fc1.weight"]
         for path in (model, tuned.path, tmp_path / "whole")
     )
-    step = np.abs(half).max() / 127  # it is stored in int8, as the original is
-    np.testing.assert_allclose(half, (start + whole) / 2, atol=step)
+    step = np.abs(shipped).max() / 127  # it is stored in int8, as the original is
+    np.testing.assert_allclose(shipped, 0.3 * start + 0.7 * whole, atol=step)
     assert np.abs(whole - start).max() > 4 * step
     again = recipe("own_corpus", *flags, "--stages", "prepare,train,average,export,generate")
     assert again.count("already done") == again.count("== ")
