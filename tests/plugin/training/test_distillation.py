@@ -21,7 +21,7 @@ def batch():
 
 def criterion_for(teacher, monkeypatch, pieces=None):
     monkeypatch.setattr(distillation, "_load_checkpoint", lambda path, task: teacher)
-    task = SimpleNamespace(target_dictionary=teacher.decoder.dictionary, target_pieces=pieces)
+    task = SimpleNamespace(cfg=None, target_dictionary=teacher.decoder.dictionary, target_pieces=pieces)
     options = distillation.DistillationConfig(sentence_avg=False, aan_teacher_share=0.7)
     return distillation.DistillationCriterion(options, task)
 

@@ -64,7 +64,6 @@ def test_other_dictionaries_or_languages_are_refused(data, checkpoint, transform
     (other / "dict.de.txt").write_text("".join(rows[1:]))
     assert f"{len(rows) + 3} pieces, not {len(rows) + 4}" in refusal(transformer_checkpoint, other)
     assert "translates en to de, not de to en" in refusal(checkpoint, langs=("de", "en"))
-    assert "is a folder" in refusal(checkpoint.parent)
 
 
 def test_the_checkpoints_own_data_is_reused_but_never_replaced(rehearse, tmp_path, monkeypatch):

@@ -53,6 +53,8 @@ def test_an_aan_folder_learns_a_domain_and_keeps_its_mixer(model, tmp_path):
     assert again.count("already done") == again.count("== ")
     other = [T5 if word == model else word for word in flags]
     assert "did not start from" in simulate("own_corpus", *other, status=2)
+    from_scratch = *LANGS, "--train", train, "--valid", valid, "--work", work, "--gpus", 0
+    assert "holds another kind of run" in simulate("own_corpus", *from_scratch, status=2)
 
 
 @pytest.mark.parametrize(

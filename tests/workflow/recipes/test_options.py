@@ -148,8 +148,9 @@ def test_the_quick_start_trains_the_mixer_that_the_manual_advises():
     assert [value(arguments, "--aan-mixer") for arguments in trainings] == [advised] * 3
 
 
-def test_a_pruned_student_has_its_own_folder_and_trains_at_the_widths_that_convert_chose():
+def test_a_pruned_student_has_its_own_folder_and_starts_from_the_pruned_teacher():
     printed = plan("student", "--teacher", "t5", "--text", "text.en", "--keep", 0.75, "--mixer", "attention")
-    assert re.search(r"aan convert .* --aan-mixer attention --keep 0.75 .*/attention-keep75/converted.pt", printed)
-    assert re.search(r"fairseq-train .* --aan-widths WIDTHS_PRINTED_BY_CONVERT ", printed)
+    assert re.search(r"aan convert \S+/teacher/model --keep 0.75 .* -o \S+/keep-0.75.pt", printed)
+    assert re.search(r"aan convert \S+/keep-0.75 --aan-rank 16 .*/attention-keep75/converted.pt", printed)
+    assert re.search(r"fairseq-train .* --aan-folder \S+/keep-0.75 .* --aan-stored-teacher \S+/teacher/model ", printed)
     assert "must be above 0" in simulate("student", "--teacher", "t5", "--text", "text.en", "--keep", 0, status=2)

@@ -69,7 +69,7 @@ def test_a_folder_of_fairseq_preprocess_is_sent_on_a_road_that_ends_in_a_student
     assert_the_report_is_of_the_shipped_model(work / "projected", [pair[0] for pair in pairs[:10]], "valid")
 
     again = recipe("student", *flags, "--stages", "prepare,distil,convert,train,average,export,generate,score")
-    assert again.count("already done") == again.count("== ") == 8
+    assert again.count("already done") == again.count("== ") == 10
     learnt = (work / "text" / "train.source").read_text()
     assert "learnt from 800 sentences" in simulate("student", *flags, "--sentences", 60, status=2)
     assert (work / "text" / "train.source").read_text() == learnt
