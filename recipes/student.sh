@@ -9,7 +9,7 @@
 #   --valid P, --test P       report on P.SOURCE; BLEU needs P.TARGET (default: agreement with the teacher)
 #   --sentences N             how many to draw from the text (default: enough for the first run's updates)
 #   --rank N                  train the other matrices through adapters of this rank (default: 16 with --keep or
-#                             --mixer attention, and else 0)
+#                             --mixer attention; else, and with --decoder-layers, 0)
 #
 # From a checkpoint. All weights are trained; at base size, add about --updates 25000 --tokens 25000 --batches 8
 #   --teacher CHECKPOINT      the Transformer

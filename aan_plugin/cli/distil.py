@@ -1,7 +1,8 @@
 """Run a teacher once over DATA/train.source and DATA/valid.source, for fairseq-train --aan-stored-teacher.
 
 Its 16 likeliest pieces at each position go to DATA/SPLIT.teacher, and its greedy translations to DATA/SPLIT.target.
-If that file is there already, the teacher follows it instead. An interrupted run goes on where it stopped.
+If that file is there already, the teacher follows it instead, but refuses one that it wrote for another source, teacher
+or direction. An interrupted run goes on where it stopped.
 """
 
 import argparse

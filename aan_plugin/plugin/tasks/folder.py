@@ -30,6 +30,7 @@ from aan_plugin.text.vocabulary import Vocabulary
 logger = logging.getLogger(__name__)
 
 NAME = "aan_folder"
+_LAST = "checkpoint_last.pt"
 
 
 @dataclass
@@ -52,6 +53,7 @@ class FolderConfig(AANTaskConfig):
     )
     eval_bleu_print_samples: bool = field(default=False, metadata={"help": "log one translation of each batch"})
     valid_subset: str = II("dataset.valid_subset")
+    restore_file: str = II("checkpoint.restore_file")
     finetune_from_model: Optional[str] = II("checkpoint.finetune_from_model")  # noqa: UP045
 
 
@@ -118,12 +120,13 @@ class FolderTask(AANTask):
 
     def _check_start(self, options: Any) -> None:
         """fairseq does not show the task the checkpoint that it will load: the run's own, or else its start."""
-        start = self.cfg.finetune_from_model
+        is_restoring = self.cfg.restore_file != _LAST
+        start = self.cfg.restore_file if is_restoring else self.cfg.finetune_from_model
         for name, maker in (("aan_widths", "--keep"), ("aan_rank", "--aan-rank")):
             if getattr(options, name, None) and not start:
                 cure = f"with the checkpoint of `aan convert {maker}`"
                 raise InputError(f"--{name.replace('_', '-')} needs --finetune-from-model, {cure}")
-        if os.path.isfile(last := os.path.join(self.cfg.save_dir, "checkpoint_last.pt")):
+        if not is_restoring and os.path.isfile(last := os.path.join(self.cfg.save_dir, _LAST)):
             start = last
         if not (start and os.path.isfile(start)):
             return

@@ -6,6 +6,7 @@ from aan_plugin.errors import InputError, OptionError, with_flags
 from aan_plugin.formats.folder import SELECTOR, WEIGHTS, ModelFolder
 from aan_plugin.formats.tensors import StoredWeights
 from aan_plugin.mixers import STOCK
+from aan_plugin.workflow.recipes.flags import value_of
 from aan_plugin.workflow.recipes.options import RecipeOptions
 from aan_plugin.workflow.recipes.stamps import describe_inputs, read_lines
 
@@ -31,14 +32,15 @@ def plan(options: RecipeOptions) -> dict[str, object]:
 
     options.systems = ["transformer" if folder.spec.mixer == STOCK else folder.spec.mixer]
     options.name = options.name or "tuned"
-    _check_work(Path(options.work), folder.path)
+    _check_work(Path(options.work), folder.path, options.source, options.target)
     options.teacher, options.finetune_from, options.trains_a_folder = options.finetune_from, "", True
     if "generate" in options.stages:
         options.stages.append("export")  # what is decoded is the model folder
+    storage = StoredWeights(folder.path / WEIGHTS, folder.tied).storage
     return {
         "ORIGINAL": options.teacher,
         "MIXER": folder.spec.mixer,
-        "STORAGE": StoredWeights(folder.path / WEIGHTS, folder.tied).storage,
+        "STORAGE": "fp32" if storage == "fp32" else "fp16",  # in int8, a small change would round back to the old level
         "RANK": options.rank,
         "INTERPOLATE": options.interpolate,
         "GENERAL": options.general,
@@ -46,10 +48,13 @@ def plan(options: RecipeOptions) -> dict[str, object]:
     }
 
 
-def _check_work(work: Path, original: Path) -> None:
-    """The report sets all runs against one original."""
+def _check_work(work: Path, original: Path, source: str, target: str) -> None:
+    """The report sets all runs against one original, in one direction."""
     if original.resolve().parent.parent == work.resolve():
         raise InputError(f"{original} is a run's model in {work}, and could be replaced; choose another --work")
     (weights,) = describe_inputs([original / WEIGHTS])
-    if any(weights not in read_lines(record) for record in work.glob("*/checkpoints/settings.txt")):
-        raise InputError(f"{work} holds runs that did not start from {original}; choose another --work")
+    for record in map(read_lines, [*work.glob("*/checkpoints/settings.txt"), *work.glob("*/run.txt")]):
+        if weights not in record:
+            raise InputError(f"{work} holds runs that did not start from {original}; choose another --work")
+        if (value_of(record, "-s"), value_of(record, "-t")) != (source, target):
+            raise InputError(f"{work} holds runs of another direction than {source} to {target}; choose another --work")

@@ -86,6 +86,8 @@ def test_a_run_of_a_student_resumes_exactly(imported, text, tmp_path):
         train(text, tmp_path / "parts", *(flag for flag in flags if flag != "--aan-lag"), updates=15)
     with pytest.raises(InputError, match="translates en to de, not en to fr"):
         train(text, tmp_path / "parts", *flags, "-t", "fr", updates=15)
+    parts.write_bytes(b"cut")
+    assert weights_of(train(text, tmp_path / "parts", *flags, "--restore-file", whole, updates=15))
 
 
 @pytest.mark.slow

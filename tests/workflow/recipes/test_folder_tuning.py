@@ -1,12 +1,16 @@
 """own_corpus.sh --finetune-from MODEL"""
 
+import shutil
+
 import numpy as np
 import pytest
 
 from aan_plugin import Translator
-from aan_plugin.formats.folder import ModelFolder
+from aan_plugin.formats.folder import WEIGHTS, ModelFolder
+from aan_plugin.formats.tensors import StoredWeights
 from aan_plugin.text.scoring import score
 from aan_plugin.workflow.demo.corpus import generate
+from aan_plugin.workflow.recipes.stamps import describe_inputs, write_lines
 from tests.helpers import FORMAT_1, ROOT, aan, write_pairs
 from tests.workflow.recipes.made_up import tables_in
 from tests.workflow.recipes.running import recipe, simulate
@@ -46,15 +50,30 @@ def test_an_aan_folder_learns_a_domain_and_keeps_its_mixer(model, tmp_path):
         ModelFolder.open(path).load_weights()["decoder.layers.0.fc1.weight"]
         for path in (model, tuned.path, tmp_path / "whole")
     )
-    step = np.abs(shipped).max() / 127  # it is stored in int8, as the original is
-    np.testing.assert_allclose(shipped, 0.3 * start + 0.7 * whole, atol=step)
-    assert np.abs(whole - start).max() > 4 * step
+    change = whole - start
+    assert np.vdot(shipped - start, change) / np.vdot(change, change) == pytest.approx(0.7, abs=0.01)
+    stored = [StoredWeights(folder.path / WEIGHTS, folder.tied).storage for folder in (original, tuned)]
+    assert stored == ["int8", "fp16"]
     again = recipe("own_corpus", *flags, "--stages", "prepare,train,average,export,generate")
     assert again.count("already done") == again.count("== ")
+    shutil.rmtree(run / "checkpoints")
     other = [T5 if word == model else word for word in flags]
     assert "did not start from" in simulate("own_corpus", *other, status=2)
     from_scratch = *LANGS, "--train", train, "--valid", valid, "--work", work, "--gpus", 0
     assert "holds another kind of run" in simulate("own_corpus", *from_scratch, status=2)
+
+
+def test_a_work_folder_has_one_direction(tmp_path):
+    (tmp_path / "run").mkdir()
+    write_lines(tmp_path / "run" / "run.txt", [*describe_inputs([T5 / WEIGHTS]), "-s", "en", "-t", "fr"])
+    flags = "--train", "a", "--valid", "b", "--gpus", 0, "--work", tmp_path, "--finetune-from", T5
+    assert "another direction than en to de" in simulate("own_corpus", *LANGS, *flags, status=2)
+
+
+def test_no_other_recipe_takes_a_folder(tmp_path):
+    assert "only own_corpus.sh" in simulate(
+        "multi30k", "--finetune-from", T5, "--work", tmp_path, "--gpus", 0, status=2
+    )
 
 
 @pytest.mark.parametrize(
