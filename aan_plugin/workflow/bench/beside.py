@@ -52,7 +52,8 @@ def _add_speeds(rows: list[Row], baseline: Row) -> None:
     key = "turn_seconds" if "turn_seconds" in baseline else "seconds"
     samples = times_drawn(len(baseline[key]), np.random.default_rng(SEED))
     for row in rows:
-        _put(row, "times_model", (samples @ baseline[key]) / (samples @ row[key]), row is not baseline)
+        has_interval = row is not baseline and len(row[key]) > 1
+        _put(row, "times_model", (samples @ baseline[key]) / (samples @ row[key]), has_interval)
 
 
 def _add_bleu(rows: list[Row], baseline: Row, references: Sequence[str], lang: str) -> None:

@@ -1,7 +1,7 @@
 """Tables and plots of the benchmarks' rows."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import count, groupby
 from pathlib import Path
 from typing import Any
 
@@ -121,11 +121,14 @@ def plot_quality(rows: list[Row], path: Path) -> None:
 
 
 def _series(rows: list[Row]) -> Iterator[tuple[str, str, list[Row]]]:
-    """Each system's label, colour and rows. A system has one colour in all plots."""
-    on_text = any("text_lines" in row for row in rows)
-    for number, name in enumerate(dict.fromkeys([*(ON_TEXT if on_text else ON_IDS), *(row["system"] for row in rows)])):
-        if own := [row for row in rows if row["system"] == name]:
-            yield own[0]["label"], f"C{number}", own
+    """Each system's label, colour and rows. One of the catalogue has the same colour in all plots."""
+    on_text, present = any("text_lines" in row for row in rows), dict.fromkeys(row["system"] for row in rows)
+    colours = {name: number for number, name in enumerate(ON_TEXT if on_text else ON_IDS) if name in present}
+    spare = (number for number in count() if number not in colours.values())
+    colours |= {name: next(spare) for name in present if name not in colours}
+    for name, number in colours.items():
+        own = [row for row in rows if row["system"] == name]
+        yield own[0]["label"], f"C{number}", own
 
 
 def _save(figure: Any, handles: dict[str, Any], path: Path) -> None:

@@ -3,11 +3,11 @@
 import json
 
 import pytest
+from matplotlib.colors import to_hex
 
 from aan_plugin.text.scoring import score
-from aan_plugin.workflow.bench import beside
+from aan_plugin.workflow.bench import beside, report
 from aan_plugin.workflow.bench.catalogue import BenchCase
-from aan_plugin.workflow.bench.report import table
 from tests.helpers import FORMAT_1, ROOT, aan
 
 
@@ -26,7 +26,7 @@ def test_rows_get_paired_intervals_and_the_papers_bleu():
     )
     low, high = student["bleu_change_interval"]
     assert low < student["bleu_change"] < high < 0 and "bleu_change" not in teacher
-    assert "2.00 (2.00 to 2.00)" in table(rows)
+    assert "2.00 (2.00 to 2.00)" in report.table(rows)
 
 
 @pytest.mark.slow
@@ -49,3 +49,9 @@ def test_a_student_takes_turns_with_its_teacher_on_text(tmp_path):
     first, second = json.loads((tmp_path / "out.json").read_text())["rows"]
     assert second["label"] == str(student) and second["translations"] != first["translations"]
     assert second["times_model"] == pytest.approx(sum(first["turn_seconds"]) / sum(second["turn_seconds"]))
+
+
+def test_folders_beside_a_model_get_colours_of_their_own():
+    names = ["ctranslate2", "engine", "engine a", "engine b", "engine c", "engine d"]
+    rows = [{"system": name, "label": name, "text_lines": 1} for name in names]
+    assert len({to_hex(colour) for _, colour, _ in report._series(rows)}) == len(names)
