@@ -40,6 +40,7 @@ class Job:
             tokens together, and each gives its pages back when it ends. The longest must come first.
         results: by the sentence's index.
         wake: tells its thread that it is over, or that the thread must now drive the batches.
+        lock: guards ``waiting`` and ``in_flight`` while its lanes run.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class Job:
         self.error: Exception | None = None
         self.is_over = False
         self.wake, self.cancelled = threading.Event(), current_signal.get()
+        self.lock = threading.Lock()
         self.restart()
 
     def restart(self) -> None:
@@ -86,10 +88,16 @@ class Batch:
 
     def fill(self, jobs: Sequence[Job]) -> None:
         """Give each free slot to the job with the fewest sentences in flight; of equals, to the one that came first."""
+        with jobs[0].lock:  # lanes have one job
+            sentences, slots = self._claim(jobs)
+        if sentences:
+            self.workspace.admit(sentences, np.array(slots, np.int32))
+
+    def _claim(self, jobs: Sequence[Job]) -> tuple[list[Sentence], list[int]]:
         jobs = [job for job in jobs if job.wanted_slots]
         count = min(self.workspace.shape.slots - len(self.owners), sum(job.wanted_slots for job in jobs))
         if not count or not self._worth_encoding(count, jobs):
-            return
+            return [], []
         slots = [slot for slot in range(self.workspace.shape.slots) if slot not in self.owners][:count]
         queue = sorted((job.in_flight, arrival) for arrival, job in enumerate(jobs))
         sentences = []
@@ -104,14 +112,15 @@ class Batch:
             job.in_flight += 1
             if job.wanted_slots:
                 heapq.heappush(queue, (job.in_flight, arrival))
-        self.workspace.admit(sentences, np.array(slots[: len(sentences)], np.int32))
+        return sentences, slots[: len(sentences)]
 
     def step(self) -> None:
         """Take every sentence on, and hand the results of those that end to their jobs."""
         for slot, result in self.workspace.step(np.array(sorted(self.owners), np.int32)).items():
             job, index = self.owners.pop(slot)
             job.results[index] = result
-            job.in_flight -= 1
+            with job.lock:
+                job.in_flight -= 1
             if job.token_budget is not None:
                 self.workspace.release(slot)
 
@@ -119,7 +128,9 @@ class Batch:
         """Free the slots of jobs that were given up."""
         self.owners = {slot: owner for slot, owner in self.owners.items() if not owner[0].is_over}
 
-    @staticmethod
-    def _worth_encoding(count: int, jobs: Sequence[Job]) -> bool:
+    def _worth_encoding(self, count: int, jobs: Sequence[Job]) -> bool:
         """The encoder is wasteful on few sentences, so a job that is under way waits for an eighth of its slots."""
-        return any(not job.in_flight or count >= min(job.allowed_slots // 8, len(job.waiting)) for job in jobs)
+        slots = self.workspace.shape.slots
+        return any(
+            not job.in_flight or count >= min(min(job.allowed_slots, slots) // 8, len(job.waiting)) for job in jobs
+        )

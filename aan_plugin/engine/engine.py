@@ -51,6 +51,7 @@ class Engine:
     Attributes:
         cache_budget: about how many bytes of keys and values one search may hold, unless it names a batch size.
             It applies to models with a cache, on the native kernels.
+        matrices: the layers' packed weights, by the names that a `Rounding` has for them.
     """
 
     def __init__(
@@ -68,6 +69,7 @@ class Engine:
         self.description = self.kernels.describe()
         with self.kernels.session():
             self._weights = Weights(spec, weights, self.kernels, selector)
+        self.matrices = self._weights.matrices
         self._scheduler = Scheduler(self.kernels, self._weights)
         self._rations_positions = has_cache(spec) and not self.kernels.has_lazy_buffers
         self.cache_budget: int | None = None
@@ -108,15 +110,19 @@ class Engine:
         return self._feed(ScoringWorkspace, sources, targets, batch_size, start)
 
     def final_states(
-        self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]], start: int = EOS, int4: bool = False
+        self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]], start: int = EOS, rounded: bool = False
     ) -> list[np.ndarray]:
         """As ``score``, but return what the output layer reads to predict each token: tokens x d, in fp32."""
-        return self._feed(StatesWorkspace, sources, targets, None, start, int4)
+        return self._feed(StatesWorkspace, sources, targets, None, start, rounded)
 
     def top_tokens(self, requests: Sequence[Request], batch_size: int | None = None) -> list[TopTokens]:
         """Search greedily from each request's prefix, and return every step's likeliest tokens too."""
         sentences = [_sentence_of(request, self.spec.decoder.max_positions - 1, 1) for request in requests]
         return self._run(TopTokensWorkspace, sentences, WideGreedy(beam=1, min_len=0), batch_size)
+
+    def drop_workspaces(self) -> None:
+        """No call may be under way."""
+        self._scheduler = Scheduler(self.kernels, self._weights)
 
     def load(self) -> Load:
         """How many sentences, of all calls, are waiting and in flight."""
@@ -133,12 +139,12 @@ class Engine:
         targets: Sequence[Sequence[int]],
         batch_size: int | None,
         start: int,
-        int4: bool = False,
+        rounded: bool = False,
     ) -> list[np.ndarray]:
         _check_ids("target", targets, self.spec.decoder.vocabulary, self.spec.decoder.max_positions)
         pairs = zip(sources, targets, strict=True)
         sentences = [Sentence(source, len(target) - 1, target=target, start=start) for source, target in pairs]
-        return self._run(workspace, sentences, SearchOptions(beam=1, min_len=0, int4=int4), batch_size)
+        return self._run(workspace, sentences, SearchOptions(beam=1, min_len=0, rounded=rounded), batch_size)
 
     def _run(
         self, workspace: type[Workspace], sentences: list[Sentence], options: SearchOptions, batch_size: int | None

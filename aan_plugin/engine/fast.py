@@ -9,7 +9,7 @@ THRESHOLD = 1.0  # how far a hypothesis's summed log-probability may lie below t
 RECOMBINE = 2  # of the hypotheses that end in the same so many pieces, only the best goes on
 
 
-def with_fast_search(options: SearchOptions, nbest: int, selects: bool, int4: bool = False) -> SearchOptions:
+def with_fast_search(options: SearchOptions, nbest: int, selects: bool) -> SearchOptions:
     """``nbest`` is how many results the user wants. Dropping beams could leave fewer, so then none is dropped."""
-    options = replace(options, selects=selects, int4=int4)
+    options = replace(options, selects=selects, rounded=selects)
     return replace(options, threshold=THRESHOLD, recombine=RECOMBINE) if nbest == 1 else options

@@ -30,10 +30,25 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     return _aligned(np.zeros(size + _CACHE_LINE, np.uint8), _CACHE_LINE)[:size].view(dtype).reshape(shape)
 
 
+class Arena:
+    """Zeroed bytes, end to end on huge pages, so that the prefetching of one matrix runs on into the next."""
+
+    def __init__(self) -> None:
+        self._rest = np.zeros(0, np.uint8)
+
+    def take(self, size: int) -> np.ndarray:
+        if size > len(self._rest):
+            self._rest = mapped_zeros(max(size, 8 * HUGE_PAGE), huge_pages=True)
+        taken, self._rest = self._rest[:size], self._rest[size:]
+        return taken
+
+
 def give_back(part: np.ndarray) -> None:
     """Return the whole pages of a contiguous part of `mapped_zeros` to the system. Other buffers keep theirs."""
-    whole = part.base
-    if not isinstance(whole, np.ndarray) or not isinstance(whole.base, memoryview):
+    whole = part
+    while isinstance(whole.base, np.ndarray):
+        whole = whole.base
+    if not isinstance(whole.base, memoryview):
         return
     memory, offset = whole.base.obj, part.ctypes.data - whole.ctypes.data
     start = offset + -offset % mmap.PAGESIZE

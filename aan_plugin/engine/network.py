@@ -18,17 +18,17 @@ class Encoder:
         capacity: the most tokens in one pass.
         inputs: 3 x tokens. Each token's id, its position, and its row in ``memory``.
         segments: sentences x 4. Each sentence's first row and length, twice: as queries and as keys.
-        memory: for each decoder layer, (slot x source position) x twice the width of its heads.
+        memory: for each decoder layer, (slot x source position) x twice the width of its heads, or None if it has none.
     """
 
-    def __init__(self, kernels: Kernels, weights: Weights, shape: Shape) -> None:
+    def __init__(self, kernels: Kernels, weights: Weights, shape: Shape, is_rounded: bool) -> None:
         spec = weights.spec
         self.capacity = kernels.bucket(max(shape.source, min(kernels.encoder_tokens, shape.slots * shape.source)))
         self.inputs = kernels.zeros(BufferKind.INT32, 3, self.capacity)
         self.segments = kernels.zeros(BufferKind.INT32, kernels.bucket(shape.slots), 4)
         rows = (shape.slots + 1) * shape.source
-        widths = (layer.cross_attention.dim if layer.cross_attention else 1 for layer in weights.decoder_layers)
-        self.memory = [kernels.zeros(BufferKind.KEYS_AND_VALUES, rows, 2 * width) for width in widths]
+        readers = (layer.cross_attention for layer in weights.decoder_layers)
+        self.memory = [reader and reader.new_memory(kernels, rows, is_rounded) for reader in readers]
         self._weights, self._longest = weights, shape.source
         self._buffers = Activations.allocate(kernels, spec, spec.encoder, self.capacity)
         self._offsets = weights.encoder.position_table(kernels, shape.source)
@@ -60,7 +60,7 @@ class Decoder:
         may_select = search.options.selects and not shape.shortlist and not search.options.no_repeat_ngram_size
         self._selector = widened(weights.selector, search.options) if may_select and weights.selector else None
         self._kernels, self._weights, self._search, self._memory = kernels, weights, search, memory
-        self._buffers = Activations.allocate(kernels, weights.spec, weights.spec.decoder, rows, search.options.int4)
+        self._buffers = Activations.allocate(kernels, weights.spec, weights.spec.decoder, rows, search.options.rounded)
         self._offsets = weights.decoder.position_table(kernels, shape.positions)
         self._row_index = kernels.zeros(BufferKind.INT32, len(RowIndex._fields), rows)
         self._segments = kernels.zeros(BufferKind.INT32, shape.slots, 4)

@@ -8,15 +8,20 @@ import numpy as np
 
 from aan_plugin.engine.buffers import Array
 from aan_plugin.engine.kernels.contract import Kernels, Norm, PackedMatrix
+from aan_plugin.engine.rounding import Grid, Rounding
 from aan_plugin.engine.spec import ModelSpec, StackSpec
 from aan_plugin.errors import InputError
 
 
 class WeightReader:
-    """``tensors`` holds numpy arrays or torch tensors. Each is fetched once, so the mapping may make them on demand."""
+    """``tensors`` holds numpy arrays or torch tensors. Each is fetched once, so the mapping may make them on demand.
 
-    def __init__(self, spec: ModelSpec, tensors: Mapping[str, Any], kernels: Kernels) -> None:
-        self.spec, self.kernels = spec, kernels
+    ``matrices`` has all that it has packed, under the names that a `Rounding` knows them by.
+    """
+
+    def __init__(self, spec: ModelSpec, tensors: Mapping[str, Any], kernels: Kernels, rounding: Rounding) -> None:
+        self.spec, self.kernels, self._rounding = spec, kernels, rounding
+        self.matrices: dict[str, PackedMatrix] = {}
         self._tensors, self._shapes = tensors, spec.shapes()
         self._whole = spec
         self.self_heads: Sequence[int] = ()  # in a mixer's reader, the numbers of its heads
@@ -69,7 +74,7 @@ class WeightReader:
 
     def linear(self, prefix: str, *names: str) -> PackedMatrix:
         """Pack one or more layers that share an input as one matrix."""
-        return self._pack([self._layer(f"{prefix}.{name}") for name in names])
+        return self._pack(prefix, {name: self._layer(f"{prefix}.{name}") for name in names})
 
     def linear_after_relu(self, name: str) -> PackedMatrix:
         return self.kernels.pack_after_relu(*self._layer(name))
@@ -78,12 +83,22 @@ class WeightReader:
         """Pack the query layer, with attention's scale folded into it, and any others that share its input."""
         weight, bias = self._layer(f"{prefix}.q_proj")
         scale = np.float32(stack.head_size**-0.5)
-        return self._pack([(weight * scale, bias * scale), *(self._layer(f"{prefix}.{name}") for name in others)])
+        layers = {name: self._layer(f"{prefix}.{name}") for name in others}
+        return self._pack(prefix, {"q_proj": (weight * scale, bias * scale), **layers})
+
+    def grid(self, prefix: str, width: int) -> Grid | None:
+        """For the keys and values of that attention sublayer."""
+        return self._rounding.grid(prefix, width)
 
     def _layer(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         weight = self.array(f"{name}.weight")
         return weight, self.array(f"{name}.bias") if self.has(f"{name}.bias") else np.zeros(len(weight), np.float32)
 
-    def _pack(self, layers: list[tuple[np.ndarray, np.ndarray]]) -> PackedMatrix:
-        weights, biases = zip(*layers, strict=True)
-        return self.kernels.pack(np.concatenate(weights) if len(layers) > 1 else weights[0], np.concatenate(biases))
+    def _pack(self, prefix: str, layers: dict[str, tuple[np.ndarray, np.ndarray]]) -> PackedMatrix:
+        weights, biases = zip(*layers.values(), strict=True)
+        weight = np.concatenate(weights) if len(layers) > 1 else weights[0]
+        name, matrix = f"{prefix}.{'+'.join(layers)}", self.kernels.pack(weight, np.concatenate(biases))
+        if int4 := self._rounding.layer(name, *weight.shape):
+            matrix = self.kernels.with_int4(matrix, int4)
+        self.matrices[name] = matrix
+        return matrix

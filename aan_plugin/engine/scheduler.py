@@ -2,15 +2,18 @@
 
 There is no thread of its own. One of the waiting callers, the *driver*, steps every batch until its own job is over,
 and then wakes another to go on. A lone caller pays for no hand-over, and Ctrl-C and forks find no hidden thread.
+A lone job may run in lanes (lanes.py), whose threads end with its call.
 """
 
 import threading
 from collections import defaultdict
+from functools import partial
 from typing import NamedTuple
 
 from aan_plugin.engine.batch import Batch, BatchKey, Job
 from aan_plugin.engine.cancelling import Cancelled
 from aan_plugin.engine.kernels.contract import Kernels
+from aan_plugin.engine.lanes import Lanes
 from aan_plugin.engine.search_state import Shape
 from aan_plugin.engine.sizing import fitted
 from aan_plugin.engine.weights import Weights
@@ -41,6 +44,7 @@ class Scheduler:
         self._jobs: list[Job] = []
         self._driver: Job | None = None
         self.batches: list[Batch] = []  # the most recently used last; only a key's last takes new sentences
+        self.lanes = Lanes(kernels, weights)
 
     def run(self, job: Job) -> None:
         """Return when the job is over: it has all its results, or an ``error``."""
@@ -71,7 +75,7 @@ class Scheduler:
                     self._take_turn()
         except BaseException:
             # Ctrl-C may have struck anywhere, so the others' sentences start again.
-            self.batches = []
+            self.batches, self.lanes.batches = [], []
             with self._lock:
                 for job in self._jobs:
                     job.restart()
@@ -97,7 +101,7 @@ class Scheduler:
                 self._finish(job, Cancelled())
             else:
                 keys[job.key].append(job)
-        for batch in self.batches:
+        for batch in self.batches + self.lanes.batches:
             batch.evict()
         return keys
 
@@ -105,17 +109,23 @@ class Scheduler:
         """Returns an error that all of the key's jobs must share."""
         shape = wanted = self._shape_for(key, jobs)
         try:
-            if (current := self._reused_batch(key, wanted)) is None:
-                shape = self._make_room(key, wanted)
-                current = Batch(key, key.workspace(self._kernels, self._weights, shape, key.options), wanted)
-            shape = current.workspace.shape
-            self.batches.append(current)
-            current.fill(jobs)
-            for batch in self.batches:
+            if len(self._jobs) == 1 and self.lanes.suit(jobs[0]):
+                self.batches = [batch for batch in self.batches if batch.key != key]
+                self.lanes.run(jobs[0], partial(self._is_undisturbed, jobs[0]))
+            if any(job.waiting for job in jobs):
+                if (current := self._reused_batch(key, wanted)) is None:
+                    shape = self._make_room(key, wanted)
+                    current = Batch(key, key.workspace(self._kernels, self._weights, shape, key.options), wanted)
+                self.batches.append(current)
+                shape = current.workspace.shape
+                current.fill(jobs)
+            for batch in self.batches + self.lanes.batches:
                 if batch.owners and batch.key == key:
+                    shape = batch.workspace.shape
                     batch.step()
         except Exception as error:
-            others_were_idle = any(not batch.owners and batch.key != key for batch in self.batches)
+            others_were_idle = any(not batch.owners and batch.key != key for batch in self.batches + self.lanes.batches)
+            self.lanes.batches = [batch for batch in self.lanes.batches if batch.owners and batch.key != key]
             self.batches = [batch for batch in self.batches if batch.owners and batch.key != key]
             if not self._kernels.is_out_of_memory(error):
                 if threading.current_thread() is threading.main_thread():
@@ -126,6 +136,9 @@ class Scheduler:
             for job in jobs:  # the memory that those held may be enough
                 job.restart()
         return None
+
+    def _is_undisturbed(self, job: Job) -> bool:
+        return len(self._jobs) == 1 and not (job.cancelled is not None and job.cancelled.is_set())
 
     def _newest(self, key: BatchKey) -> Batch | None:
         return next((batch for batch in reversed(self.batches) if batch.key == key), None)

@@ -33,7 +33,7 @@ class SearchOptions:
       which it would tie the best hypothesis that has ended.
     - A beam is dropped if its last ``recombine`` tokens are those of a better one, since the two would go on alike.
     - ``selects`` uses the model's selector (selector.py), if it has one and there is no shortlist or n-gram blocking.
-    - ``int4`` rounds most of the decoder's weights to 4 bits, in the native int8 kernels.
+    - ``rounded`` uses the int4 weights and the int8 keys and values that come with the selector (rounding.py).
 
     Greedy search needs no softmax. With ``scored`` False it may leave that out, and all its scores are NaN.
 
@@ -53,7 +53,7 @@ class SearchOptions:
     free_prefix: bool = False
     threshold: float = math.inf
     recombine: int = 0
-    int4: bool = False
+    rounded: bool = False
     selects: bool = False
     scored: bool = True
     sampling: bool = False

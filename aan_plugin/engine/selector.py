@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aan_plugin.engine.kernels.contract import Kernels, PackedSelector
+from aan_plugin.engine.rounding import PREVIEW, Rounding
 from aan_plugin.engine.search import SearchOptions
 from aan_plugin.engine.spec import StackSpec
 from aan_plugin.errors import InputError
@@ -25,6 +26,7 @@ class Selector(NamedTuple):
     bias: np.ndarray
     most: int
     margin: float
+    rounding: Rounding = Rounding()
 
     def pack(self, decoder: StackSpec, kernels: Kernels) -> PackedSelector:
         dim, pieces, rank = decoder.dim, decoder.vocabulary, len(self.down)
@@ -33,6 +35,8 @@ class Selector(NamedTuple):
         if not (fits and self.most >= 1 and self.margin >= 0 and all(np.isfinite(array).all() for array in arrays)):
             raise InputError("the selector of the output layer is damaged, or was made for another model")
         down, up = kernels.pack(self.down, -self.down @ self.mean), kernels.pack(self.up, self.bias)
+        if int4 := self.rounding.layer(PREVIEW, pieces, rank):
+            up = kernels.as_int4(kernels.with_int4(up, int4))
         return PackedSelector(down, up, min(self.most, pieces), float(self.margin))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from aan_plugin.engine.activations import Activations
 from aan_plugin.engine.buffers import Array
+from aan_plugin.engine.kernels.contract import Kernels
 from aan_plugin.engine.reading import WeightReader
 
 
@@ -39,7 +40,10 @@ class CrossAttention:
         self.heads, self.dim = heads, heads * reader.spec.decoder.head_size
         self.q = reader.queries(prefix, reader.spec.decoder)
         self.kv = reader.linear(prefix, "k_proj", "v_proj")
-        self.out = reader.linear(prefix, "out_proj")
+        self.out, self.grid = reader.linear(prefix, "out_proj"), reader.grid(prefix, 2 * self.dim)
+
+    def new_memory(self, kernels: Kernels, rows: int, is_rounded: bool) -> Array:
+        return kernels.keys_and_values(rows, 2 * self.dim, self.grid if is_rounded else None)
 
     def remember(self, encoded: Activations, memory: Array, destinations: Array) -> None:
         """Store the source's keys and values, once for all beams and steps."""

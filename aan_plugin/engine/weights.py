@@ -10,6 +10,7 @@ from aan_plugin.engine.buffers import Array
 from aan_plugin.engine.kernels.contract import Embedding, Kernels, Norm, PackedMatrix
 from aan_plugin.engine.mixers import StepMixer
 from aan_plugin.engine.reading import WeightReader
+from aan_plugin.engine.rounding import Rounding
 from aan_plugin.engine.selector import Selector
 from aan_plugin.engine.spec import FIRST_POSITION, ModelSpec, StackSpec
 from aan_plugin.engine.sublayers import CrossAttention, EncoderAttention, FeedForward
@@ -71,12 +72,15 @@ class Stack:
 
 
 class Weights:
+    """``matrices`` has the layers' own, by name."""
+
     def __init__(
         self, spec: ModelSpec, tensors: Mapping[str, Any], kernels: Kernels, selector: Selector | None = None
     ) -> None:
         self.spec = spec
         self.selector = None if selector is None else selector.pack(spec.decoder, kernels)
-        reader = WeightReader(spec, tensors, kernels)
+        reader = WeightReader(spec, tensors, kernels, Rounding() if selector is None else selector.rounding)
+        self.matrices = reader.matrices
         # The largest weights come first, so that their fp32 copies are gone before the layers take any memory.
         source_embedding, target_embedding, self.output = _vocabulary_weights(reader)
         self.encoder = Stack(reader, "encoder", source_embedding, _ENCODER_NORMS)

@@ -56,7 +56,7 @@ class Workspace(ABC):
         self.kernels, self.weights, self.shape = kernels, weights, shape
         looks_back = any(layer.mixer.looks_back for layer in weights.decoder_layers)
         self.search = SearchState(kernels, shape, options, looks_back)
-        self.encoder = Encoder(kernels, weights, shape)
+        self.encoder = Encoder(kernels, weights, shape, options.rounded)
         self.decoder = Decoder(kernels, weights, self.search, self.encoder.memory)
         self.sentences: dict[int, Sentence] = {}  # by slot
         # Recordings never refer to self: a cycle would keep the buffers after the workspace is dropped.
@@ -94,7 +94,8 @@ class Workspace(ABC):
 
     def release(self, slot: int) -> None:
         """Give back the pages of a free slot's keys and values. It is for models with a cache, in numpy buffers."""
-        for buffer in (*self.encoder.memory, *(state.past for state in self.decoder.states)):
+        sources = (memory for memory in self.encoder.memory if memory is not None)
+        for buffer in (*sources, *(state.past for state in self.decoder.states)):
             rows = len(buffer) // (self.shape.slots + 1)
             give_back(buffer[slot * rows : (slot + 1) * rows])
 
@@ -129,7 +130,10 @@ class Workspace(ABC):
     def _run_decoder(self, slots: np.ndarray, rows: int | None = None) -> None:
         """Make these the active slots, and replay the step that was recorded for as many, and about that many rows."""
         search = self.search
-        width = min(self.kernels.bucket(len(slots)), self.shape.slots)
+        width = self.kernels.bucket(len(slots))
+        if self.kernels.skips_spare_rows:  # two recordings then serve every step
+            width = _NARROW_BATCH if width <= _NARROW_BATCH else self.shape.slots
+        width = min(width, self.shape.slots)
         room = width * search.beam if rows is None else min(width * search.beam, self.kernels.bucket(rows))
         if (width, room) not in self._steps:
             search.active[:] = search.idle  # recording may take a self-test step

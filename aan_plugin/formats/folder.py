@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import safetensors.numpy
 
+from aan_plugin.engine.rounding import Rounding
 from aan_plugin.engine.selector import Selector
 from aan_plugin.engine.spec import PAD, ModelSpec
 from aan_plugin.errors import InputError
@@ -41,12 +42,14 @@ CONFIG = "config.json"
 WEIGHTS = "weights.safetensors"
 SHORTLIST = "shortlist.safetensors"
 SELECTOR = "screen.safetensors"
+ROUNDING = "rounding.safetensors"
 DICTIONARIES = ("dict.source.txt", "dict.target.txt")
 SUBWORD_MODELS = (SPM_FILE, BPE_FILE, TARGET_SPM_FILE, TARGET_BPE_FILE, *IMPORTED_FILES)
-FILES = (CONFIG, WEIGHTS, SHORTLIST, SELECTOR, *DICTIONARIES, *SUBWORD_MODELS)
+FILES = (CONFIG, WEIGHTS, SHORTLIST, SELECTOR, ROUNDING, *DICTIONARIES, *SUBWORD_MODELS)
 
 NEVER = -1e4  # the output bias of a piece that a model lacks: nothing in a softmax, and finite in fp16
 
+_SELECTOR_ARRAYS = ("mean", "down", "up", "bias")
 _SIDES = ("source", "target")
 _OUTPUT_BIAS = "decoder.output_projection.bias"
 
@@ -83,25 +86,16 @@ class Provenance(NamedTuple):
 
 
 class SelectorRecord(NamedTuple):
-    """The direction that the folder's selector was learnt in, and the limits of its picks (see `Selector`).
-
-    ``int4`` is whether the decoder bore weights of 4 bits in that direction.
-    """
+    """The direction that the folder's selector was learnt in, and the limits of its picks (see `Selector`)."""
 
     source: str
     target: str
     most: int
     margin: float
-    int4: bool = False
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "SelectorRecord":
-        return cls(stored["source"], stored["target"], stored["most"], stored["margin"], stored.get("coarse", False))
-
-    def to_dict(self) -> dict[str, Any]:
-        stored = self._asdict()
-        stored["coarse"] = stored.pop("int4")
-        return stored
+        return cls(*(stored[name] for name in cls._fields))
 
 
 @dataclass(frozen=True)
@@ -215,7 +209,9 @@ class ModelFolder:
             return None
         stored = safetensors.numpy.load((self.path / SELECTOR).read_bytes())
         arrays = {name: array.astype(np.float32) for name, array in stored.items()}
-        return Selector(**arrays, most=self.selector.most, margin=self.selector.margin)
+        rounded = safetensors.numpy.load((self.path / ROUNDING).read_bytes()) if ROUNDING in self.files else {}
+        limits = self.selector.most, self.selector.margin
+        return Selector(*(arrays[name] for name in _SELECTOR_ARRAYS), *limits, Rounding.from_arrays(rounded))
 
     @contextmanager
     def reading(self) -> Iterator[Callable[[], None]]:
@@ -306,15 +302,19 @@ def seal(
     _write_config(folder, config)
 
 
-def add_selector(folder: Path, selector: Selector, langs: tuple[str, str], int4: bool = False) -> None:
+def add_selector(folder: Path, selector: Selector, langs: tuple[str, str]) -> None:
     """Add a selector, learnt in the direction ``langs``, to a sealed folder that is still a draft."""
-    arrays = {"mean": selector.mean, "down": selector.down, "up": selector.up.astype(np.float16), "bias": selector.bias}
-    contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    (folder / SELECTOR).write_bytes(safetensors.numpy.save(contiguous))
     config = json.loads((folder / CONFIG).read_bytes())
     del config["checksum"]
-    config["files"][SELECTOR] = sha256(folder / SELECTOR)
-    config["screen"] = SelectorRecord(*langs, selector.most, selector.margin, int4).to_dict()
+    stored = selector._replace(up=selector.up.astype(np.float16))
+    files = {SELECTOR: {name: getattr(stored, name) for name in _SELECTOR_ARRAYS}}
+    if rounded := selector.rounding.to_arrays():
+        files[ROUNDING], config["format"] = rounded, FORMAT  # an older reader takes an unknown file for damage
+    for file, arrays in files.items():
+        contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        (folder / file).write_bytes(safetensors.numpy.save(contiguous))
+        config["files"][file] = sha256(folder / file)
+    config["screen"] = SelectorRecord(*langs, selector.most, selector.margin)._asdict()
     _write_config(folder, config)
 
 

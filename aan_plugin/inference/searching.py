@@ -11,7 +11,7 @@ from aan_plugin.engine.fast import with_fast_search
 from aan_plugin.engine.sampling import mixed_seed
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.inference.model import Model
-from aan_plugin.inference.selection import uses_int4_weights, uses_selector
+from aan_plugin.inference.selection import uses_selector
 from aan_plugin.inference.settings import Settings
 from aan_plugin.text.framing import Frame
 from aan_plugin.text.pipeline.parts import Found, Query
@@ -57,9 +57,7 @@ class EngineSearcher:
         )
         if not settings.fast:
             return options
-        return with_fast_search(
-            options, asked.nbest, uses_selector(folder, settings), uses_int4_weights(folder, settings)
-        )
+        return with_fast_search(options, asked.nbest, uses_selector(folder, settings))
 
     def _request(self, query: Query) -> Request:
         frame, settings = self._frame, self._settings

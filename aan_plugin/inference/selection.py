@@ -12,11 +12,6 @@ def uses_selector(folder: ModelFolder, settings: Settings) -> bool:
     return settings.fast and not _obstacle(folder, settings)
 
 
-def uses_int4_weights(folder: ModelFolder, settings: Settings) -> bool:
-    """They were tried together with the selector, and go with it."""
-    return uses_selector(folder, settings) and folder.selector is not None and folder.selector.int4
-
-
 class SelectorNotice:
     """Gives each reason for going without the selector once."""
 

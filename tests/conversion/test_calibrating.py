@@ -6,10 +6,10 @@ import torch
 import transformers
 
 from aan_plugin import Translator
-from aan_plugin.conversion import calibrating
-from aan_plugin.conversion import selector_fitting as selector_fitting
-from aan_plugin.conversion.calibrating import read_sample
-from aan_plugin.conversion.selector_fitting import LEAST_MASS, fit_selector
+from aan_plugin.conversion.calibration import calibrating
+from aan_plugin.conversion.calibration import selector_fitting as selector_fitting
+from aan_plugin.conversion.calibration.calibrating import read_sample
+from aan_plugin.conversion.calibration.selector_fitting import LEAST_MASS, fit_selector
 from aan_plugin.engine.spec import EOS, PAD, UNK
 from aan_plugin.formats.folder import SELECTOR, ModelFolder
 from aan_plugin.workflow.demo.corpus import generate
@@ -152,6 +152,6 @@ def test_a_calibration_that_is_interrupted_leaves_no_folder(text, tmp_path, monk
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("aan_plugin.conversion.calibrating.fit_selector", interrupt)
+    monkeypatch.setattr("aan_plugin.conversion.calibration.calibrating.fit_selector", interrupt)
     assert aan(*EXPORT, "-o", tmp_path / "model", "--calibrate", text) == 130
     assert not list(tmp_path.iterdir())

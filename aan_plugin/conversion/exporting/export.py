@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from aan_plugin.conversion import calibrating
+from aan_plugin.conversion.calibration import calibrating
 from aan_plugin.conversion.exporting import inspecting, students, trees
 from aan_plugin.conversion.exporting.behaviour import Behaviour
 from aan_plugin.conversion.exporting.languages import Given, Languages, find_languages

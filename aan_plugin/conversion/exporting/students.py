@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from aan_plugin.conversion import calibrating
+from aan_plugin.conversion.calibration import calibrating
 from aan_plugin.conversion.exporting.behaviour import Behaviour
 from aan_plugin.conversion.exporting.runs import export_job
 from aan_plugin.errors import InputError

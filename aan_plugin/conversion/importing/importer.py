@@ -5,7 +5,7 @@ import os
 import re
 from dataclasses import replace
 
-from aan_plugin.conversion import calibrating
+from aan_plugin.conversion.calibration import calibrating
 from aan_plugin.conversion.exporting.behaviour import Behaviour
 from aan_plugin.conversion.importing.config import Config
 from aan_plugin.conversion.importing.families import FAMILIES

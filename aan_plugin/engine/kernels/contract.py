@@ -12,6 +12,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from aan_plugin.engine.buffers import Array, BufferKind
+from aan_plugin.engine.rounding import Grid, Int4Layer
 from aan_plugin.engine.search_state import RowIndex, SearchState
 
 
@@ -69,6 +70,7 @@ class Kernels(ABC, Generic[Matrix]):
         encoder_tokens: the most tokens in one encoder pass.
         skips_spare_rows: whether the rows that pad a recorded pass cost nothing. See ``locate`` and ``use_rows_of``.
         has_lazy_buffers: whether room for keys and values costs no memory until it is written.
+        divisible_threads: how many threads ``lane`` can share out.
     """
 
     precision: str
@@ -76,6 +78,7 @@ class Kernels(ABC, Generic[Matrix]):
     encoder_tokens: int
     skips_spare_rows = False
     has_lazy_buffers = True
+    divisible_threads = 1
 
     @abstractmethod
     def describe(self) -> str:
@@ -86,6 +89,13 @@ class Kernels(ABC, Generic[Matrix]):
     def session(self) -> contextlib.AbstractContextManager[None]:
         """Surrounds all use of the kernels. Only one thread is in a session at a time."""
         return contextlib.nullcontext()
+
+    def lane(self, count: int) -> "Kernels[Matrix]":
+        """Kernels for one of ``count`` lanes, whose sessions may overlap. They take the same packed weights.
+
+        Within its own session a lane has its share of the threads, and within this one's it has them all.
+        """
+        raise NotImplementedError
 
     def bucket(self, size: int) -> int:
         """The size to which a recorded pass is padded."""
@@ -136,9 +146,16 @@ class Kernels(ABC, Generic[Matrix]):
         """For a layer with no activation of its own, whose inputs may be mostly zeros."""
         return self.pack(weight, bias)
 
-    def as_int4(self, matrix: Matrix) -> Matrix:
-        """The same layer in fewer bytes, if these kernels have such a form. It is made on first use."""
+    def with_int4(self, matrix: Matrix, layer: Int4Layer) -> Matrix:
+        """The same matrix, with ``layer`` for ``as_int4`` to give, if these kernels have such a form."""
         return matrix
+
+    def as_int4(self, matrix: Matrix) -> Matrix:
+        return matrix
+
+    def keys_and_values(self, rows: int, width: int, grid: Grid | None) -> Array:
+        """Zeros of that kind. Kernels that can will store them in int8, on the grid."""
+        return self.zeros(BufferKind.KEYS_AND_VALUES, rows, width)
 
     @abstractmethod
     def pack_embedding(self, table: np.ndarray) -> Embedding:

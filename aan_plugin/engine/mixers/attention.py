@@ -18,13 +18,15 @@ class AttentionStep(StepMixer):
         self.out, self.bias = reader.linear(prefix, "out_proj"), reader.relative_bias("decoder", reader.self_heads)
         self.heads = reader.spec.decoder.heads
         self.cell_width = 2 * reader.spec.decoder.heads_dim  # a key and a value
+        self.grid = reader.grid(prefix, self.cell_width)
 
     @classmethod
     def shapes(cls, spec: ModelSpec) -> Shapes:
         return attention_shapes(spec.decoder, spec.decoder.dim)
 
     def new_state(self, kernels: Kernels, search: SearchState) -> MixerState:
-        return MixerState(kernels.zeros(BufferKind.KEYS_AND_VALUES, search.cells, self.cell_width), search.lineage)
+        grid = self.grid if search.options.rounded else None
+        return MixerState(kernels.keys_and_values(search.cells, self.cell_width, grid), search.lineage)
 
     def state_bytes(self, kernels: Kernels, length: int) -> int:
         return length * kernels.zeros(BufferKind.KEYS_AND_VALUES, self.cell_width).nbytes

@@ -1,6 +1,7 @@
 """The CPU kernels in C++. Each call fills, by name, the fields of a structure in the headers here."""
 
 import contextlib
+import copy
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,13 +15,16 @@ from aan_plugin.engine.kernels.native.layout import Arguments, Program
 from aan_plugin.engine.kernels.native.loader import Core, Machine
 from aan_plugin.engine.kernels.native.structures import (
     ByInputs,
+    Int8Memory,
     Packed,
     bias_fields,
     candidate_fields,
+    grid_fields,
     search_fields,
     storage_of,
 )
-from aan_plugin.engine.memory import HUGE_PAGE, aligned_zeros, mapped_zeros
+from aan_plugin.engine.memory import Arena, aligned_zeros, mapped_zeros
+from aan_plugin.engine.rounding import Grid, Int4Layer
 from aan_plugin.engine.search_state import RowIndex, SearchState
 
 STRIP = 128  # kStrip in sparse.h
@@ -38,16 +42,15 @@ class NativeKernels(Kernels[Packed]):
     def __init__(self, precision: str, threads: int, core: Core, instruction_set: str | None = None) -> None:
         self.precision, self.threads, self.batch_rows = precision, threads, 256
         self.instruction_set = instruction_set or core.instruction_sets[-1]
-        self.encoder_tokens = 256 * self.threads
-        self._machine = Machine(core, self.instruction_set, self.threads)
+        self.encoder_tokens, self.divisible_threads = 256 * threads, threads
+        self._core = core
+        self._machine = self._session_machine = Machine(core, self.instruction_set, threads)
         self._activations = core.activations
         self._recording: Program | None = None
-        self._arena = np.zeros(0, np.uint8)
-        self._quantised = [self._arena] * 2
+        self._arena, self._int4_arena = Arena(), Arena()
+        self._quantised = [np.zeros(0, np.uint8)] * 2
         self._logits = np.zeros(0, np.float32)
-        self._unpacked: Arguments = {}
-        self._int4: dict[int, tuple[Packed, Packed]] = {}
-        self._unpacked_from: Packed | None = None
+        self._unpacked: dict[int, tuple[Packed, Arguments]] = {}
 
     def describe(self) -> str:
         threads = "1 thread" if self.threads == 1 else f"{self.threads} threads"
@@ -58,7 +61,18 @@ class NativeKernels(Kernels[Packed]):
     @contextlib.contextmanager
     def session(self) -> Iterator[None]:
         self._recording = None  # a fork may have left another thread's
-        yield
+        outside, self._machine = self._machine, self._session_machine
+        try:
+            yield
+        finally:
+            self._machine = outside
+
+    def lane(self, count: int) -> "NativeKernels":
+        lane = copy.copy(self)
+        lane._session_machine = Machine(self._core, self.instruction_set, self.threads // count)
+        lane.encoder_tokens = self.encoder_tokens // count
+        lane._quantised, lane._logits = [np.zeros(0, np.uint8)] * 2, np.zeros(0, np.float32)
+        return lane
 
     def bucket(self, size: int) -> int:
         return 1 << (size - 1).bit_length()
@@ -67,13 +81,13 @@ class NativeKernels(Kernels[Packed]):
         self._call("use_rows", segments=segments, count=len(segments))
 
     def record(self, work: Callable[[], None], most_repeats: int = 1) -> Callable[[], None]:
-        machine, program = self._machine, Program()
+        program = Program()
         self._recording = program
         try:
             work()
         finally:
             self._recording = None
-        return lambda: machine.run(program, most_repeats)
+        return lambda: self._machine.run(program, most_repeats)
 
     def run(self, work: Callable[[], None]) -> None:
         self.record(work)()
@@ -109,7 +123,7 @@ class NativeKernels(Kernels[Packed]):
         if is_int8:
             # The factors depend only on the columns' sizes, so one row of those stands for the weight.
             input_factors, weight_factors = int8.channel_factors(self._column_sizes(weight)[None])
-        data = self._from_arena(self._machine.packed_bytes(outputs, inputs, is_int8))
+        data = self._arena.take(self._machine.packed_bytes(outputs, inputs, is_int8))
         packed = Packed(data, outputs, inputs, is_int8, input_factors)
         self._call("pack", matrix=packed.fields, weight=weight, bias=bias, factors=weight_factors)
         return packed
@@ -121,22 +135,30 @@ class NativeKernels(Kernels[Packed]):
         padding = 0, -packed.outputs % STRIP
         table, input_scales, output_scales = self.pack_embedding(weight.T)  # it is rounded as an embedding is
         strips = np.pad(table, ((0, 0), padding)).reshape(packed.inputs, -1, STRIP).swapaxes(0, 1)
-        levels = self._from_arena(strips.size).view(np.int8).reshape(strips.shape)
+        levels = self._arena.take(strips.size).view(np.int8).reshape(strips.shape)
         levels[:] = strips
         assert input_scales is not None and output_scales is not None
         by_inputs = ByInputs(levels, input_scales, np.pad(output_scales, padding), np.pad(bias, padding))
         return packed._replace(by_inputs=by_inputs)
 
-    def as_int4(self, matrix: Packed) -> Packed:
-        """In 4 bits. A matrix whose zeros are skipped is hardly read, so it stays as it is."""
+    def with_int4(self, matrix: Packed, layer: Int4Layer) -> Packed:
+        """A matrix whose zeros are skipped is hardly read, so it stays as it is."""
         if not matrix.int8 or matrix.by_inputs is not None:
             return matrix
-        if (address := matrix.data.ctypes.data) not in self._int4:
-            data = self._from_arena(self._machine.packed_bytes(matrix.outputs, matrix.inputs, True, is_int4=True))
-            int4 = matrix._replace(data=data, is_int4=True)
-            self._call_now("to_int4", out=int4.fields, matrix=matrix.fields)
-            self._int4[address] = matrix, int4  # the first keeps the address from being used again
-        return self._int4[address][1]
+        size = self._machine.packed_bytes(matrix.outputs, matrix.inputs, True, is_int4=True)
+        twin = matrix._replace(data=self._int4_arena.take(size), input_factors=layer.factors, is_int4=True)
+        self._call("pack_int4", matrix=twin.fields, levels=layer.levels(), steps=layer.steps, bias=layer.bias)
+        return matrix._replace(int4_twin=twin)
+
+    def as_int4(self, matrix: Packed) -> Packed:
+        return matrix.int4_twin or matrix
+
+    def keys_and_values(self, rows: int, width: int, grid: Grid | None) -> ndarray:
+        if grid is None or self.precision != "int8":
+            return self.zeros(BufferKind.KEYS_AND_VALUES, rows, width)
+        memory = aligned_zeros((rows, width), np.int8).view(Int8Memory)
+        memory.grid = np.stack([grid.centres, grid.steps, 1 / grid.steps])
+        return memory
 
     def pack_embedding(self, table: ndarray) -> Embedding:
         table = self.upload(table)
@@ -162,25 +184,18 @@ class NativeKernels(Kernels[Packed]):
 
     def _by_outputs(self, output: Packed) -> Arguments:
         """The output matrix with each output's weights together. It is made on first use, and never recorded."""
-        if self._unpacked_from is not output:
+        if id(output) not in self._unpacked:  # two lanes may both make it, and one copy is kept
             data = mapped_zeros(len(output.data), huge_pages=True)
-            self._unpacked = {"matrix": output._replace(data=data).fields}
-            self._call_now("unpack", matrix=output.fields, unpacked=self._unpacked)
-            self._unpacked_from = output
-        return self._unpacked
+            unpacked = {"matrix": output._replace(data=data).fields}
+            self._call_now("unpack", matrix=output.fields, unpacked=unpacked)
+            self._unpacked.setdefault(id(output), (output, unpacked))
+        return self._unpacked[id(output)][1]
 
     def _column_sizes(self, weight: ndarray) -> ndarray:
         outputs, inputs = weight.shape
         sizes = np.zeros(inputs, np.float32)
         self._call("column_sizes", sizes=sizes, weight=weight, outputs=outputs, inputs=inputs)
         return sizes
-
-    def _from_arena(self, size: int) -> ndarray:
-        """Zeroed bytes. Matrices lie end to end on huge pages, so that the prefetching of one runs on into the next."""
-        if size > len(self._arena):
-            self._arena = mapped_zeros(max(size, 8 * HUGE_PAGE), huge_pages=True)
-        data, self._arena = self._arena[:size], self._arena[size:]
-        return data
 
     # The network
 
@@ -295,6 +310,7 @@ class NativeKernels(Kernels[Packed]):
             out=out,
             queries=queries,
             memory=memory,
+            grid=grid_fields(memory),
             segments=segments,
             bias=bias_fields(bias),
             count=len(segments),
@@ -317,6 +333,7 @@ class NativeKernels(Kernels[Packed]):
             out=out,
             qkv=qkv,
             cache=cache,
+            grid=grid_fields(cache),
             lineage=lineage,
             bias=bias_fields(bias),
             row_index=rows._asdict(),
@@ -327,7 +344,8 @@ class NativeKernels(Kernels[Packed]):
 
     def store(self, memory: ndarray, destinations: ndarray, values: ndarray) -> None:
         kernel, (rows, width) = f"store_{storage_of(memory)}", values.shape
-        self._call(kernel, rows=rows, memory=memory, destinations=destinations, values=values, width=width)
+        kept = {"memory": memory, "grid": grid_fields(memory)}
+        self._call(kernel, rows=rows, **kept, destinations=destinations, values=values, width=width)
 
     def log_probabilities(self, scores: ndarray, logits: ndarray, tokens: ndarray) -> None:
         rows, width = logits.shape

@@ -30,6 +30,16 @@ AAN_INLINE vf swap_lanes(vf x, int distance) {
   return distance == 2 ? _mm256_permute_ps(x, 0x4e) : _mm256_permute_ps(x, 0xb1);
 }
 
+AAN_INLINE void zip_bytes(vi& a, vi& b) {
+  const vi low = (vi)_mm256_unpacklo_epi8((__m256i)a, (__m256i)b);
+  b = (vi)_mm256_unpackhi_epi8((__m256i)a, (__m256i)b), a = low;
+}
+
+AAN_INLINE void zip_halves(vi& a, vi& b) {
+  const vi low = (vi)_mm256_unpacklo_epi16((__m256i)a, (__m256i)b);
+  b = (vi)_mm256_unpackhi_epi16((__m256i)a, (__m256i)b), a = low;
+}
+
 AAN_INLINE v4 quarter(vf x, int i) { return i ? _mm256_extractf128_ps(x, 1) : _mm256_castps256_ps128(x); }
 AAN_INLINE v4 larger4(v4 a, v4 b) { return _mm_max_ps(a, b); }
 

@@ -26,11 +26,11 @@ AAN_NOINLINE void add_words(vi& sum, vi levels, vi weights) {
 #endif
 
 template <int kRows>
-AAN_INLINE void add_group(vi* totals, const char* const* levels, const char* lines) {
+AAN_INLINE void add_group(vi* totals, const char* const* levels, i64 at, const char* lines) {
   AAN_UNROLL for (int line = 0; line < kGroup; ++line, lines += kLine) {
     const vi left = read<vi>(lines), right = read<vi>(lines + kLine / 2);
     AAN_UNROLL for (int row = 0; row < kRows; ++row) {
-      const vi word = (vi)broadcast(levels[row] + 4 * line);
+      const vi word = (vi)broadcast(levels[row] + at + 4 * line);
       add_words(totals[2 * row], word, left);
       add_words(totals[2 * row + 1], word, right);
     }

@@ -26,6 +26,16 @@ AAN_INLINE vf swap_lanes(vf x, int distance) {
   return distance == 2 ? _mm512_permute_ps(x, 0x4e) : _mm512_permute_ps(x, 0xb1);
 }
 
+AAN_INLINE void zip_bytes(vi& a, vi& b) {
+  const vi low = (vi)_mm512_unpacklo_epi8((__m512i)a, (__m512i)b);
+  b = (vi)_mm512_unpackhi_epi8((__m512i)a, (__m512i)b), a = low;
+}
+
+AAN_INLINE void zip_halves(vi& a, vi& b) {
+  const vi low = (vi)_mm512_unpacklo_epi16((__m512i)a, (__m512i)b);
+  b = (vi)_mm512_unpackhi_epi16((__m512i)a, (__m512i)b), a = low;
+}
+
 AAN_INLINE v4 quarter(vf x, int i) {
   if (i < 2) return i ? _mm512_extractf32x4_ps(x, 1) : _mm512_castps512_ps128(x);
   return i == 2 ? _mm512_extractf32x4_ps(x, 2) : _mm512_extractf32x4_ps(x, 3);
@@ -59,6 +69,16 @@ vf swap_lanes(vf x, int distance) {
   return out;
 }
 
+void zip(vi& a, vi& b, int size) {
+  const vi from[] = {a, b};
+  vi* to[] = {&a, &b};
+  for (int half = 0; half < 2; ++half)
+    for (int at = 0; at < 64; at += size)
+      std::memcpy((char*)to[half] + at, (const char*)&from[at / size % 2] + at / 16 * 16 + 8 * half + at % 16 / (2 * size) * size, size);
+}
+
+AAN_INLINE void zip_bytes(vi& a, vi& b) { zip(a, b, 1); }
+AAN_INLINE void zip_halves(vi& a, vi& b) { zip(a, b, 2); }
 AAN_INLINE v4 quarter(vf x, int i) { return v4{x[4 * i], x[4 * i + 1], x[4 * i + 2], x[4 * i + 3]}; }
 
 #endif

@@ -57,17 +57,16 @@ struct Candidates {
     const bool is_scored = out.search.scored;
     Tracker* trackers = shared.trackers + thread * shared.rows;
     for (i64 index = chunk * kChunkPanels; index < std::min(weights.panels(), (chunk + 1) * kChunkPanels); ++index) {
-      const char* panel = weights.panel(index);
       const i64 left = weights.outputs - index * kPanel;
-      Prefetch prefetch(panel, weights.panel_bytes(), end - first);
+      PanelPass pass(weights, index, end - first, nullptr);  // the output matrix is never int4
       for (i64 row = first; row < end; row += kTileRows) {
         const i64 count = std::min(kTileRows, end - row);
-        vf results[2 * kTileRows];
-        tile(results, count, {x[row], x.stride}, panel, weights, prefetch);
+        TileResults results;
+        pass.tile(results.out(), {x[row], x.stride}, count);
         for (i64 m = 0; m < count; ++m) {
           Tracker& tracker = trackers[row + m];
-          const vf low = fill_from(results[2 * m] * to_bits, left, -kInfinity);
-          const vf high = fill_from(results[2 * m + 1] * to_bits, left - kLanes, -kInfinity);
+          const vf low = fill_from(results[m][0] * to_bits, left, -kInfinity);
+          const vf high = fill_from(results[m][1] * to_bits, left - kLanes, -kInfinity);
           if (at_least(larger(low, high), splat(tracker.floor)) || !index || index == tracker.spare_panel)
             examine(tracker, row + m, index, low, high);
           if (is_scored) tracker.sum += exp2(low, tracker.shift) + exp2(high, tracker.shift);

@@ -1,45 +1,54 @@
-// Weights of 4 bits, for steps so narrow that reading the weights takes most of their time.
+// Weights of 4 bits, which halve what a step reads. Calibration chooses their levels, from -8 to 7.
 //
-// The levels are the odd numbers from -15 to 15. A packed line holds two lines of an int8 panel, the first in the low
-// 4 bits. A tile widens them again as it multiplies.
+// A packed line holds two lines of an int8 panel, the first in the low 4 bits. A tile widens them as it multiplies.
 
-// Rounds an int8 matrix again. Its rotated weights are nearly normal, so their deviation gives the best step.
-struct ToInt4 {
-  Matrix out;  // zeroed
-  Matrix matrix;
-  AAN_FIELDS(out, matrix)
+// Where sums have room, a level is widened to 16 times itself, which takes fewer instructions.
+constexpr i32 kInt4Unit = kGroupBudget < kInfinity ? 1 : 16;
 
-  static constexpr float kStep = 0.335f;  // in deviations; it gives a normal variable the least squared error
+constexpr u8 int4_code(i32 level) { return kInt4Unit == 1 ? level + 8 : level & 15; }
+
+// Makes a group of int8 lines from half as many int4 lines.
+AAN_INLINE void widen_group(vi* to, const char* from) {
+  typedef u8 vbytes __attribute__((vector_size(sizeof(vi))));
+  AAN_UNROLL for (int i = 0; i < kGroup; ++i) {
+    const vu both = read<vu>(from + i * sizeof(vi));
+    vi* first = to + i / 2 * 4 + i % 2;
+    if constexpr (kInt4Unit == 1) {
+      first[0] = (vi)((vbytes)(both & 0x0f0f0f0f) - 8);
+      first[2] = (vi)((vbytes)(both >> 4 & 0x0f0f0f0f) - 8);
+    } else {
+      first[0] = (vi)(both << 4 & 0xf0f0f0f0);
+      first[2] = (vi)(both & 0xf0f0f0f0);
+    }
+  }
+}
+
+struct PackInt4 {
+  Matrix matrix;  // zeroed
+  Strided<const i8> levels;  // output x rotated input
+  const float *steps, *bias;
+  AAN_FIELDS(matrix, levels, steps, bias)
 
   void run(Context& context) const {
     context.pool.run(matrix.panels(), [&](i64 panel, int) {
-      for (i64 half = 0; half < kLine; half += sizeof(vi)) round(out.panel(panel) + half, matrix.panel(panel) + half);
+      for (i64 n = panel * kPanel; n < std::min(matrix.outputs, (panel + 1) * kPanel); ++n) pack(n);
     });
   }
 
-  static vf levels_at(const char* words, int byte) { return to_float((vi)(read<vu>(words) << (24 - 8 * byte)) >> 24); }
-
-  // One vector of outputs.
-  void round(char* to, const char* from) const {
-    const i64 depth = matrix.depth();
-    vf squares = {}, step;
-    for (i64 line = 0; line < depth; ++line)
-      for (int byte = 0; byte < 4; ++byte) squares += levels_at(from + line * kLine, byte) * levels_at(from + line * kLine, byte);
-    for (int lane = 0; lane < kLanes; ++lane) step[lane] = std::max(kStep * std::sqrt(squares[lane] / (4 * depth)), 1e-9f);
-    vi total = {};
-    for (i64 line = 0; line < depth; ++line) {
-      vu words = read<vu>(to + line / 2 * kLine);
-      for (int byte = 0; byte < 4; ++byte) {
-        const vi code = nearest(smaller(splat(15), larger(vf{}, levels_at(from + line * kLine, byte) / step + 7.5f)));
-        words |= (vu)code << (8 * byte + 4 * (line % 2));
-        total += 2 * code - 15;
+  void pack(i64 n) const {
+    const i64 lines = matrix.depth() / 2;
+    const i8* from = levels[n];
+    i32 total = 0;
+    for (i64 line = 0; line < lines; ++line, from += 8) {
+      u8 word[4];
+      for (int i = 0; i < 4; ++i) {
+        word[i] = int4_code(from[i]) | int4_code(from[i + 4]) << 4;
+        total += from[i] + from[i + 4];
       }
-      write(to + line / 2 * kLine, words);
+      std::memcpy(matrix.word(n, line), word, 4);
     }
-    char* tail = to + depth / 2 * kLine;
-    write(tail, read<vf>(from + depth * kLine) * step / 2);
-    write(tail + kLine, kZeroLevel * total);
-    write(tail + 2 * kLine, read<vf>(from + (depth + 2) * kLine));
+    write(matrix.word(n, lines), steps[n] / kInt4Unit);
+    write(matrix.word(n, lines + 1), -kZeroLevel * kInt4Unit * total);
+    write(matrix.word(n, lines + 2), bias[n]);
   }
 };
-

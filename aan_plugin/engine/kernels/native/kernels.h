@@ -4,10 +4,11 @@
 #include "rotation.h"
 
 #include "packing.h"
+#include "int4.h"
 #include "products.h"
 #include "sparse.h"
-#include "int4.h"
 
+#include "memory.h"
 #include "attention.h"
 #include "rowwise.h"
 
@@ -25,7 +26,7 @@ constexpr Kernel kKernels[] = {
     whole_kernel<Unpack>("unpack"),
     row_kernel<Quantise>("quantise"),
     whole_kernel<Linear>("linear"),
-    whole_kernel<ToInt4>("to_int4"),
+    whole_kernel<PackInt4>("pack_int4"),
     row_kernel<Sparsify>("sparsify"),
     whole_kernel<SparseLinear>("sparse_linear"),
     whole_kernel<Candidates>("candidates"),
@@ -35,10 +36,13 @@ constexpr Kernel kKernels[] = {
     whole_kernel<Draw>("draw"),
     whole_kernel<Attend<float>>("attend_fp32"),
     whole_kernel<Attend<u16>>("attend_bf16"),
+    whole_kernel<Attend<i8>>("attend_int8"),
     whole_kernel<AttendCache<float>>("attend_cache_fp32"),
     whole_kernel<AttendCache<u16>>("attend_cache_bf16"),
+    whole_kernel<AttendCache<i8>>("attend_cache_int8"),
     row_kernel<Store<float>>("store_fp32"),
     row_kernel<Store<u16>>("store_bf16"),
+    row_kernel<Store<i8>>("store_int8"),
     row_kernel<Embed<float>>("embed_fp32"),
     row_kernel<Embed<i8>>("embed_int8"),
     row_kernel<Gate>("gate"),

@@ -8,12 +8,12 @@ constexpr float kGroupBudget = 258 - kGroup;
 AAN_INLINE void add_words(vi& totals, vi levels, vi weights) { totals += add_halves(multiply(levels, weights)); }
 
 template <int kRows>
-AAN_INLINE void add_group(vi* totals, const char* const* levels, const char* lines) {
+AAN_INLINE void add_group(vi* totals, const char* const* levels, i64 at, const char* lines) {
   vi narrow[2 * kRows];  // two 16-bit sums in each lane
   AAN_UNROLL for (int line = 0; line < kGroup; ++line, lines += kLine) {
     const vi left = read<vi>(lines), right = read<vi>(lines + kLine / 2);
     AAN_UNROLL for (int row = 0; row < kRows; ++row) {
-      const vi word = (vi)broadcast(levels[row] + 4 * line);
+      const vi word = (vi)broadcast(levels[row] + at + 4 * line);
       if (line == 0) {
         narrow[2 * row] = multiply(word, left);
         narrow[2 * row + 1] = multiply(word, right);

@@ -35,6 +35,16 @@ AAN_INLINE vf swap_lanes(vf x, int distance) {
   return (vf)(distance == 2 ? vextq_f32(lanes, lanes, 2) : vrev64q_f32(lanes));
 }
 
+AAN_INLINE void zip_bytes(vi& a, vi& b) {
+  const vi low = (vi)vzip1q_u8((uint8x16_t)a, (uint8x16_t)b);
+  b = (vi)vzip2q_u8((uint8x16_t)a, (uint8x16_t)b), a = low;
+}
+
+AAN_INLINE void zip_halves(vi& a, vi& b) {
+  const vi low = (vi)vzip1q_u16((uint16x8_t)a, (uint16x8_t)b);
+  b = (vi)vzip2q_u16((uint16x8_t)a, (uint16x8_t)b), a = low;
+}
+
 AAN_INLINE v4 quarter(vf x, int) { return x; }
 AAN_INLINE v4 larger4(v4 a, v4 b) { return larger(a, b); }
 
@@ -52,10 +62,10 @@ AAN_INLINE void add_line(vi* totals, const vi* words, const char* line) {
 }
 
 template <int kRows>
-AAN_INLINE void add_group(vi* totals, const char* const* levels, const char* lines) {
+AAN_INLINE void add_group(vi* totals, const char* const* levels, i64 at, const char* lines) {
   AAN_UNROLL for (int line = 0; line < kGroup; line += 4, lines += 4 * kLine) {
     vi words[kRows];
-    AAN_UNROLL for (int row = 0; row < kRows; ++row) words[row] = read<vi>(levels[row] + 4 * line);
+    AAN_UNROLL for (int row = 0; row < kRows; ++row) words[row] = read<vi>(levels[row] + at + 4 * line);
     add_line<kRows, 0>(totals, words, lines);
     add_line<kRows, 1>(totals, words, lines + kLine);
     add_line<kRows, 2>(totals, words, lines + 2 * kLine);

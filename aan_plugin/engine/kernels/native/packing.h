@@ -1,8 +1,8 @@
 // The layout of packed weights, and the quantisation of weights and activations.
 //
 // A matrix is a row of panels, each of two vectors' worth of outputs. A panel is `depth` lines of one 4-byte word per
-// output (a float, or four int8), then three lines: the scale, the product with a row of zero levels
-// (an integer), and the bias. In int4, one line holds two (see int4.h).
+// output (a float, or four int8), then three lines: the scale, the integer that sums start from (minus
+// the product with a row of zero levels), and the bias. In int4, one line holds two (see int4.h).
 
 struct Matrix {
   char* data;
@@ -100,7 +100,7 @@ struct Pack {
       totals += levels;
     }
     write(matrix.word(n, matrix.depth()), scale);
-    write(matrix.word(n, matrix.depth() + 1), kZeroLevel * static_cast<i32>(sum(to_float(totals))));
+    write(matrix.word(n, matrix.depth() + 1), -kZeroLevel * static_cast<i32>(sum(to_float(totals))));
   }
 };
 

@@ -128,22 +128,6 @@ struct GatedRecur {
   }
 };
 
-template <class T>
-struct Store {
-  i64 rows;
-  Strided<T> memory;
-  const i32* destinations;
-  Strided<const float> values;
-  i64 width;
-  AAN_FIELDS(rows, memory, destinations, values, width)
-
-  void run(i64 row) const {
-    T* to = memory[destinations[row]];
-    const float* from = values[row];
-    for (i64 c = 0, left = width; left > 0; c += kLanes, left -= kLanes) store(to + c, load(from + c, left), left);
-  }
-};
-
 struct LogProbabilities {
   i64 rows;
   float* scores;

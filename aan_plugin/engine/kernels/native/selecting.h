@@ -26,29 +26,31 @@ struct SelectedCandidates {
   void run(Context& context) const {
     const i64 rows = out.rows(), threads = context.pool.threads(), stride = round_up(rows, 4);
     if (!rows) return;
-    auto* picks = reinterpret_cast<Picks*>(context.scratch.reserve(threads * stride * (sizeof(Picks) + room() * sizeof(Entry))));
+    const i64 panel_room = PanelPass::room_bytes(up);
+    char* scratch = context.scratch.reserve(threads * (panel_room + stride * (sizeof(Picks) + room() * sizeof(Entry))));
+    auto* picks = reinterpret_cast<Picks*>(scratch + threads * panel_room);
     auto* entries = reinterpret_cast<Entry*>(picks + threads * stride);
     for (i64 i = 0; i < threads * stride; ++i) picks[i] = {entries + i * room(), 0, -kInfinity};
 
     // Vocabularies list frequent pieces first. Each thread starts among those, which raises its floors early.
     const i64 turns = ceil_div(ceil_div(up.panels(), kChunkPanels), threads);
     context.pool.run(threads * turns, [&](i64 task, int thread) {
-      scan(picks + thread * stride, rows, task % turns * threads + task / turns);
+      scan(picks + thread * stride, rows, task % turns * threads + task / turns, scratch + thread * panel_room);
     });
     context.pool.run(rows, [&](i64 row, int) { finish(row, {picks + row, stride}, threads); });
   }
 
-  void scan(Picks* picks, i64 rows, i64 chunk) const {
+  void scan(Picks* picks, i64 rows, i64 chunk, char* panel_room) const {
     const Matrix weights = up;
     for (i64 index = chunk * kChunkPanels; index < std::min(weights.panels(), (chunk + 1) * kChunkPanels); ++index) {
-      Prefetch prefetch(weights.panel(index), weights.panel_bytes(), rows);
+      PanelPass pass(weights, index, rows, panel_room);
       for (i64 row = 0; row < rows; row += kTileRows) {
         const i64 count = std::min(kTileRows, rows - row);
-        vf results[2 * kTileRows];
-        tile(results, count, {low[row], low.stride}, weights.panel(index), weights, prefetch);
+        TileResults results;
+        pass.tile(results.out(), {low[row], low.stride}, count);
         for (i64 m = 0; m < count; ++m)
-          if (at_least(larger(results[2 * m], results[2 * m + 1]), splat(picks[row + m].floor)))
-            examine(picks[row + m], index, results + 2 * m);
+          if (at_least(larger(results[m][0], results[m][1]), splat(picks[row + m].floor)))
+            examine(picks[row + m], index, results[m]);
       }
     }
   }

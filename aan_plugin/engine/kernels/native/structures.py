@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 from numpy import ndarray
 
 from aan_plugin.engine.kernels.native.layout import Arguments
@@ -25,6 +24,7 @@ class Packed(NamedTuple):
     int8: bool
     input_factors: ndarray | None
     by_inputs: ByInputs | None = None
+    int4_twin: "Packed | None" = None
     is_int4: bool = False
 
     @property
@@ -38,8 +38,18 @@ class Packed(NamedTuple):
         }
 
 
+class Int8Memory(ndarray):
+    """Keys and values in int8. ``grid`` is the table of ``Grid`` in memory.h."""
+
+    grid: ndarray
+
+
 def storage_of(keys_and_values: ndarray) -> str:
-    return "bf16" if keys_and_values.dtype == np.uint16 else "fp32"
+    return {"int8": "int8", "uint16": "bf16", "float32": "fp32"}[keys_and_values.dtype.name]
+
+
+def grid_fields(keys_and_values: ndarray) -> Arguments:
+    return {"table": keys_and_values.grid if isinstance(keys_and_values, Int8Memory) else None}
 
 
 def bias_fields(bias: ndarray | None) -> Arguments:

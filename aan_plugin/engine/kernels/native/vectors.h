@@ -41,7 +41,7 @@ AAN_INLINE void store(T* to, vf x, i64 n) {
 
 template <class T>
 AAN_INLINE void prefetch_span(const T* from, i64 width) {
-  for (i64 i = 0; i < width; i += 64 / sizeof(T)) __builtin_prefetch(from + i);
+  for (i64 i = 0; i < width; i += 64 / sizeof(T)) __builtin_prefetch(from + i, 0, 2);
 }
 
 AAN_INLINE vf fill_from(vf x, i64 n, float filler) {

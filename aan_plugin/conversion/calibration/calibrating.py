@@ -1,4 +1,4 @@
-"""`--calibrate`: learns a new model folder's selector from its own translations of a sample of text."""
+"""`--calibrate`: learns a new model folder's selector and rounding from its own translations of a sample of text."""
 
 import logging
 from itertools import chain
@@ -6,7 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from aan_plugin.conversion.selector_fitting import LEAST_MASS, fit_selector
+from aan_plugin.conversion.calibration.observing import ObservingKernels, Observed, TrialKernels
+from aan_plugin.conversion.calibration.rounding_choice import Trial, bearable_part, learn_rounding, round_preview
+from aan_plugin.conversion.calibration.selector_fitting import LEAST_MASS, fit_selector
+from aan_plugin.engine.engine import Engine
+from aan_plugin.engine.kernels.native import NativeKernels, loader
+from aan_plugin.engine.rounding import Rounding
+from aan_plugin.engine.selector import Selector
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.errors import InputError, OptionError
 from aan_plugin.formats.folder import ModelFolder, add_selector
@@ -23,8 +29,7 @@ _MOST_LINES, _ENOUGH_CHARACTERS = 2_000, 100_000  # about 25,000 pieces
 _LONGEST_LINE = 1_000  # characters; the rest of a line is left out
 _HOLD_OUT_EVERY = 4  # lines
 _FEWEST_PIECES = 500  # different ones, in the translations. Held-out lines of a narrower text vouch for no other text
-# With 4 bits, t5-small keeps 98% of its best pieces and loses no BLEU. Two tiny models keep under 97%; one loses 0.4.
-_LEAST_AGREEMENT = 0.975
+_TRIAL_SENTENCES = 100
 
 
 def read_sample(path: str, encoding: str | None = None) -> list[str]:
@@ -59,13 +64,14 @@ def calibrate(draft: Path, sample: list[str]) -> None:
     """Add a selector for the default direction to a sealed folder, unless none would pay."""
     folder = ModelFolder.open(draft)
     logger.info("calibrating on %d lines", len(sample))
-    by_line, variety = _final_states(draft, sample)
-    held_out = list(chain.from_iterable(by_line[::_HOLD_OUT_EVERY]))
-    del by_line[::_HOLD_OUT_EVERY]
-    states = list(chain.from_iterable(by_line))
-    if not (states and held_out):
+    greedy = _Greedy(draft, sample)
+    learnt, held_out = greedy.sentences(is_held_out=False), greedy.sentences(is_held_out=True)
+    if not (learnt and held_out):
         raise InputError("the text of --calibrate has almost nothing that the model reads")
-    fit = fit_selector(*_output_layer(folder), np.concatenate(states), np.concatenate(held_out))
+    held_out_states = greedy.states(greedy.model.engine, held_out)
+    states, observed = _observe(greedy, learnt)
+    output_layer = _output_layer(folder)
+    fit = fit_selector(*output_layer, states, held_out_states)
     if fit is None:
         logger.warning(
             "no selector is stored: none that keeps %.1f%% of the likely pieces' probability "
@@ -73,7 +79,7 @@ def calibrate(draft: Path, sample: list[str]) -> None:
             100 * LEAST_MASS,
         )
         return
-    if variety < _FEWEST_PIECES:
+    if (variety := len(set(chain.from_iterable(greedy.targets)))) < _FEWEST_PIECES:
         logger.warning(
             "no selector is stored: the translations of this text have only %d different pieces, and a selector learnt "
             "from fewer than %d would garble other text. Give --calibrate more varied text in the source language",
@@ -82,7 +88,12 @@ def calibrate(draft: Path, sample: list[str]) -> None:
         return
     selector, recall, cost = fit
     source, target = langs = folder.directions.choose()
-    add_selector(draft, selector, langs, _bears_int4_weights(draft, sample[::_HOLD_OUT_EVERY]))
+    if observed:
+        tried = held_out[:: 1 + len(held_out) // _TRIAL_SENTENCES]
+        trial = Trial(lambda engine, rounded: greedy.states(engine, tried, rounded), *output_layer)
+        rounding = _bearable_rounding(greedy.model, selector._replace(rounding=learn_rounding(observed)), trial)
+        selector = selector._replace(rounding=Rounding({**rounding.layers, **round_preview(selector, states)}, rounding.grids))
+    add_selector(draft, selector, langs)
     logger.info(
         "the selector has rank %d, margin %g and at most %d picks (%.0f on average), and costs %.0f%% of the layer",
         *(len(selector.down), selector.margin, selector.most, recall.picks, 100 * cost),
@@ -90,7 +101,7 @@ def calibrate(draft: Path, sample: list[str]) -> None:
     logger.info(
         "on %d held-out tokens it keeps %.2f%% of the likely pieces' probability (%.2f%% of all), %.2f%% of the best "
         "pieces and %.2f%% of the top five",
-        sum(map(len, held_out)),
+        len(held_out_states),
         *(100 * share for share in (recall.mass, recall.whole_mass, recall.best, recall.top_five)),
     )
     if len(folder.directions) > 1:
@@ -101,54 +112,53 @@ def calibrate(draft: Path, sample: list[str]) -> None:
         )
 
 
-def _final_states(path: Path, lines: list[str]) -> tuple[list[list[np.ndarray]], int]:
-    """By line and sentence, the states from which greedy search chooses; and how many different pieces it chose."""
-    greedy = _Greedy(path, lines)
-    by_line: list[list[np.ndarray]] = [[] for _ in lines]
-    for number, states in zip(greedy.owners, greedy.states(), strict=True):
-        by_line[number].append(states)
-    return by_line, len(set(chain.from_iterable(greedy.targets)))
+def _observe(greedy: "_Greedy", sentences: list[int]) -> tuple[np.ndarray, dict[str, Observed]]:
+    """The final states, and the decoder's layers by name. Only the native kernels have a use for the latter."""
+    folder, usual = greedy.model.folder, greedy.model.engine
+    if not (isinstance(usual.kernels, NativeKernels) and (core := loader.installed())):
+        return greedy.states(usual, sentences), {}
+    kernels = ObservingKernels(usual.kernels.threads, core)
+    engine = Engine(folder.spec, folder.load_weights(), kernels=kernels)
+    observed = kernels.watch({name: matrix for name, matrix in engine.matrices.items() if name.startswith("decoder.")})
+    return greedy.states(engine, sentences), {name: layer for name, layer in observed.items() if layer.inputs.count}
 
 
-def _bears_int4_weights(path: Path, lines: list[str]) -> bool:
-    """Whether the decoder, with weights of 4 bits, still finds nearly all the same pieces best."""
-    greedy = _Greedy(path, lines)
-    matrix, bias = _output_layer(greedy.model.folder)
-    fine, int4 = greedy.states(), greedy.states(int4=True)
-    if all(map(np.array_equal, fine, int4)):  # these kernels have no such weights, so nothing is known
-        return False
-    best = [np.concatenate([(states @ matrix.T + bias).argmax(1) for states in each]) for each in (fine, int4)]
-    agreement = float(np.mean(best[0] == best[1]))
-    is_enough = agreement >= _LEAST_AGREEMENT
-    verdict = "so `fast` will use them" if is_enough else "too few for `fast` to use them"
-    logger.info("weights of 4 bits keep %.1f%% of the best pieces, %s", 100 * agreement, verdict)
-    return is_enough
+def _bearable_rounding(model: Model, selector: Selector, trial: Trial) -> Rounding:
+    core, usual = loader.installed(), model.engine.kernels
+    assert core is not None and isinstance(usual, NativeKernels)
+    kernels = TrialKernels(usual.threads, core)
+    engine = Engine(model.folder.spec, model.folder.load_weights(), kernels=kernels, selector=selector)
+    return bearable_part(selector.rounding, engine, trial)
 
 
 class _Greedy:
-    """The greedy translations of some lines' sentences. ``owners`` has the number of each sentence's line."""
+    """The greedy translations of some lines' sentences."""
 
     def __init__(self, path: Path, lines: list[str]) -> None:
         self.model = model = Model(path, "cpu", "auto", None, with_shortlist=False)
         direction = model.encoding(None, None)
         self._frame = frame = direction.frame
-        self.owners: list[int] = []
+        self._lines: list[int] = []  # the number of each sentence's
         self._sources, requests = [], []
         for number, line in enumerate(lines):
             for sentence in [line] if model.folder.split == "none" else split_sentences(line, direction.langs[0]):
                 ids = direction.source.encode(sentence.strip())[-direction.positions :]
                 if len(ids) > 1:
-                    self.owners.append(number)
+                    self._lines.append(number)
                     self._sources.append(frame.wrap(ids))
                     limit = len(frame.forced) + Settings().length_limit(len(ids))
                     requests.append(Request(self._sources[-1], limit, None, frame.forced, frame.start))
         options = SearchOptions(beam=1, min_len=len(frame.forced) + 1, scored=False)
         self.targets = [best.tokens.tolist() for (best,) in model.engine.search(requests, options)]
 
-    def states(self, int4: bool = False) -> list[np.ndarray]:
-        """For each sentence, the final state before each piece that was not forced."""
-        found = self.model.engine.final_states(self._sources, self.targets, self._frame.start, int4)
-        return [states[len(self._frame.forced) :] for states in found]
+    def sentences(self, is_held_out: bool) -> list[int]:
+        return [number for number, line in enumerate(self._lines) if (line % _HOLD_OUT_EVERY == 0) == is_held_out]
+
+    def states(self, engine: Engine, sentences: list[int], rounded: bool = False) -> np.ndarray:
+        """The final state before each piece that was not forced."""
+        sources, targets = ([side[number] for number in sentences] for side in (self._sources, self.targets))
+        found = engine.final_states(sources, targets, self._frame.start, rounded)
+        return np.concatenate([states[len(self._frame.forced) :] for states in found])
 
 
 def _output_layer(folder: ModelFolder) -> tuple[np.ndarray, np.ndarray]:
