@@ -28,6 +28,8 @@ AAN_INLINE v4 exponentiate(float* scores, i64 keys, v4 top) {
   return sum4(total);
 }
 
+constexpr i64 kPair = 2 * kLanes;
+
 // One head's channels of a key or a value, a vector at a time. `kWidth` is 0 unless the compiler knows the width.
 //
 // Two vectors of bf16 are widened fastest into their even and their odd channels. Queries are sorted to match.
@@ -37,17 +39,17 @@ struct Channels {
 
   static AAN_INLINE vf part(const T* head, i64 c, i64 width) {
     if constexpr (!kSorted) return load(head + c, width - c);
-    const vu pairs = read<vu>(head + c / kPanel * kPanel);
-    return (vf)(c % kPanel ? pairs & 0xffff0000 : pairs << 16);
+    const vu pairs = read<vu>(head + c / kPair * kPair);
+    return (vf)(c % kPair ? pairs & 0xffff0000 : pairs << 16);
   }
 
   static AAN_INLINE void sort(float* __restrict to, const float* __restrict from) {
-    for (i64 c = 0; c < kWidth; c += kPanel)
+    for (i64 c = 0; c < kWidth; c += kPair)
       for (i64 i = 0; i < kLanes; ++i) to[c + i] = from[c + 2 * i], to[c + kLanes + i] = from[c + 2 * i + 1];
   }
 
   static AAN_INLINE void put_unsorted(float* to, vf even, vf odd) {
-    float sorted[kPanel];
+    float sorted[kPair];
     store(sorted, even), store(sorted + kLanes, odd);
     for (i64 i = 0; i < kLanes; ++i) to[2 * i] = sorted[i], to[2 * i + 1] = sorted[kLanes + i];
   }
@@ -140,7 +142,7 @@ struct Reading {
   template <int kQueries, i64 kWidth>
   AAN_INLINE void mix(const i64* rows, i64 head, const float* weights, v4 inverse, Lookahead& shared) const {
     using Layout = Channels<T, kWidth>;
-    constexpr i64 kVectors = std::min(kTileRows / 2, kWidth ? kWidth / kLanes : 1);  // as many as the registers hold
+    constexpr i64 kVectors = std::min(kRegisters / 8, kWidth ? kWidth / kLanes : 1);  // as many as the registers hold
     const i64 width = kWidth ? kWidth : dim / heads, length = keys;
     const Memory key_at = memory;
     Lookahead ahead = shared;
@@ -159,7 +161,7 @@ struct Reading {
         const i64 i = n % 4, c = n / 4 * kLanes, at = first + i / kQueries * width + c;
         float* to = out[rows[i % kQueries]] + at - dim;
         if constexpr (!Layout::kSorted) store(to, grid.decoded<T>(mixed[n] * inverse[i], at, left - c), left - c);
-        else if (c % kPanel == 0) Layout::put_unsorted(to, mixed[n] * inverse[i], mixed[n + 4] * inverse[i]);
+        else if (c % kPair == 0) Layout::put_unsorted(to, mixed[n] * inverse[i], mixed[n + 4] * inverse[i]);
       }
     }
     shared = ahead;

@@ -1,8 +1,8 @@
 // The traits of AVX2 with FMA. docs/native.md says what each must do.
 
 constexpr char kName[] = "avx2", kTitle[] = "AVX2";
-constexpr i64 kLanes = 8;
-constexpr i64 kTileRows = 4;  // 8 sums, 2 vectors of weights and 2 temporaries, of 16 registers
+constexpr i64 kLanes = 8, kRegisters = 16;
+constexpr i64 kTileRows = 4, kTileVectors = 2;  // 8 sums, 2 vectors of weights and 2 temporaries
 
 #include "vector_types.h"
 

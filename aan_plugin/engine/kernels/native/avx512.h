@@ -1,6 +1,7 @@
 // The traits of AVX-512 with VNNI. docs/native.md says what each must do.
 
 constexpr char kName[] = "avx512", kTitle[] = "AVX-512 VNNI";
+constexpr i64 kTileRows = 6, kTileVectors = 4;  // 8 x 2 has too many loads for its products
 
 #include "avx512.vectors.h"
 
@@ -25,14 +26,14 @@ AAN_NOINLINE void add_words(vi& sum, vi levels, vi weights) {
 
 #endif
 
-template <int kRows>
-AAN_INLINE void add_group(vi* totals, const char* const* levels, i64 at, const char* lines) {
-  AAN_UNROLL for (int line = 0; line < kGroup; ++line, lines += kLine) {
-    const vi left = read<vi>(lines), right = read<vi>(lines + kLine / 2);
+template <int kRows, class Lines>
+AAN_INLINE void add_group(vi* totals, const char* const* levels, i64 at, Lines lines) {
+  AAN_UNROLL for (int line = 0; line < kGroup; ++line) {
+    vi weights[kTileVectors];
+    AAN_UNROLL for (int v = 0; v < kTileVectors; ++v) weights[v] = lines.vector(line, v);
     AAN_UNROLL for (int row = 0; row < kRows; ++row) {
       const vi word = (vi)broadcast(levels[row] + at + 4 * line);
-      add_words(totals[2 * row], word, left);
-      add_words(totals[2 * row + 1], word, right);
+      AAN_UNROLL for (int v = 0; v < kTileVectors; ++v) add_words(totals[kTileVectors * row + v], word, weights[v]);
     }
   }
 }

@@ -1,7 +1,6 @@
 // The traits that AVX-512 has with and without VNNI.
 
-constexpr i64 kLanes = 16;
-constexpr i64 kTileRows = 8;  // 16 sums, of 32 registers
+constexpr i64 kLanes = 16, kRegisters = 32;
 
 #include "vector_types.h"
 

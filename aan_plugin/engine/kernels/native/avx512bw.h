@@ -1,6 +1,7 @@
 // The traits of AVX-512 without VNNI. docs/native.md says what each must do.
 
 constexpr char kName[] = "avx512bw", kTitle[] = "AVX-512";
+constexpr i64 kTileRows = 8, kTileVectors = 2;
 
 #include "avx512.vectors.h"
 

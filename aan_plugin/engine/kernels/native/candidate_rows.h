@@ -1,7 +1,7 @@
 // What every way of finding candidates shares: the rules for a row's places, and where they are written.
 // Logits are in bits.
 
-constexpr unsigned kSpecialLanes = 1 << kPad | 1 << kEos | 1 << kUnk;  // of the first columns
+constexpr u64 kSpecialLanes = 1 << kPad | 1 << kEos | 1 << kUnk;  // of the first columns
 
 struct CandidateRows {
   float* scores;

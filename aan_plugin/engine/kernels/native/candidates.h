@@ -65,11 +65,15 @@ struct Candidates {
         pass.tile(results.out(), {x[row], x.stride}, count);
         for (i64 m = 0; m < count; ++m) {
           Tracker& tracker = trackers[row + m];
-          const vf low = fill_from(results[m][0] * to_bits, left, -kInfinity);
-          const vf high = fill_from(results[m][1] * to_bits, left - kLanes, -kInfinity);
-          if (at_least(larger(low, high), splat(tracker.floor)) || !index || index == tracker.spare_panel)
-            examine(tracker, row + m, index, low, high);
-          if (is_scored) tracker.sum += exp2(low, tracker.shift) + exp2(high, tracker.shift);
+          vf* logits = results[m];
+          AAN_UNROLL for (int v = 0; v < kTileVectors; ++v) logits[v] *= to_bits;
+          if (left < kPanel) std::fill_n(reinterpret_cast<float*>(logits) + left, kPanel - left, -kInfinity);
+          if (at_least(larger_of_all(logits), splat(tracker.floor)) || !index || index == tracker.spare_panel)
+            examine(tracker, row + m, index, logits);
+          if (!is_scored) continue;
+          vf total = exp2(logits[0], tracker.shift);
+          AAN_UNROLL for (int v = 1; v < kTileVectors; ++v) total += exp2(logits[v], tracker.shift);
+          tracker.sum += total;
         }
       }
     }
@@ -82,22 +86,19 @@ struct Candidates {
   // Until the merge, the logits of EOS and of the last candidate wait in their places among the scores.
   float* last_two(i64 row) const { return out.scores + (row + 1) * (out.search.window + 2) - 2; }
 
-  AAN_NOINLINE void examine(Tracker& tracker, i64 row, i64 index, vf low, vf high) const {
-    float logits[kPanel];
-    store(logits, low);
-    store(logits + kLanes, high);
-    if (const float top = largest(larger(low, high)); top > tracker.shift) {
+  AAN_NOINLINE void examine(Tracker& tracker, i64 row, i64 index, const vf* vectors) const {
+    const auto* logits = reinterpret_cast<const float*>(vectors);
+    if (const float top = largest(larger_of_all(vectors)); top > tracker.shift) {
       const float shift = std::ceil(top);
       tracker.sum *= power(tracker.shift - shift);
       tracker.shift = shift;
     }
     if (!index) last_two(row)[0] = logits[kEos];
     if (index == tracker.spare_panel) last_two(row)[1] = logits[out.spare_column(row) % kPanel];
-    const vf floor = splat(tracker.floor);
-    unsigned lanes = at_least(low, floor) | at_least(high, floor) << kLanes;
+    u64 lanes = columns_at_least(vectors, tracker.floor);
     if (!index) lanes &= ~kSpecialLanes;
     for (; lanes; lanes &= lanes - 1) {
-      const i32 lane = __builtin_ctz(lanes), column = index * kPanel + lane;
+      const i32 lane = __builtin_ctzll(lanes), column = index * kPanel + lane;
       out.offer(tracker.best, row, {logits[lane], column}, column);
     }
     tracker.floor = tracker.best[out.search.window - 1].logit;

@@ -34,7 +34,7 @@
 #else
 #define AAN_BEGIN_TARGET(features) AAN_PRAGMA(GCC push_options) AAN_PRAGMA(GCC target(features))
 #define AAN_END_TARGET AAN_PRAGMA(GCC pop_options)
-#define AAN_UNROLL AAN_PRAGMA(GCC unroll 16)
+#define AAN_UNROLL AAN_PRAGMA(GCC unroll 24)
 #endif
 
 namespace aan {

@@ -7,20 +7,11 @@ constexpr i32 kInt4Unit = kGroupBudget < kInfinity ? 1 : 16;
 
 constexpr u8 int4_code(i32 level) { return kInt4Unit == 1 ? level + 8 : level & 15; }
 
-// Makes a group of int8 lines from half as many int4 lines.
-AAN_INLINE void widen_group(vi* to, const char* from) {
+// A vector of int8 weights from one half of each byte.
+AAN_INLINE vi widen_int4(vu both, bool is_high) {
   typedef u8 vbytes __attribute__((vector_size(sizeof(vi))));
-  AAN_UNROLL for (int i = 0; i < kGroup; ++i) {
-    const vu both = read<vu>(from + i * sizeof(vi));
-    vi* first = to + i / 2 * 4 + i % 2;
-    if constexpr (kInt4Unit == 1) {
-      first[0] = (vi)((vbytes)(both & 0x0f0f0f0f) - 8);
-      first[2] = (vi)((vbytes)(both >> 4 & 0x0f0f0f0f) - 8);
-    } else {
-      first[0] = (vi)(both << 4 & 0xf0f0f0f0);
-      first[2] = (vi)(both & 0xf0f0f0f0);
-    }
-  }
+  if constexpr (kInt4Unit == 1) return (vi)((vbytes)((is_high ? both >> 4 : both) & 0x0f0f0f0f) - 8);
+  return (vi)((is_high ? both : both << 4) & 0xf0f0f0f0);
 }
 
 struct PackInt4 {

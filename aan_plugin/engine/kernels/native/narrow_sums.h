@@ -7,11 +7,11 @@ constexpr float kGroupBudget = 258 - kGroup;
 
 AAN_INLINE void add_words(vi& totals, vi levels, vi weights) { totals += add_halves(multiply(levels, weights)); }
 
-template <int kRows>
-AAN_INLINE void add_group(vi* totals, const char* const* levels, i64 at, const char* lines) {
+template <int kRows, class Lines>
+AAN_INLINE void add_group(vi* totals, const char* const* levels, i64 at, Lines lines) {
   vi narrow[2 * kRows];  // two 16-bit sums in each lane
-  AAN_UNROLL for (int line = 0; line < kGroup; ++line, lines += kLine) {
-    const vi left = read<vi>(lines), right = read<vi>(lines + kLine / 2);
+  AAN_UNROLL for (int line = 0; line < kGroup; ++line) {
+    const vi left = lines.vector(line, 0), right = lines.vector(line, 1);
     AAN_UNROLL for (int row = 0; row < kRows; ++row) {
       const vi word = (vi)broadcast(levels[row] + at + 4 * line);
       if (line == 0) {

@@ -1,8 +1,8 @@
 // The traits of NEON with the dot-product instructions. docs/native.md says what each must do.
 
 constexpr char kName[] = "neon", kTitle[] = "NEON dot product";
-constexpr i64 kLanes = 4;
-constexpr i64 kTileRows = 8;  // 16 sums, 8 vectors of activations and 2 of weights, of 32 registers
+constexpr i64 kLanes = 4, kRegisters = 32;
+constexpr i64 kTileRows = 8, kTileVectors = 2;  // 16 sums, 8 vectors of activations and 2 of weights
 
 #include "vector_types.h"
 
@@ -54,21 +54,21 @@ AAN_INLINE void add_words(vi& totals, vi levels, vi weights) {
 
 // Multiplies one line of weights by word kWord of each row's four. Written as assembly because clang before 16 has the
 // intrinsic only where the whole file is compiled for it.
-template <int kRows, int kWord>
-AAN_INLINE void add_line(vi* totals, const vi* words, const char* line) {
-  const vi weights[] = {read<vi>(line), read<vi>(line + kLine / 2)};
+template <int kRows, int kWord, class Lines>
+AAN_INLINE void add_line(vi* totals, const vi* words, Lines lines, int first) {
+  const vi weights[] = {lines.vector(first + kWord, 0), lines.vector(first + kWord, 1)};
   AAN_UNROLL for (int i = 0; i < 2 * kRows; ++i)
     asm volatile("sdot %0.4s, %1.16b, %2.4b[%3]" : "+w"(totals[i]) : "w"(weights[i % 2]), "w"(words[i / 2]), "i"(kWord));
 }
 
-template <int kRows>
-AAN_INLINE void add_group(vi* totals, const char* const* levels, i64 at, const char* lines) {
-  AAN_UNROLL for (int line = 0; line < kGroup; line += 4, lines += 4 * kLine) {
+template <int kRows, class Lines>
+AAN_INLINE void add_group(vi* totals, const char* const* levels, i64 at, Lines lines) {
+  AAN_UNROLL for (int line = 0; line < kGroup; line += 4) {
     vi words[kRows];
     AAN_UNROLL for (int row = 0; row < kRows; ++row) words[row] = read<vi>(levels[row] + at + 4 * line);
-    add_line<kRows, 0>(totals, words, lines);
-    add_line<kRows, 1>(totals, words, lines + kLine);
-    add_line<kRows, 2>(totals, words, lines + 2 * kLine);
-    add_line<kRows, 3>(totals, words, lines + 3 * kLine);
+    add_line<kRows, 0>(totals, words, lines, line);
+    add_line<kRows, 1>(totals, words, lines, line);
+    add_line<kRows, 2>(totals, words, lines, line);
+    add_line<kRows, 3>(totals, words, lines, line);
   }
 }

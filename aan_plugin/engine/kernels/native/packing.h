@@ -1,6 +1,6 @@
 // The layout of packed weights, and the quantisation of weights and activations.
 //
-// A matrix is a row of panels, each of two vectors' worth of outputs. A panel is `depth` lines of one 4-byte word per
+// A matrix is a row of panels, each of kTileVectors vectors of outputs. A panel is `depth` lines of one 4-byte word per
 // output (a float, or four int8), then three lines: the scale, the integer that sums start from (minus
 // the product with a row of zero levels), and the bias. In int4, one line holds two (see int4.h).
 

@@ -2,7 +2,7 @@
 
 constexpr i64 kBlockBytes = 288 << 10;  // of activations; they stay in the L2 cache while the panels pass
 
-// Where a tile puts its two vectors for each row. Those below `floor` are raised to it.
+// Where a tile puts a panel's outputs for each row. Those below `floor` are raised to it.
 struct TileOut {
   Strided<float> rows;
   float floor = -kInfinity;
@@ -43,6 +43,20 @@ class PanelPass {
  private:
   enum Form { kFloat, kInt8, kInt4, kInt4Kept };
 
+  // A group of lines as add_group reads it.
+  template <Form kForm>
+  struct Lines {
+    const char* from;
+    char* kept;
+
+    AAN_INLINE vi vector(int line, int v) const {
+      if constexpr (kForm == kInt8) return read<vi>(from + line * kLine + v * sizeof(vi));
+      const vi weights = widen_int4(read<vu>(from + line / 2 * kLine + v * sizeof(vi)), line % 2);
+      if constexpr (kForm == kInt4Kept) write(kept + line * kLine + v * sizeof(vi), weights);
+      return weights;
+    }
+  };
+
   static AAN_INLINE void prefetch(const char*& next, i64 bytes) {
     const char* line = next;
     next += bytes;
@@ -58,8 +72,8 @@ class PanelPass {
     const char *w = lines_, *next = next_, *tail = tail_, *levels[M];
     const i64 end = kHeader + 4 * depth_, fetched = fetched_;
     char* kept = room_;
-    vi total[2 * M];
-    AAN_UNROLL for (int i = 0; i < 2 * M; ++i) total[i] = read<vi>(tail + kLine + i % 2 * kLine / 2);
+    vi total[M * kTileVectors];
+    AAN_UNROLL for (int i = 0; i < M * kTileVectors; ++i) total[i] = read<vi>(part(tail + kLine, i));
     AAN_UNROLL for (int m = 0; m < M; ++m) {
       levels[m] = x[m];
       asm("" : "+r"(levels[m]));  // or the compiler works out each row's address again and again
@@ -67,41 +81,40 @@ class PanelPass {
     for (i64 at = kHeader; at < end; at += 4 * kGroup) {
       asm("" : "+r"(at));  // or it keeps an address for every row and line, on the stack
       prefetch(next, fetched);
-      vi widened[2 * kGroup];
-      if constexpr (kForm != kInt8) widen_group(widened, w);
-      if constexpr (kForm == kInt4Kept) AAN_UNROLL for (int i = 0; i < 2 * kGroup; ++i, kept += sizeof(vi)) write(kept, widened[i]);
-      add_group<M>(total, levels, at, kForm == kInt8 ? w : reinterpret_cast<const char*>(widened));
+      add_group<M>(total, levels, at, Lines<kForm>{w, kept});
       w += kGroup * kLine / (kForm == kInt8 ? 1 : 2);
+      if constexpr (kForm == kInt4Kept) kept += kGroup * kLine;
     }
     next_ = next;
-    const vf scales[] = {read<vf>(tail), read<vf>(tail + kLine / 2)};
-    const vf biases[] = {read<vf>(tail + 2 * kLine), read<vf>(tail + 5 * kLine / 2)};
-    AAN_UNROLL for (int i = 0; i < 2 * M; ++i)
-      put(out, i, to_float(total[i]) * (scales[i % 2] * read<float>(levels[i / 2])) + biases[i % 2]);
+    AAN_UNROLL for (int i = 0; i < M * kTileVectors; ++i) {
+      const vf scale = read<vf>(part(tail, i)) * read<float>(levels[i / kTileVectors]);
+      put(out, i, to_float(total[i]) * scale + read<vf>(part(tail + 2 * kLine, i)));
+    }
   }
 
   template <int M>
   AAN_NOINLINE void float_tile(TileOut out, Strided<const char> x) {
     const char *w = lines_, *next = next_;
     const i64 depth = depth_, fetched = fetched_;
-    vf total[2 * M];
-    AAN_UNROLL for (int i = 0; i < 2 * M; ++i) total[i] = vf{};
+    vf total[M * kTileVectors];
+    AAN_UNROLL for (int i = 0; i < M * kTileVectors; ++i) total[i] = vf{};
     for (i64 k = 0; k < depth;) {
       prefetch(next, fetched);
       for (const i64 end = std::min(depth, k + kGroup); k < end; ++k, w += kLine) {
-        const vf left = read<vf>(w), right = read<vf>(w + kLine / 2);
-        AAN_UNROLL for (int m = 0; m < M; ++m) {
-          const vf a = broadcast(x[m] + 4 * k);
-          total[2 * m] += a * left;
-          total[2 * m + 1] += a * right;
-        }
+        AAN_UNROLL for (int i = 0; i < M * kTileVectors; ++i)
+          total[i] += broadcast(x[i / kTileVectors] + 4 * k) * read<vf>(part(w, i));
       }
     }
     next_ = next;
-    AAN_UNROLL for (int i = 0; i < 2 * M; ++i) put(out, i, total[i] + read<vf>(w + 2 * kLine + i % 2 * kLine / 2));
+    AAN_UNROLL for (int i = 0; i < M * kTileVectors; ++i) put(out, i, total[i] + read<vf>(part(w + 2 * kLine, i)));
   }
 
-  static AAN_INLINE void put(TileOut out, int i, vf x) { store(out.rows[i / 2] + i % 2 * kLanes, larger(splat(out.floor), x)); }
+  // A tile's sums are numbered row by row.
+  static AAN_INLINE const char* part(const char* line, int sum) { return line + sum % kTileVectors * sizeof(vf); }
+
+  static AAN_INLINE void put(TileOut out, int sum, vf x) {
+    store(out.rows[sum / kTileVectors] + sum % kTileVectors * kLanes, larger(splat(out.floor), x));
+  }
 
   const char *lines_, *next_, *tail_;
   char* room_;
@@ -111,10 +124,23 @@ class PanelPass {
 
 // A tile's results, for a kernel that goes on with them.
 struct TileResults {
-  vf vectors[2 * kTileRows];
+  vf vectors[kTileRows * kTileVectors];
   TileOut out() { return {{reinterpret_cast<float*>(vectors), kPanel}}; }
-  const vf* operator[](i64 row) const { return vectors + 2 * row; }
+  vf* operator[](i64 row) { return vectors + row * kTileVectors; }
 };
+
+// Both take a row of a tile's results.
+AAN_INLINE vf larger_of_all(const vf* row) {
+  vf top = row[0];
+  AAN_UNROLL for (int v = 1; v < kTileVectors; ++v) top = larger(top, row[v]);
+  return top;
+}
+
+AAN_INLINE u64 columns_at_least(const vf* row, float floor) {
+  u64 columns = 0;
+  AAN_UNROLL for (int v = 0; v < kTileVectors; ++v) columns |= u64{at_least(row[v], splat(floor))} << v * kLanes;
+  return columns;
+}
 
 // Even blocks of whole tiles.
 i64 block_rows(i64 rows, const Matrix& matrix) {
@@ -150,10 +176,8 @@ struct Linear {
       const Strided<float> to = {op.out[row] + index * kPanel, op.out.stride};
       TileResults results;
       pass.tile(is_plain ? TileOut{to, op.activation == kRelu ? 0 : -kInfinity} : results.out(), {op.x[row], op.x.stride}, count);
-      for (i64 m = 0; m < count && !is_plain; ++m) {
-        store(to[m], activate(results[m][0], op.activation), left);
-        if (left > kLanes) store(to[m] + kLanes, activate(results[m][1], op.activation), left - kLanes);
-      }
+      for (i64 m = 0; m < count && !is_plain; ++m)
+        for (i64 c = 0; c < std::min(left, kPanel); c += kLanes) store(to[m] + c, activate(results[m][c / kLanes], op.activation), left - c);
     }
   }
 };

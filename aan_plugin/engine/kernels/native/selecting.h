@@ -49,19 +49,18 @@ struct SelectedCandidates {
         TileResults results;
         pass.tile(results.out(), {low[row], low.stride}, count);
         for (i64 m = 0; m < count; ++m)
-          if (at_least(larger(results[m][0], results[m][1]), splat(picks[row + m].floor)))
+          if (at_least(larger_of_all(results[m]), splat(picks[row + m].floor)))
             examine(picks[row + m], index, results[m]);
       }
     }
   }
 
   AAN_NOINLINE void examine(Picks& picks, i64 index, const vf* previews) const {
-    const vf floor = splat(picks.floor);
-    unsigned lanes = at_least(previews[0], floor) | at_least(previews[1], floor) << kLanes;
+    u64 lanes = columns_at_least(previews, picks.floor);
     if (!index) lanes &= ~kSpecialLanes;
-    if (const i64 left = up.outputs - index * kPanel; left < kPanel) lanes &= (1u << left) - 1;
+    if (const i64 left = up.outputs - index * kPanel; left < kPanel) lanes &= (u64{1} << left) - 1;
     for (; lanes; lanes &= lanes - 1) {
-      const int lane = __builtin_ctz(lanes);
+      const int lane = __builtin_ctzll(lanes);
       add(picks, {previews[lane / kLanes][lane % kLanes], static_cast<i32>(index * kPanel + lane)});
     }
   }

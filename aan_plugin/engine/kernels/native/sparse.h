@@ -95,7 +95,7 @@ struct SparseLinear {
   AAN_FIELDS(dense, matrix)
 
   static constexpr i64 kRowsAtOnce = 8;
-  static constexpr i64 kPart = kTileRows / 4 * sizeof(vi);  // outputs whose sums the registers hold
+  static constexpr i64 kPart = kRegisters / 16 * sizeof(vi);  // outputs whose sums the registers hold
 
   Listing listing(i64 row) const { return {dense.x[row], dense.matrix.inputs}; }
   bool is_dense(i64 row) const { return listing(row).count() == Listing::kDense; }
