@@ -4,6 +4,7 @@ import heapq
 import threading
 from collections import deque
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,25 +81,23 @@ class Job:
 
 
 class Batch:
-    """A workspace, and who has each of its slots. It has fewer than were ``wanted`` if memory was short."""
+    """A workspace, and who has each of its slots. It has fewer than were ``wanted`` if memory was short.
 
-    def __init__(self, key: BatchKey, workspace: Workspace, wanted: Shape) -> None:
+    With ``width``, only so many sentences take steps, and the others wait their turn, encoded.
+    """
+
+    def __init__(self, key: BatchKey, workspace: Workspace, wanted: Shape, width: int | None = None) -> None:
         self.key, self.workspace, self.wanted = key, workspace, wanted
-        self.owners: dict[int, tuple[Job, int]] = {}  # by slot: the job, and the sentence's index in it
+        self._width = width or workspace.shape.slots
+        self.owners: dict[int, tuple[Job, int]] = {}  # by slot, oldest first: the job, and the sentence's index in it
 
     def fill(self, jobs: Sequence[Job]) -> None:
         """Give each free slot to the job with the fewest sentences in flight; of equals, to the one that came first."""
-        with jobs[0].lock:  # lanes have one job
-            sentences, slots = self._claim(jobs)
-        if sentences:
-            self.workspace.admit(sentences, np.array(slots, np.int32))
-
-    def _claim(self, jobs: Sequence[Job]) -> tuple[list[Sentence], list[int]]:
         jobs = [job for job in jobs if job.wanted_slots]
         count = min(self.workspace.shape.slots - len(self.owners), sum(job.wanted_slots for job in jobs))
         if not count or not self._worth_encoding(count, jobs):
-            return [], []
-        slots = [slot for slot in range(self.workspace.shape.slots) if slot not in self.owners][:count]
+            return
+        slots = self._free_slots()[:count]
         queue = sorted((job.in_flight, arrival) for arrival, job in enumerate(jobs))
         sentences = []
         for slot in slots:
@@ -112,11 +111,23 @@ class Batch:
             job.in_flight += 1
             if job.wanted_slots:
                 heapq.heappush(queue, (job.in_flight, arrival))
-        return sentences, slots[: len(sentences)]
+        self.workspace.admit(sentences, np.array(slots[: len(sentences)], np.int32))
+
+    def fill_ahead(self, job: Job) -> None:
+        """Once a step would be short of sentences, fill all the free slots. Other threads may be taking from the job."""
+        if len(self.owners) >= self._width:
+            return
+        with job.lock:
+            taken = {slot: job.waiting.popleft() for slot in self._free_slots()[: len(job.waiting)]}
+            job.in_flight += len(taken)
+        self.owners |= {slot: (job, index) for slot, index in taken.items()}
+        if taken:
+            self.workspace.admit([job.sentences[index] for index in taken.values()], np.array(list(taken), np.int32))
 
     def step(self) -> None:
         """Take every sentence on, and hand the results of those that end to their jobs."""
-        for slot, result in self.workspace.step(np.array(sorted(self.owners), np.int32)).items():
+        slots = sorted(islice(self.owners, self._width))
+        for slot, result in self.workspace.step(np.array(slots, np.int32)).items():
             job, index = self.owners.pop(slot)
             job.results[index] = result
             with job.lock:
@@ -128,9 +139,10 @@ class Batch:
         """Free the slots of jobs that were given up."""
         self.owners = {slot: owner for slot, owner in self.owners.items() if not owner[0].is_over}
 
-    def _worth_encoding(self, count: int, jobs: Sequence[Job]) -> bool:
+    def _free_slots(self) -> list[int]:
+        return [slot for slot in range(self.workspace.shape.slots) if slot not in self.owners]
+
+    @staticmethod
+    def _worth_encoding(count: int, jobs: Sequence[Job]) -> bool:
         """The encoder is wasteful on few sentences, so a job that is under way waits for an eighth of its slots."""
-        slots = self.workspace.shape.slots
-        return any(
-            not job.in_flight or count >= min(min(job.allowed_slots, slots) // 8, len(job.waiting)) for job in jobs
-        )
+        return any(not job.in_flight or count >= min(job.allowed_slots // 8, len(job.waiting)) for job in jobs)

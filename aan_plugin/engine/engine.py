@@ -105,9 +105,10 @@ class Engine:
         targets: Sequence[Sequence[int]],
         batch_size: int | None = None,
         start: int = EOS,
+        rounded: bool = False,
     ) -> list[np.ndarray]:
         """Return the log-probability of each token of each target. Targets end with EOS, and follow ``start``."""
-        return self._feed(ScoringWorkspace, sources, targets, batch_size, start)
+        return self._feed(ScoringWorkspace, sources, targets, batch_size, start, rounded)
 
     def final_states(
         self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]], start: int = EOS, rounded: bool = False

@@ -2,6 +2,9 @@
 
 Threads that share a batch hand rows to each other after every kernel, and all wait while Python runs. Lanes do
 neither, but each reads all the weights. So there are only as many as have enough rows to keep their threads busy.
+
+A lane has half as many slots again as it decodes. It encodes into those when they are all free, so the encoder gets
+large passes, and a sentence that ends is replaced at once.
 """
 
 import threading
@@ -24,8 +27,9 @@ class Lanes:
         self.batches: list[Batch] = []
 
     def suit(self, job: Job) -> bool:
-        """Whether the job is yet to start, and wide enough. One with a budget cannot afford more workspaces."""
-        return not job.in_flight and not job.results and job.token_budget is None and self._count(job) > 1
+        """Whether it is yet to start, and long and wide enough. One with a budget cannot afford more workspaces."""
+        is_long = len(job.waiting) == len(job.sentences) >= 2 * job.need.slots
+        return is_long and job.token_budget is None and self._count(job) > 1
 
     def run(self, job: Job, may_go_on: Callable[[], bool]) -> None:
         """Return when a lane is out of work, or they may not go on. Sentences may then still be in flight."""
@@ -36,7 +40,7 @@ class Lanes:
             try:
                 with batch.workspace.kernels.session():
                     while not stop.is_set() and may_go_on():
-                        batch.fill([job])
+                        batch.fill_ahead(job)
                         if not batch.owners:
                             return
                         batch.step()
@@ -60,14 +64,14 @@ class Lanes:
 
     def _make_batches(self, job: Job) -> None:
         count = self._count(job)
-        shape = job.need._replace(slots=job.need.slots // count)
+        width = job.need.slots // count
+        shape = job.need._replace(slots=width + width // 2)
         if len(self.batches) == count and self.batches[0].key == job.key:
             kept = self.batches[0].wanted
             shape = Shape(*map(max, kept, shape))._replace(slots=shape.slots)
             if shape == kept:
                 return
         self.batches = []  # which frees their memory first
-        self.batches = [
-            Batch(job.key, job.key.workspace(self._kernels.lane(count), self._weights, shape, job.key.options), shape)
-            for _ in range(count)
-        ]
+        for _ in range(count):
+            workspace = job.key.workspace(self._kernels.lane(count), self._weights, shape, job.key.options)
+            self.batches.append(Batch(job.key, workspace, shape, width))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from aan_plugin.engine.fast import with_fast_search
+from aan_plugin.engine.fast import guarded_search, with_fast_search
 from aan_plugin.engine.sampling import mixed_seed
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.inference.model import Model
@@ -16,12 +16,15 @@ from aan_plugin.inference.settings import Settings
 from aan_plugin.text.framing import Frame
 from aan_plugin.text.pipeline.parts import Found, Query
 
+_FEWEST_SCORED = 16  # at once, whatever the batch size: one sentence may have several trials
+
 
 class EngineSearcher:
     """The pipeline's `Searcher`. It adds a direction's tags or prompt, and takes the forced ones off the results."""
 
     def __init__(self, model: Model, frame: Frame, settings: Settings, batch_size: int | None = None) -> None:
         self._model, self._frame, self._settings, self._batch_size = model, frame, settings, batch_size
+        self._selects = uses_selector(model.folder, settings)
 
     def search(self, queries: Sequence[Query]) -> list[list[Found]]:
         by_bans = defaultdict(list)
@@ -31,7 +34,7 @@ class EngineSearcher:
         skipped = len(self._frame.forced)
         for bans, numbers in by_bans.items():
             requests = [self._request(queries[number]) for number in numbers]
-            results = self._model.engine.search(requests, self._options(*bans), self._batch_size)
+            results = guarded_search(self._model.engine, requests, self._options(*bans), self._batch_size)
             for number, hypotheses in zip(numbers, results, strict=True):
                 found[number] = [
                     Found(each.tokens[skipped:].tolist(), each.score, each.truncated) for each in hypotheses
@@ -41,7 +44,8 @@ class EngineSearcher:
     def score(self, sources: Sequence[list[int]], targets: Sequence[list[int]]) -> list[np.ndarray]:
         frame = self._frame
         framed = [frame.wrap(ids) for ids in sources], [[*frame.forced, *ids] for ids in targets]
-        found = self._model.engine.score(*framed, self._batch_size, frame.start)
+        batch_size = self._batch_size and max(self._batch_size, _FEWEST_SCORED)
+        found = self._model.engine.score(*framed, batch_size, frame.start, self._selects)
         return [scores[len(frame.forced) :] for scores in found]
 
     def _options(self, ban_unknown: bool, no_repeat_ngram_size: int) -> SearchOptions:
@@ -55,9 +59,7 @@ class EngineSearcher:
             free_prefix=folder.framing.free_prefix,
             scored=settings.scored or asked.beam > 1 or asked.rule != "fairseq",
         )
-        if not settings.fast:
-            return options
-        return with_fast_search(options, asked.nbest, uses_selector(folder, settings))
+        return with_fast_search(options, asked.nbest, self._selects) if settings.fast else options
 
     def _request(self, query: Query) -> Request:
         frame, settings = self._frame, self._settings

@@ -8,7 +8,7 @@ import numpy as np
 
 from aan_plugin.conversion.calibration.observing import ObservingKernels, Observed, TrialKernels
 from aan_plugin.conversion.calibration.rounding_choice import Trial, bearable_part, learn_rounding, round_preview
-from aan_plugin.conversion.calibration.selector_fitting import LEAST_MASS, fit_selector
+from aan_plugin.conversion.calibration.selector_fitting import LEAST_CONTENDERS, fit_selector
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.kernels.native import NativeKernels, loader
 from aan_plugin.engine.rounding import Rounding
@@ -74,9 +74,9 @@ def calibrate(draft: Path, sample: list[str]) -> None:
     fit = fit_selector(*output_layer, states, held_out_states)
     if fit is None:
         logger.warning(
-            "no selector is stored: none that keeps %.1f%% of the likely pieces' probability "
+            "no selector is stored: none that keeps %.2f%% of the pieces near the best "
             "is much cheaper than the whole output layer. `fast` will do without",
-            100 * LEAST_MASS,
+            100 * LEAST_CONTENDERS,
         )
         return
     if (variety := len(set(chain.from_iterable(greedy.targets)))) < _FEWEST_PIECES:
@@ -99,10 +99,10 @@ def calibrate(draft: Path, sample: list[str]) -> None:
         *(len(selector.down), selector.margin, selector.most, recall.picks, 100 * cost),
     )
     logger.info(
-        "on %d held-out tokens it keeps %.2f%% of the likely pieces' probability (%.2f%% of all), %.2f%% of the best "
-        "pieces and %.2f%% of the top five",
+        "on %d held-out tokens it keeps %.2f%% of the best pieces, %.2f%% of those near them, and %.2f%% of the likely "
+        "pieces' probability",
         len(held_out_states),
-        *(100 * share for share in (recall.mass, recall.whole_mass, recall.best, recall.top_five)),
+        *(100 * share for share in (recall.best, recall.contenders, recall.mass)),
     )
     if len(folder.directions) > 1:
         logger.info("`fast` will use it only from %s to %s", source or "any language", target)

@@ -13,14 +13,17 @@ import numpy as np
 from aan_plugin.engine.selector import Selector
 from aan_plugin.engine.spec import EOS, PAD, UNK
 
-LEAST_MASS = 0.997  # see `Recall`
+LEAST_CONTENDERS, LEAST_MASS = 0.9993, 0.99  # see `Recall`
 MOST_COST = 2 / 3  # of the whole layer's
 
 _RANKS = (64, 128, 192, 256)  # an int8 product takes its inputs 64 at a time, so ranks between would save nothing
-_MOSTS = np.array([16, 32, 64, 128, 256, 384, 512, 768, 1024])
+_MOSTS = np.array([16, 32, 64, 128, 192, 256, 384, 512, 768, 1024])
 _MARGINS = np.arange(3, 16.5, 0.5)
 _PICK_COST = 32  # a pick against a piece of a dense product, as measured: each row gathers its own weights
-_DEVIATIONS = 2  # a piece's preview is raised by this many of its own standard errors
+_CONTENDING = 1.5  # nats below the best piece
+_EVENNESS = 0.25  # a piece's errors count by its mean probability to this power
+_WEIGHED_STATES = 2000
+_DEVIATIONS = 4  # a piece's preview is raised by this many of its own standard errors
 _BLOCK = 1 << 22  # numbers
 
 
@@ -30,15 +33,14 @@ class Recall(NamedTuple):
     Attributes:
         mass: of the probability of the pieces that are likelier than chance. Label smoothing spreads a tenth or so
             over all the others, which no few picks could hold, and which favours no hypothesis.
-        whole_mass: of all the probability.
-        best, top_five: of the likeliest piece, and of the five likeliest.
+        contenders: of the pieces that are so near the best that a fast search may keep them.
+        best: of the likeliest piece.
         picks: how many pieces it picks for a state, on average.
     """
 
     mass: float
-    whole_mass: float
+    contenders: float
     best: float
-    top_five: float
     picks: float
 
 
@@ -62,14 +64,15 @@ def fit_selector(matrix: np.ndarray, bias: np.ndarray, states: np.ndarray, held_
         for (margin, most), row in zip(product(_MARGINS.tolist(), _MOSTS.tolist()), table.tolist(), strict=True):
             recall = Recall(*row)
             cost = ((pieces + dim) * len(selector.down) + _PICK_COST * dim * recall.picks) / matrix.size
-            if recall.mass >= LEAST_MASS and cost <= MOST_COST:
+            if recall.contenders >= LEAST_CONTENDERS and recall.mass >= LEAST_MASS and cost <= MOST_COST:
                 fits.append(Fit(selector._replace(most=most, margin=margin), recall, cost))
     return min(fits, key=lambda fit: fit.cost, default=None)
 
 
 def _selectors(matrix: np.ndarray, bias: np.ndarray, states: np.ndarray, ranks: list[int]) -> list[Selector]:
     """One for each rank, with no limits yet. Each is the first part of the next."""
-    mean, centre = states.mean(0), matrix.mean(0)
+    weights = _mean_probabilities(matrix, bias, states[:: 1 + len(states) // _WEIGHED_STATES]) ** _EVENNESS
+    mean, centre = states.mean(0), weights @ matrix / weights.sum()
     variances, axes = np.linalg.eigh(np.cov(states.T))
     deviations = np.sqrt(np.maximum(variances, max(1e-6 * variances.max(), 1e-30)))
     colour = axes * deviations  # from whitened states back to states
@@ -79,7 +82,7 @@ def _selectors(matrix: np.ndarray, bias: np.ndarray, states: np.ndarray, ranks: 
     gram = np.zeros((len(mean), len(mean)))
     for rows in blocks:
         centred = matrix[rows] - centre
-        gram += centred.T @ centred
+        gram += (centred.T * weights[rows]) @ centred
     directions = np.linalg.eigh(colour.T @ gram @ colour)[1][:, ::-1]
     down = ((axes / deviations) @ directions).T.astype(np.float32)
     basis = (colour @ directions).astype(np.float32)
@@ -91,6 +94,18 @@ def _selectors(matrix: np.ndarray, bias: np.ndarray, states: np.ndarray, ranks: 
         errors[:, rows] = [np.linalg.norm(parts[:, rank:], axis=1) for rank in ranks]
     raised = matrix @ mean + bias + _DEVIATIONS * errors
     return [Selector(mean, down[:rank], up[:, :rank], own, 0, 0) for rank, own in zip(ranks, raised, strict=True)]
+
+
+def _mean_probabilities(matrix: np.ndarray, bias: np.ndarray, states: np.ndarray) -> np.ndarray:
+    total = np.zeros(len(matrix), np.float32)
+    for rows in _blocks(len(states), len(matrix)):
+        total += _softmax(states[rows] @ matrix.T + bias).sum(0)
+    return total / len(states)
+
+
+def _softmax(logits: np.ndarray) -> np.ndarray:
+    weights = np.exp(np.maximum(logits - logits.max(1, keepdims=True), -50))  # subnormal numbers are slow
+    return weights / weights.sum(1, keepdims=True)
 
 
 def _recalls(selectors: list[Selector], matrix: np.ndarray, bias: np.ndarray, states: np.ndarray) -> np.ndarray:
@@ -122,18 +137,18 @@ class _Truth:
 
     def __init__(self, logits: np.ndarray) -> None:
         logits[:, PAD] = -np.inf
-        self._top = _greatest(logits, 5)
-        weights = np.exp(logits - logits.max(1, keepdims=True))
-        self._chances = weights / weights.sum(1, keepdims=True)
+        self._best = logits.argmax(1)[:, None]
+        self._chances = _softmax(logits)
+        self._contending = self._chances.max(1, keepdims=True) * np.exp(-_CONTENDING)
+        self._contenders = (self._chances >= self._contending).sum(1, keepdims=True)
         self._chance = 1 / logits.shape[1]
         self._likely_mass = (self._chances * (self._chances >= self._chance)).sum(1, keepdims=True)
 
     def shares(self, pieces: np.ndarray) -> np.ndarray:
-        """For each state and each of its pieces, what that piece adds to the first four fields of `Recall`."""
+        """For each state and each of its pieces, what that piece adds to the first three fields of `Recall`."""
         chances = np.take_along_axis(self._chances, pieces, 1)
-        is_top = pieces[:, None] == self._top[:, :, None]
         likely = chances * (chances >= self._chance) / self._likely_mass
-        return np.stack([likely, chances, is_top[:, 0], is_top.mean(1)], axis=2)
+        return np.stack([likely, (chances >= self._contending) / self._contenders, pieces == self._best], axis=2)
 
 
 def _greatest(values: np.ndarray, count: int) -> np.ndarray:

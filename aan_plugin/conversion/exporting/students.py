@@ -67,7 +67,7 @@ def export_student(
     with new_model_folder(output, job, overwrite) as draft:
         tied = save_weights(draft / folder.WEIGHTS, weights, storage)
         with teacher.reading():
-            for file in teacher.files.keys() - {folder.WEIGHTS, folder.SELECTOR}:
+            for file in teacher.files.keys() - {folder.WEIGHTS, folder.SELECTOR, folder.ROUNDING}:
                 shutil.copyfile(teacher.path / file, draft / file)
         inherited: dict[str, Any] = {"framing": framing, "defaults": defaults, "origin": teacher.origin}
         folder.seal(draft, default, spec, tied, split, teacher.text, translates=translates, job=job, **inherited)

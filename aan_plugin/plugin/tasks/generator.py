@@ -12,7 +12,7 @@ import torch
 
 from aan_plugin.engine.choosing import wanted_kernels
 from aan_plugin.engine.engine import Engine
-from aan_plugin.engine.fast import with_fast_search
+from aan_plugin.engine.fast import guarded_search, with_fast_search
 from aan_plugin.engine.sampling import mixed_seed
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions
 from aan_plugin.engine.spec import EOS, PAD, Unsupported
@@ -166,7 +166,7 @@ class EngineGenerator:
             for source, prefix, seed in zip(sources, prefixes, seeds, strict=True)
         ]
         with _naming_flags():
-            found = self._engines.get(self._model).search(requests, self.options)
+            found = guarded_search(self._engines.get(self._model), requests, self.options)
         for prefix, hypotheses in zip(prefixes, found, strict=True):
             hypotheses.sort(key=lambda hypothesis: -hypothesis.score)  # samples come as they were drawn
             if EOS in prefix[1:] and len(hypotheses) == 1 and not hypotheses[0].truncated:

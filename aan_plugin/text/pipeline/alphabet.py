@@ -25,10 +25,14 @@ class Alphabet:
         byte_ids = vocabulary.encode(_BYTES)[:-1]
         self._unknown = frozenset([UNK, *(i for i in byte_ids if vocabulary.counts[i] < _ENOUGH_BYTES)])
         self._characters: dict[str, bool] = {}
+        self._last: tuple[str, list[int]] | None = None  # several stages in a row ask about the same sentence
 
     def encode(self, text: str) -> list[int]:
         """The ids of the text's pieces, and EOS."""
-        return self.vocabulary.encode(self._codec.encode(text))
+        last = self._last
+        if last is None or last[0] != text:
+            last = self._last = text, self.vocabulary.encode(self._codec.encode(text))
+        return list(last[1])
 
     def decode(self, ids: Iterable[int], mark_unknown: bool = False) -> str:
         pieces = self.vocabulary.decode(ids)

@@ -91,7 +91,8 @@ def _repeated_letters(text: str, times: int = _LOOP) -> int:
     """The letters in the longest run of repeats: of a few words that many times in a row, or of a long phrase twice."""
     words = _WORD.findall(text.lower())
     longest = max((len(match[0]) for match in _STUTTER.finditer(text)), default=0)
-    if len(words) - len(set(words)) < times - 1:
+    repeats_no_pair = len(set(itertools.pairwise(words))) == len(words) - 1
+    if len(words) - len(set(words)) < times - 1 or (times > 2 and repeats_no_pair):
         return longest
     for period in range(1, min(_LONGEST_REPEAT, len(words) // 2) + 1):
         needed = period * (times - 1) if period < _COPIED_WORDS else period

@@ -101,9 +101,8 @@ def mask_unknown(sentence: Masked, sides: Sides) -> Masked:
 
 
 def unknown_letters(text: str, source: Alphabet) -> int:
-    return sum(
-        character.isalpha() and character not in source.in_pieces and not source.has(character) for character in text
-    )
+    outside = set(text) - source.in_pieces
+    return sum(text.count(character) for character in outside if character.isalpha() and not source.has(character))
 
 
 def _plainer(stretch: str, source: Alphabet) -> str:

@@ -70,7 +70,7 @@ class NativeKernels(Kernels[Packed]):
     def lane(self, count: int) -> "NativeKernels":
         lane = copy.copy(self)
         lane._session_machine = Machine(self._core, self.instruction_set, self.threads // count)
-        lane.encoder_tokens = self.encoder_tokens // count
+        lane.encoder_tokens = max(self.encoder_tokens // count, 384)
         lane._quantised, lane._logits = [np.zeros(0, np.uint8)] * 2, np.zeros(0, np.float32)
         return lane
 

@@ -9,6 +9,17 @@ struct RelativeBias {
   AAN_FIELDS(table, reach)
 
   AAN_INLINE float at(i64 head, i64 distance) const { return table[head][reach + std::clamp(distance, -reach, reach)]; }
+
+  // For the four columns of a block (see Reading), whose first query is at that distance.
+  template <int kQueries>
+  AAN_INLINE v4 of_block(i64 head, i64 distance) const {
+    if (kQueries == 4 && distance - 3 >= -reach && distance <= reach) {
+      const v4 rising = read<v4>(table[head] + reach + distance - 3);
+      return v4{rising[3], rising[2], rising[1], rising[0]};
+    }
+    const auto of = [&](int i) { return at(head + i / kQueries, distance - i % kQueries); };
+    return v4{of(0), of(1), of(2), of(3)};
+  }
 };
 
 // Each thread has this much room for scores: four for each key, and a vector's worth of padding.
@@ -89,7 +100,7 @@ struct Reading {
     else block<kQueries, 0>(first, head, scores, ahead);
   }
 
-  // Column i is query i % kQueries in head i / kQueries. Columns past the last query repeat it.
+  // Column i is query i % kQueries in head i / kQueries. Columns past the last query repeat it, and are dropped.
   template <int kQueries, i64 kWidth>
   AAN_NOINLINE void block(i64 first, i64 head, float* scores, Lookahead& ahead) const {
     i64 rows[kQueries];
@@ -128,10 +139,7 @@ struct Reading {
           dots[i] += load(asked + i * padded + c) * Layout::part(key + i / kQueries * width, c, width);
       }
       v4 found = sums(dots[0], dots[1], dots[2], dots[3]);
-      if (added.table.data) {
-        const auto of = [&](int i) { return added.at(head + i / kQueries, j - position - rows[i % kQueries]); };
-        found += v4{of(0), of(1), of(2), of(3)};
-      }
+      if (added.table.data) found += added.of_block<kQueries>(head, j - position - rows[0]);
       top = larger4(top, found);
       write(scores + 4 * j, found);
     }
@@ -159,6 +167,7 @@ struct Reading {
       }
       AAN_UNROLL for (int n = 0; n < 4 * kVectors; ++n) {
         const i64 i = n % 4, c = n / 4 * kLanes, at = first + i / kQueries * width + c;
+        if (rows[0] + i % kQueries >= count) continue;
         float* to = out[rows[i % kQueries]] + at - dim;
         if constexpr (!Layout::kSorted) store(to, grid.decoded<T>(mixed[n] * inverse[i], at, left - c), left - c);
         else if (c % kPair == 0) Layout::put_unsorted(to, mixed[n] * inverse[i], mixed[n + 4] * inverse[i]);
