@@ -42,7 +42,7 @@ class NativeKernels(Kernels[Packed]):
     def __init__(self, precision: str, threads: int, core: Core, instruction_set: str | None = None) -> None:
         self.precision, self.threads, self.batch_rows = precision, threads, 256
         self.instruction_set = instruction_set or core.instruction_sets[-1]
-        self.encoder_tokens, self.divisible_threads = 256 * threads, threads
+        self.encoder_tokens, self.divisible_threads = 128 * threads, threads
         self._core = core
         self._machine = self._session_machine = Machine(core, self.instruction_set, threads)
         self._activations = core.activations
@@ -70,7 +70,7 @@ class NativeKernels(Kernels[Packed]):
     def lane(self, count: int) -> "NativeKernels":
         lane = copy.copy(self)
         lane._session_machine = Machine(self._core, self.instruction_set, self.threads // count)
-        lane.encoder_tokens = max(self.encoder_tokens // count, 384)
+        lane.encoder_tokens = self.encoder_tokens // count
         lane._quantised, lane._logits = [np.zeros(0, np.uint8)] * 2, np.zeros(0, np.float32)
         return lane
 
