@@ -2,8 +2,8 @@
 
 Without MODEL it uses seeded random base-size models, whose output is as long as the padded source.
 With a Hugging Face name or folder, or a MODEL from aan import, it translates the lines of -i FILE with our engine,
-CTranslate2 and transformers; --scoring gives their scoring errors instead. Such a MODEL and its student are compared
-in our engine alone.
+CTranslate2, ONNX Runtime, OpenVINO and transformers; --scoring gives their scoring errors instead. Such a MODEL and
+its student are compared in our engine alone.
 With --serving MODEL -i FILE, it measures aan serve against aan translate.
 """
 
@@ -184,6 +184,8 @@ def _faults_with_imported(args: argparse.Namespace) -> dict[str, Any]:
         f"for an imported model, --systems takes {', '.join(catalogue.ON_TEXT)}": others,
         "an imported model takes --sweep length only beside its student": "length" in args.sweep,
         "--original goes with a folder from aan import": args.original and is_original(args.models[0]),
+        "--scoring takes no onnxruntime or openvino": args.scoring
+        and {"onnxruntime", "openvino"} & {*(args.systems or [])},
         "--scoring needs --reference": args.scoring and not args.reference,
         "--scoring takes no --sweep, --beams or --plot": args.scoring and (args.sweep or args.beams or args.plot),
     }
@@ -273,8 +275,7 @@ def _contenders(args: argparse.Namespace, folders: dict[bool, ModelFolder], is_i
     chosen = systems.choose(catalogue.ON_TEXT if is_imported else possible, args.systems)
     if not args.scoring:
         return chosen
-    # By default, leave out the rows that differ from another only in how they search.
-    scorers = [name for name, contender in chosen.items() if args.systems or not contender.keywords]
+    scorers = [name for name in chosen if args.systems or name in catalogue.SCORERS]
     return systems.choose(catalogue.ON_TEXT, [*scorers, scoring.STANDARD])
 
 

@@ -114,7 +114,7 @@ class Batch:
         self.workspace.admit(sentences, np.array(slots[: len(sentences)], np.int32))
 
     def fill_ahead(self, job: Job) -> None:
-        """Once a step would be short of sentences, fill all the free slots. Other threads may be taking from the job."""
+        """Once a step would lack sentences, fill all the free slots. Other threads may take from the job too."""
         if len(self.owners) >= self._width:
             return
         with job.lock:

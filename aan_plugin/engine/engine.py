@@ -105,13 +105,16 @@ class Engine:
         targets: Sequence[Sequence[int]],
         batch_size: int | None = None,
         start: int = EOS,
-        rounded: bool = False,
     ) -> list[np.ndarray]:
         """Return the log-probability of each token of each target. Targets end with EOS, and follow ``start``."""
-        return self._feed(ScoringWorkspace, sources, targets, batch_size, start, rounded)
+        return self._feed(ScoringWorkspace, sources, targets, batch_size, start)
 
     def final_states(
-        self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]], start: int = EOS, rounded: bool = False
+        self,
+        sources: Sequence[Sequence[int]],
+        targets: Sequence[Sequence[int]],
+        start: int = EOS,
+        rounded: bool = False,
     ) -> list[np.ndarray]:
         """As ``score``, but return what the output layer reads to predict each token: tokens x d, in fp32."""
         return self._feed(StatesWorkspace, sources, targets, None, start, rounded)

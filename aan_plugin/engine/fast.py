@@ -41,8 +41,8 @@ def guarded_search(
         has_run_on = result[0].truncated and len(result[0].tokens) > len(requests[number].source)
         if not has_run_on:
             found[number] = result
-    rest = [number for number in range(len(requests)) if number not in found]
-    found.update(zip(rest, engine.search([requests[i] for i in rest], exact, batch_size), strict=True))
+    if rest := [number for number in range(len(requests)) if number not in found]:
+        found.update(zip(rest, engine.search([requests[i] for i in rest], exact, batch_size), strict=True))
     return [found[number] for number in range(len(requests))]
 
 

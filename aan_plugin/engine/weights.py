@@ -59,16 +59,20 @@ class Stack:
         """What is added to the embedding at each of the first ``length`` positions, in fp32."""
         if self._learned_positions is not None:
             return self._learned_positions
-        table = np.zeros((length, self.spec.dim), np.float32)
         if self.spec.positions == "sinusoidal":
-            # As fairseq does it, in fp32. Each function is taken in fp64 and rounded, which is the same on any machine.
-            half = self.spec.dim // 2
-            exponents = np.arange(half, dtype=np.float32) * np.float32(-math.log(10000) / max(half - 1, 1))
-            rates = np.exp(exponents, dtype=np.float64).astype(np.float32)
-            angles = np.arange(FIRST_POSITION, FIRST_POSITION + length, dtype=np.float32)[:, None] * rates
-            table[:, :half] = np.sin(angles, dtype=np.float64)
-            table[:, half : 2 * half] = np.cos(angles, dtype=np.float64)
-        return kernels.upload(table)
+            return kernels.upload(sinusoids(length, self.spec.dim))
+        return kernels.upload(np.zeros((length, self.spec.dim), np.float32))
+
+
+def sinusoids(length: int, dim: int) -> np.ndarray:
+    """As fairseq makes them, in fp32. Each function is taken in fp64 and rounded, which is the same on any machine."""
+    table, half = np.zeros((length, dim), np.float32), dim // 2
+    exponents = np.arange(half, dtype=np.float32) * np.float32(-math.log(10000) / max(half - 1, 1))
+    rates = np.exp(exponents, dtype=np.float64).astype(np.float32)
+    angles = np.arange(FIRST_POSITION, FIRST_POSITION + length, dtype=np.float32)[:, None] * rates
+    table[:, :half] = np.sin(angles, dtype=np.float64)
+    table[:, half : 2 * half] = np.cos(angles, dtype=np.float64)
+    return table
 
 
 class Weights:

@@ -45,8 +45,20 @@ class EngineSearcher:
         frame = self._frame
         framed = [frame.wrap(ids) for ids in sources], [[*frame.forced, *ids] for ids in targets]
         batch_size = self._batch_size and max(self._batch_size, _FEWEST_SCORED)
-        found = self._model.engine.score(*framed, batch_size, frame.start, self._selects)
+        if self._selects:
+            found = self._selected_scores(*framed, batch_size)
+        else:
+            found = self._model.engine.score(*framed, batch_size, frame.start)
         return [scores[len(frame.forced) :] for scores in found]
+
+    def _selected_scores(
+        self, sources: list[list[int]], targets: list[list[int]], batch_size: int | None
+    ) -> list[np.ndarray]:
+        """By a fast search that is forced to say each target, which spares most of the output layer."""
+        pairs = zip(sources, targets, strict=True)
+        requests = [Request(source, len(target), prefix=target, start=self._frame.start) for source, target in pairs]
+        options = SearchOptions(beam=1, min_len=0, selects=True, rounded=True)
+        return [best.token_scores for (best,) in self._model.engine.search(requests, options, batch_size)]
 
     def _options(self, ban_unknown: bool, no_repeat_ngram_size: int) -> SearchOptions:
         folder, settings = self._model.folder, self._settings

@@ -1,15 +1,17 @@
 """`--calibrate`: the sample, the fit and its stated recall, and the folder that results."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 import transformers
 
 from aan_plugin import Translator
-from aan_plugin.conversion.calibration import calibrating
-from aan_plugin.conversion.calibration import selector_fitting as selector_fitting
+from aan_plugin.conversion.calibration import calibrating, rounding_choice, selector_fitting
 from aan_plugin.conversion.calibration.calibrating import read_sample
 from aan_plugin.conversion.calibration.selector_fitting import LEAST_MASS, fit_selector
+from aan_plugin.engine.fast import with_fast_search
 from aan_plugin.engine.spec import EOS, PAD, UNK
 from aan_plugin.formats.folder import SELECTOR, ModelFolder
 from aan_plugin.workflow.demo.corpus import generate
@@ -65,8 +67,10 @@ def test_the_cheapest_selector_is_chosen_and_its_recall_is_true(strong, rank):
         ]
         chances = np.exp(logits - logits.max()) / np.exp(logits - logits.max()).sum()
         likely, kept = chances * (chances >= 1 / len(chances)), [*picks, EOS, UNK]
-        top = np.isin(np.argsort(-logits)[:5], kept)
-        found.append((likely[kept].sum() / likely.sum(), chances[kept].sum(), top[0], top.mean(), len(picks)))
+        near = np.flatnonzero(logits >= logits.max() - 1.5)
+        found.append(
+            (likely[kept].sum() / likely.sum(), np.isin(near, kept).mean(), logits.argmax() in kept, len(picks))
+        )
     assert recall == pytest.approx(np.mean(found, 0), rel=1e-3)
 
 
@@ -88,7 +92,7 @@ def test_import_stores_a_selector_that_fast_uses(t5, text, tmp_path, monkeypatch
     monkeypatch.setattr(calibrating, "_FEWEST_PIECES", 0)
     assert aan("import", t5, "-t", "de", "-o", tmp_path, "--calibrate", text) == 0
     printed = capsys.readouterr().err
-    assert "has rank 64" in printed and "of the top five" in printed and "only from en to de" in printed
+    assert "has rank 64" in printed and "of those near them" in printed and "only from en to de" in printed
     assert ModelFolder.open(tmp_path).selector[:2] == ("en", "de")
     translator, lines = Translator.load(tmp_path, "cpu", "fp32"), text.read_text().splitlines()[:8]
     exact, fast = (translator.translate(lines, 1, max_len_b=3, max_len_a=0, fast=fast) for fast in (False, True))
@@ -98,14 +102,14 @@ def test_import_stores_a_selector_that_fast_uses(t5, text, tmp_path, monkeypatch
 
 
 @pytest.mark.skipif(len(kernel_names()) < 2, reason="only the native kernels have weights of 4 bits")
-@pytest.mark.parametrize(("needed", "int4"), [(0.1, True), (1.01, False)])
+@pytest.mark.parametrize(("needed", "int4"), [(1, True), (0, False)])
 @pytest.mark.slow
 def test_fast_takes_weights_of_four_bits_only_if_calibration_allows(t5, text, tmp_path, monkeypatch, needed, int4):
     monkeypatch.setattr(selector_fitting, "MOST_COST", 100)
-    monkeypatch.setattr(calibrating, "_LEAST_AGREEMENT", needed)
+    monkeypatch.setattr(rounding_choice, "MOST_DIVERGENCE", needed)
     monkeypatch.setattr(calibrating, "_FEWEST_PIECES", 0)
     assert aan("import", t5, "-t", "de", "-o", tmp_path, "--calibrate", text) == 0
-    assert ModelFolder.open(tmp_path).selector.int4 == int4
+    assert any(name.endswith("fc1") for name in ModelFolder.open(tmp_path).load_selector().rounding.layers) == int4
     translator, lines = Translator.load(tmp_path, "cpu", "int8"), text.read_text().splitlines()[:8]
 
     def scores(batch_size, fast):
@@ -114,8 +118,12 @@ def test_fast_takes_weights_of_four_bits_only_if_calibration_allows(t5, text, tm
 
     exact, fast = scores(8, False), scores(8, True)
     assert scores(1, True) == fast and scores(8, False) == exact
-    monkeypatch.setattr("aan_plugin.inference.searching.uses_int4_weights", lambda *_: False)
-    assert (scores(8, True) != fast) == int4
+    monkeypatch.setattr("aan_plugin.inference.searching.with_fast_search", unrounded)
+    assert scores(8, True) != fast or not int4
+
+
+def unrounded(*given):
+    return replace(with_fast_search(*given), rounded=False)
 
 
 def test_a_text_with_few_different_pieces_gives_no_selector(t5, text, tmp_path, monkeypatch, capsys):

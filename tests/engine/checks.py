@@ -16,6 +16,7 @@ from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.kernels import int8
 from aan_plugin.engine.kernels.reference import TorchKernels
 from aan_plugin.engine.kernels.torch_common import ACTIVATE
+from aan_plugin.engine.rounding import Grid, Int4Layer
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.engine.selector import Selector
 from aan_plugin.engine.self_test import disagreement
@@ -161,32 +162,70 @@ def check_sparse_products(kernels):
     rng = np.random.default_rng(0)
     for inputs, outputs in ((5, 3), (100, 129), (515, 300)):
         weight, bias = (rng.normal(size=shape).astype(np.float32) for shape in ((outputs, inputs), outputs))
-        densities = rng.permutation([0, 0.01, 0.05, 0.1, 0.12, 0.13, 0.2, 0.5, 1] * 3)[:, None]
+        densities = rng.permutation([0, 0.01, 0.05, 0.1, 0.2, 0.24, 0.26, 0.5, 1] * 3)[:, None]
         x = (rng.normal(size=(27, inputs)) * (rng.random((27, inputs)) < densities)).astype(np.float32)
+        x[3:] = np.abs(x[3:])  # the others cannot follow a ReLU, and must take the dense way
         matrix, (together, alone) = kernels.pack_after_relu(weight, bias), np.zeros((2, 27, outputs), np.float32)
         kernels.linear(together, x, matrix, "linear")
         for row in range(len(x)):
             kernels.linear(alone[row : row + 1], x[row : row + 1], matrix, "linear")
         np.testing.assert_array_equal(together, alone)
-        assert (np.abs(together - x @ weight.T - bias) <= 0.1 * np.linalg.norm(x, axis=1, keepdims=True) + 1e-5).all()
+        is_listed = ((x >= 0).all(1) & ((x > 0).mean(1) <= 0.25))[:, None]  # then only the weights are rounded
+        allowed = np.where(is_listed, 0.05, 0.13) * np.linalg.norm(x, axis=1, keepdims=True) + 1e-5
+        assert (np.abs(together - x @ weight.T - bias) <= allowed).all()
         x[:, -1] = np.nan
         kernels.linear(together, x, matrix, "linear")
         assert np.isnan(together).all()
 
 
+def int4_product(layer, x):
+    """What an `Int4Layer` stands for."""
+    scaled = np.pad(x, ((0, 0), (0, len(layer.factors) - x.shape[1]))) * layer.factors
+    rotated = (scaled.reshape(-1, int8.BLOCK) @ int8.hadamard()).reshape(len(x), -1)
+    return rotated @ (layer.levels() * layer.steps[:, None]).T + layer.bias
+
+
 def check_int4_products(kernels):
-    """4 bits cost what they must on normal weights, and rows get the same bits in any company."""
+    """Every level is read as itself, and rows get the same bits in any company."""
     rng = np.random.default_rng(0)
     for inputs, outputs in ((60, 3), (128, 33), (515, 70)):
-        weight, x = (rng.normal(size=(count, inputs)).astype(np.float32) for count in (outputs, 19))
-        weight[0], bias = 0, rng.normal(size=outputs).astype(np.float32)
-        matrix, (together, alone) = kernels.as_int4(kernels.pack(weight, bias)), np.zeros((2, 19, outputs), np.float32)
+        padded, x = int8.padded_width(inputs), rng.normal(size=(19, inputs)).astype(np.float32)
+        levels = rng.integers(-8, 8, (outputs, padded))
+        levels[0], levels[1] = -8, 7
+        layer = Int4Layer.from_levels(levels, *rng.normal(size=(2, outputs)), rng.uniform(0.5, 2, padded))
+        np.testing.assert_array_equal(layer.levels(), levels)
+        matrix = kernels.as_int4(kernels.with_int4(kernels.pack(np.ones((outputs, inputs), np.float32), None), layer))
+        together, alone = np.zeros((2, 19, outputs), np.float32)
         kernels.linear(together, x, matrix, "linear")
         for row in range(len(x)):
             kernels.linear(alone[row : row + 1], x[row : row + 1], matrix, "linear")
         np.testing.assert_array_equal(together, alone)
-        np.testing.assert_allclose(together[:, 0], bias[0], atol=1e-6)
-        assert 0.07 < np.linalg.norm(together - bias - x @ weight.T) / np.linalg.norm(x @ weight.T) < 0.15
+        expected = int4_product(layer, x)
+        assert (np.linalg.norm(together - expected, axis=0) < 0.04 * np.linalg.norm(expected, axis=0)).all()
+
+
+def check_stored_attention(kernels):
+    """In bf16 and on a grid, for each way of sharing out queries and heads. What lies beyond a grid is clipped."""
+    rng, reference = np.random.default_rng(0), TorchKernels(CPU, "fp32")
+    segments = np.array([[0, 1, 0, 5], [1, 2, 5, 1], [3, 3, 6, 17], [6, 0, 0, 1], [6, 9, 23, 7]], np.int32)
+    for heads, width in ((7, 64), (5, 32), (3, 21)):
+        dim = heads * width
+        grid = Grid(*(rng.uniform(*span, 2 * dim).astype(np.float32) for span in ((-1, 1), (0.01, 0.02))))
+        levels = rng.integers(-150, 150, (30, 2 * dim))
+        values, bias = (levels * grid.steps + grid.centres).astype(np.float32), rng.normal(size=(heads, 11))
+        queries, bias = rng.normal(0, 0.2, (15, dim)).astype(np.float32), bias.astype(np.float32)
+        clipped = torch.from_numpy(levels.clip(-127, 127) * grid.steps + grid.centres).float()
+        for own, stored in ((grid, clipped), (None, torch.from_numpy(values).bfloat16().float())):
+            memory, out, expected = (
+                kernels.keys_and_values(30, 2 * dim, own),
+                np.zeros_like(queries),
+                torch.zeros(15, dim),
+            )
+            kernels.store(memory, np.arange(30, dtype=np.int32), values)
+            kernels.attend(out, queries, memory, segments, heads, 9, bias)
+            given = torch.from_numpy(queries), stored, torch.from_numpy(segments)
+            reference.attend(expected, *given, heads, 9, torch.from_numpy(bias))
+            np.testing.assert_allclose(out, expected, atol=1e-4)
 
 
 def check_gates(kernels):
@@ -286,6 +325,7 @@ def check_native(core, instruction_set, stride=1):
     check_fullest_sums(kernels("int8", 2))
     check_sparse_products(kernels("int8", 2))
     check_int4_products(kernels("int8", 2))
+    check_stored_attention(kernels("int8", 2))
     check_int8_rounding(kernels("int8", 2))
     check_log_probabilities(kernels("fp32", 2))
     check_gates(kernels("fp32", 2))

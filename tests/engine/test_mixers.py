@@ -11,6 +11,7 @@ from aan_plugin.engine.buffers import BufferKind
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.mixers.projected import ProjectedStep
 from aan_plugin.engine.reading import WeightReader
+from aan_plugin.engine.rounding import Rounding
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.engine.search_state import RowIndex
 from aan_plugin.engine.spec import StackSpec
@@ -45,7 +46,7 @@ def stepped(kernels, module, y):
     """The engine's outputs for y (T x B x C), with the module's weights."""
     (_, count, dim), inner = y.shape, module.forget.out_features
     spec = t5_student(StackSpec(9, 1, dim, 1, 1), "projected", inner)
-    mixer = ProjectedStep(WeightReader(spec, module.state_dict(prefix=f"{SLOT}."), kernels), SLOT)
+    mixer = ProjectedStep(WeightReader(spec, module.state_dict(prefix=f"{SLOT}."), kernels, Rounding()), SLOT)
     buffers, outputs = Activations.allocate(kernels, spec, spec.decoder, count), []
     state = mixer.new_state(kernels, SimpleNamespace(state_rows=2 * count))
     assert state.past.nbytes == count * mixer.state_bytes(kernels, len(y))

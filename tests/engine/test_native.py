@@ -12,6 +12,7 @@ import pytest
 from aan_plugin.engine.kernels import int8
 from aan_plugin.engine.kernels.native import NativeKernels, loader
 from aan_plugin.engine.kernels.native.layout import CoreMismatchError, Program
+from aan_plugin.engine.kernels.native.peak import ProductMeter
 from build_support import native
 from tests.engine import checks
 from tests.engine.building import INSTRUCTION_SETS, build_core
@@ -40,7 +41,14 @@ def layouts_of(core):
 def store_arguments():
     values = np.arange(10, dtype=np.float32).reshape(2, 5)[:, 1:4]
     memory, destinations = np.zeros((3, 3), np.float32), np.array([2, 0], np.int32)
-    return {"width": 3, "values": values, "rows": 2, "destinations": destinations, "memory": memory}
+    return {
+        "width": 3,
+        "values": values,
+        "rows": 2,
+        "destinations": destinations,
+        "memory": memory,
+        "grid": {"table": None},
+    }
 
 
 def test_fields_are_filled_by_name_in_any_order(core):
@@ -120,3 +128,10 @@ def test_a_clang_build_equals_the_reference(core, tmp_path):
     built = loader.Core(build_core(tmp_path, "clang++", "-Wall", "-Werror"))
     assert built.instruction_sets == core.instruction_sets
     checks.check_native(built, built.instruction_sets[-1], stride=3)
+
+
+def test_the_meter_counts_each_multiply_add_of_a_product_and_none_of_its_own(core):
+    kernels, meter = NativeKernels("int8", 2, core), ProductMeter(core, core.instruction_sets[-1], 2)
+    matrix = kernels.pack(np.ones((7, 5), np.float32), None)
+    kernels.linear(np.zeros((3, 7), np.float32), np.ones((3, 5), np.float32), matrix, "linear")
+    assert [meter.read()[0], meter.read()[0]] == [3 * 7 * 5, 0]

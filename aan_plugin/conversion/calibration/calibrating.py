@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from aan_plugin.conversion.calibration.observing import ObservingKernels, Observed, TrialKernels
+from aan_plugin.conversion.calibration.observing import Observed, ObservingKernels, TrialKernels
 from aan_plugin.conversion.calibration.rounding_choice import Trial, bearable_part, learn_rounding, round_preview
 from aan_plugin.conversion.calibration.selector_fitting import LEAST_CONTENDERS, fit_selector
 from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.kernels.native import NativeKernels, loader
 from aan_plugin.engine.rounding import Rounding
-from aan_plugin.engine.selector import Selector
 from aan_plugin.engine.search import Request, SearchOptions
+from aan_plugin.engine.selector import Selector
 from aan_plugin.errors import InputError, OptionError
 from aan_plugin.formats.folder import ModelFolder, add_selector
 from aan_plugin.inference.model import Model
@@ -92,7 +92,9 @@ def calibrate(draft: Path, sample: list[str]) -> None:
         tried = held_out[:: 1 + len(held_out) // _TRIAL_SENTENCES]
         trial = Trial(lambda engine, rounded: greedy.states(engine, tried, rounded), *output_layer)
         rounding = _bearable_rounding(greedy.model, selector._replace(rounding=learn_rounding(observed)), trial)
-        selector = selector._replace(rounding=Rounding({**rounding.layers, **round_preview(selector, states)}, rounding.grids))
+        selector = selector._replace(
+            rounding=Rounding({**rounding.layers, **round_preview(selector, states)}, rounding.grids)
+        )
     add_selector(draft, selector, langs)
     logger.info(
         "the selector has rank %d, margin %g and at most %d picks (%.0f on average), and costs %.0f%% of the layer",

@@ -83,7 +83,9 @@ class _Divergence:
         states = trial.states(engine, False)
         self._blocks = [slice(start, start + _TOKENS_AT_ONCE) for start in range(0, len(states), _TOKENS_AT_ONCE)]
         logits = (states[rows] @ trial.output_matrix.T + trial.output_bias for rows in self._blocks)
-        self._likeliest = np.concatenate([np.argpartition(each, -_LIKELIEST)[:, -_LIKELIEST:].copy() for each in logits])
+        self._likeliest = np.concatenate(
+            [np.argpartition(each, -_LIKELIEST)[:, -_LIKELIEST:].copy() for each in logits]
+        )
         self._standard = self._log_probabilities(states)
 
     def __call__(self, names: Collection[str]) -> float:

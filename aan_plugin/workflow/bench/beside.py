@@ -16,7 +16,7 @@ from aan_plugin.workflow.bench.subject import Subject
 
 Row = dict[str, Any]
 
-_BASELINES = ("engine", "engine-transformer")
+_BASELINES = ("engine", "engine-transformer", "engine-plain")
 
 
 def more_rows(

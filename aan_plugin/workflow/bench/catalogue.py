@@ -37,7 +37,9 @@ class BenchCase(NamedTuple):
 
 
 _CTRANSLATE2 = ("ctranslate2", "transformers")
+_PLAIN: dict[str, Any] = {"carry": False, "split": "none"}  # as the peers treat text
 _SAMPLING: dict[str, Any] = {"sampling": True}
+PEERS = ("ctranslate2", "onnxruntime", "openvino")
 
 # Random and trained models, and a student beside its teacher, are timed from ids to ids.
 ON_IDS = {
@@ -53,14 +55,18 @@ ON_IDS = {
 ON_TEXT = {
     "transformers": Contender("transformers", "transformers", needs=("transformers",), is_slow=True),
     "ctranslate2": Contender("CTranslate2", "ctranslate2", needs=_CTRANSLATE2),
+    "onnxruntime": Contender("ONNX Runtime", "onnxruntime", needs=("onnx", "onnxruntime")),
+    "openvino": Contender("OpenVINO", "openvino", needs=("onnx", "openvino")),
     "engine-fp32": Contender("Our engine, fp32", "engine", precision="fp32"),
     "engine": Contender("Our engine", "engine"),
     "engine-fast": Contender("Our engine, --fast", "engine", {"fast": True}),
+    "engine-plain": Contender("Our engine, lines as they are", "engine", _PLAIN, by_default=False),
     "engine-carry": Contender("Our engine, --carry", "engine", {"carry": True}, by_default=False),
     "engine-sampling": Contender("Our engine, sampling", "engine", _SAMPLING, by_default=False),
     "engine-topk": Contender("Our engine, top-k 10", "engine", _SAMPLING | {"sampling_topk": 10}, by_default=False),
     "engine-topp": Contender("Our engine, top-p 0.9", "engine", _SAMPLING | {"sampling_topp": 0.9}, by_default=False),
 }
+SCORERS = ("transformers", "ctranslate2", "engine-fp32", "engine")  # the default rows of --scoring
 BEAMS = (1, 4, 8, 12, 16, 20)
 LENGTHS = (16, 64, 256, 1024)
 BATCHES = {"cpu": (1, 8, 32, 64, 128), "cuda": (1, 32, 128, 512, 1024)}

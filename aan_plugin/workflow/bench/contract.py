@@ -27,6 +27,7 @@ class Setup:
         preload: modules that its process imports before it counts memory.
         workers: batches at once, which share the threads.
         mkl: whether CTranslate2 uses packed MKL products.
+        products: how the graphs of `exported` make theirs.
     """
 
     device: str
@@ -37,18 +38,21 @@ class Setup:
     preload: tuple[str, ...] = ()
     workers: int = 1
     mkl: bool = False
+    products: str = ""
 
 
 class LoadedSystem(NamedTuple):
     """``decode`` takes batches and a beam. For ids it returns each sentence's ids with EOS, and for text, text.
 
     ``score`` takes sources and their translations, and returns the log-probabilities of each one's pieces and EOS.
+    ``products`` returns the int8 multiply-adds since its last call, and the most that a second could hold.
     """
 
     description: str
     decode: Callable[[list[BenchBatch], int], list[Any]]
     state_bytes: Callable[[int, int], int] | None = None
     score: Callable[[list[str], list[str]], list[list[float]]] | None = None
+    products: Callable[[], tuple[float, float]] | None = None
 
 
 class Launch(NamedTuple):

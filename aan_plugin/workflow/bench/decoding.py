@@ -14,8 +14,8 @@ from aan_plugin.workflow.bench.corpus import BenchText
 from aan_plugin.workflow.bench.turns import Entrant, Variants
 
 # A chunk ends with idle slots or workers, so it must be long; and short enough that the machine drifts little.
-_BATCHES_FOR_EACH_WORKER = 4
-_SMALLEST_CHUNK = 32  # lines
+_BATCHES_FOR_EACH_WORKER = 16
+_SMALLEST_CHUNK = 128  # lines
 _TRIAL_LINES = 8  # or a batch for each worker, if that is more
 _LONGEST_SLOW_OUTPUT = 128  # beyond this, the quadratic cost of a decoder with no cache would swamp the run
 
@@ -153,6 +153,9 @@ def _row(plan: BenchPlan, entrant: Entrant, standard: dict[int, Any] | None) -> 
         "peak_mb": None if first.peak_bytes is None else first.peak_bytes / 1e6,
         "state_kb": None if first.state_bytes is None else first.state_bytes / 1e3,
     }
+    if products := [timing.products for timing in entrant.timings if timing.products]:
+        done, peaks = zip(*products, strict=True)
+        row |= {"int8_peak": max(peaks), "share_of_peak": sum(done) / sum(turn_seconds) / max(peaks)}
     if text.subject.on_text:
         row |= {"text_lines": len(text.sources), "sentences_per_second": len(outputs) / median}
         row |= {"turn_seconds": turn_seconds, "same_as_transformers": _agreement(text, outputs, standard)}

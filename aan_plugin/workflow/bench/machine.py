@@ -9,7 +9,7 @@ from pathlib import Path
 import aan_plugin
 from aan_plugin.workers import available_cores
 
-_FRAMEWORKS = ("fairseq", "ctranslate2", "transformers", "triton", "numpy")
+_FRAMEWORKS = ("fairseq", "ctranslate2", "onnxruntime", "openvino", "transformers", "triton", "numpy")
 _PACKAGES = (*_FRAMEWORKS, "sentencepiece", "subword-nmt", "sacrebleu", "sacremoses")
 _EXTENSIONS = ("avx2", "avx512f", "avx512_vnni", "avx512_bf16", "amx_int8", "amx_bf16", "asimddp")
 

@@ -23,6 +23,7 @@ class Timing(NamedTuple):
     outputs: list[Any]
     peak_bytes: int | None
     state_bytes: int | None
+    products: tuple[float, float] | None = None
 
 
 class SystemFailure(Exception):
@@ -88,7 +89,9 @@ def _serve(pipe: Connection, load: Callable[[Setup], LoadedSystem], setup: Setup
                 outputs = system.decode(batches, beam)  # lists on the host, so the device has finished
                 seconds = time.perf_counter() - start
                 state = system.state_bytes(beam, max(map(len, outputs))) if system.state_bytes else None
-                pipe.send(Timing(seconds, outputs, memory.finish(), state))
+                pipe.send(
+                    Timing(seconds, outputs, memory.finish(), state, system.products() if system.products else None)
+                )
             except Exception as error:
                 pipe.send(SystemFailure(f"{type(error).__name__}: {error}"))
 

@@ -8,7 +8,7 @@ from typing import Any
 from tabulate import tabulate
 
 from aan_plugin.files import atomic_file
-from aan_plugin.workflow.bench.catalogue import ON_IDS, ON_TEXT
+from aan_plugin.workflow.bench.catalogue import ON_IDS, ON_TEXT, PEERS
 
 Row = dict[str, Any]
 
@@ -18,11 +18,13 @@ _COLUMNS = {
     "spread": ("Spread", ".0%"),
     "times_fairseq": ("x fairseq", ".2f"),
     "times_ctranslate2": ("x CTranslate2", ".2f"),
+    "times_peer": ("x fastest peer", ".2f"),
     "times_model": ("x MODEL", ".2f"),
     "times_stock": ("x stock", ".2f"),
     "ms_per_token": ("ms/token", ".3f"),
     "output_tokens": ("Tokens", ","),
     "peak_mb": ("Peak MB", ",.0f"),
+    "share_of_peak": ("Of int8 peak", ".0%"),
     "state_kb": ("State kB", ",.0f"),
     "bleu": ("BLEU", ".2f"),
     "compound_split_bleu": ("Compound-split BLEU", ".2f"),
@@ -150,7 +152,11 @@ def _is_sample(row: Row) -> bool:
 
 def _compare(rows: list[Row]) -> None:
     """Two systems that translated the same text compare by their times, so that wordy output earns nothing."""
-    for baseline in (row for row in rows if row["system"] in ("fairseq", "ctranslate2")):
+    baselines = {f"times_{row['system']}": row for row in rows if row["system"] in ("fairseq", "ctranslate2")}
+    peers = [row for row in rows if row["system"] in PEERS]
+    if any(row["system"] != "ctranslate2" for row in peers):
+        baselines["times_peer"] = max(peers, key=lambda row: row["sentences_per_second"])
+    for key, baseline in baselines.items():
         for row in rows:
             speed = "sentences_per_second" if "text_lines" in row and not _is_sample(row) else "tokens_per_second"
-            row[f"times_{baseline['system']}"] = row[speed] / baseline[speed]
+            row[key] = row[speed] / baseline[speed]

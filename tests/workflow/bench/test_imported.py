@@ -14,20 +14,28 @@ from aan_plugin import Translator
 from aan_plugin.formats.folder import ModelFolder, Provenance
 from aan_plugin.inference import results
 from aan_plugin.workflow.bench import catalogue, decoding, systems, turns
-from aan_plugin.workflow.bench.contract import LoadedSystem
+from aan_plugin.workflow.bench.contract import BenchBatch, LoadedSystem, Setup
 from aan_plugin.workflow.bench.corpus import BenchText
 from aan_plugin.workflow.bench.original import Original, original_of
 from aan_plugin.workflow.bench.process import Timing
+from aan_plugin.workflow.bench.subject import Subject
 from tests.conversion.importing import tokenisers
 from tests.helpers import aan
 
 transformers = pytest.importorskip("transformers")
-pytest.importorskip("ctranslate2")
+for package in ("ctranslate2", "onnx", "onnxruntime", "aan_plugin.workflow.bench.systems.openvino"):
+    pytest.importorskip(package)
 pytestmark = pytest.mark.slow
 
 SOURCES, REFERENCES = (tokenisers.sentences(lang, 7, seed=5) for lang in ("en", "de"))
 MODEL_TYPES = {"t5": "t5", "marian-separate": "marian", "nllb": "m2m_100", "mbart25": "mbart", "bart": "bart"}
-SECONDS = {"transformers": 8.0, "ctranslate2": 2.0, "engine": 0.5}  # what each line is said to take
+SECONDS = {
+    "transformers": 8.0,
+    "ctranslate2": 2.0,
+    "onnxruntime": 1.5,
+    "openvino": 3.0,
+    "engine": 0.5,
+}  # what each line is said to take
 T5 = {"d_ff": 32, "d_kv": 8, "num_heads": 2, "num_layers": 1, "task_specific_params": tokenisers.T5_TASKS}
 OTHERS = {"max_position_embeddings": 128, "init_std": 0.3} | {
     f"{side}_{name}": size
@@ -119,12 +127,34 @@ def timed(monkeypatch):
 @pytest.mark.parametrize("kind", MODEL_TYPES)
 def test_in_fp32_all_systems_score_and_translate_alike(kind, original, bench, timed):
     direction = "" if kind == "bart" else "-s en -t de"
-    flags = f"{direction} --precision fp32 --systems engine ctranslate2 transformers"
-    rows = bench(original(kind), f"{flags} --sentences 3 --beam 1 --batch-size 2")
-    assert [row["same_as_transformers"] for row in rows] == [1, 1, 1]
+    flags = f"{direction} --precision fp32 --systems ctranslate2 transformers"
+    rows = bench(original(kind), f"{flags} engine-plain onnxruntime openvino --sentences 3 --beam 1 --batch-size 2")
+    assert [row["same_as_transformers"] for row in rows] == [1] * 5
     assert rows[0]["output_tokens"] > 20
-    _, *others = bench(original(kind), f"{flags} --scoring")
+    _, *others = bench(original(kind), f"{flags} engine --scoring")
     assert [(row["sentences"], row["worst_error"] < 1e-3) for row in others] == [(len(SOURCES), True)] * 2
+
+
+@pytest.mark.parametrize("kind", ["t5", "nllb"])
+def test_the_runtimes_search_as_ctranslate2_does_and_the_fastest_peer_is_the_yardstick(kind, original, bench, timed):
+    flags = "-s en -t de --precision fp32 --systems ctranslate2 onnxruntime openvino engine-plain --batch-size 4"
+    theirs, *runtimes, ours = bench(original(kind), flags)
+    assert [row["translations"] == theirs["translations"] for row in runtimes] == [True, True]
+    assert (ours["times_ctranslate2"], ours["times_peer"]) == pytest.approx((4, 3))
+
+
+@pytest.mark.parametrize("name", ["onnxruntime", "openvino"])
+def test_each_int8_variant_of_a_runtime_is_near_fp32(name, imported, tmp_path):
+    subject = Subject(ModelFolder.open(imported), langs=("en", "de"), on_text=True)
+
+    def first_words(precision):
+        setup = Setup("cpu", precision, 2, 0, tmp_path / precision)
+        variants = systems.launches(name, catalogue.ON_TEXT[name], subject, setup, 2 if precision == "int8" else 1)
+        batches = [BenchBatch(SOURCES[:4], 2), BenchBatch(SOURCES[4:], 2)]
+        return [launch.load(launch.setup).decode(batches, 1) for launch in variants]
+
+    (exact,), rounded = first_words("fp32"), first_words("int8")
+    assert len(rounded) == 4 and all(sum(map(str.__eq__, exact, found)) >= 5 for found in rounded)
 
 
 def test_the_scoring_error_is_that_of_each_rows_precision(original, imported, bench):
@@ -141,6 +171,7 @@ def test_systems_take_turns_on_chunks_and_transformers_gets_a_labelled_sample(
     original, bench, timed, monkeypatch, capsys
 ):
     monkeypatch.setattr(decoding, "_SMALLEST_CHUNK", 1)
+    monkeypatch.setattr(decoding, "_BATCHES_FOR_EACH_WORKER", 4)
     flags = "-s en -t de --batch-size 1 --beam 2 --transformers-lines 1 --systems engine ctranslate2 transformers"
     slow, theirs, ours = bench(original("t5"), flags)
     assert [name for name, _ in timed] == ["transformers", "ctranslate2", "engine", "engine", "ctranslate2"]
@@ -153,7 +184,7 @@ def test_systems_take_turns_on_chunks_and_transformers_gets_a_labelled_sample(
 
 def test_each_beam_gets_the_bleu_of_its_own_translations_and_a_plot(imported, bench, timed, tmp_path, monkeypatch):
     monkeypatch.setattr(BenchText, "length_limit", lambda self, numbers: 30)
-    options = {"max_len_a": 0, "max_len_b": 30, "split": "none", "carry": False}
+    options = {"max_len_a": 0, "max_len_b": 30}
     translations = Translator.load(imported, "cpu").translate(SOURCES, 1, **options)
     contender = catalogue.Contender("Ours, no repeats", "engine", keywords={"no_repeat_ngram_size": 1})
     monkeypatch.setitem(catalogue.ON_TEXT, "other", contender)
@@ -186,6 +217,7 @@ def test_a_model_that_is_imported_on_the_fly_is_calibrated(original, bench, caps
 def test_a_row_runs_in_a_process_of_its_own(imported, bench):
     (row,) = bench(imported, "--systems engine --batch-size 4")
     assert row["sentences"] == len(SOURCES) and row["peak_mb"] is not None
+    assert 0 < row.get("share_of_peak", 0.5) < 1
 
 
 def test_a_new_peer_is_one_module_and_one_row(original, imported, bench, timed, monkeypatch):

@@ -31,6 +31,7 @@ struct Candidates {
   void run(Context& context) const {
     const i64 rows = out.rows(), threads = context.pool.threads(), window = out.search.window;
     if (!rows) return;
+    matrix.count_products(rows);
     const i64 chunks = ceil_div(matrix.panels(), kChunkPanels), n = threads * rows, entries = round_up(window, 8);
     const i64 tracker_bytes = sizeof(Tracker) + entries * sizeof(Entry);
     char* memory = context.scratch.reserve(n * tracker_bytes + chunks * rows * sizeof(Partial));

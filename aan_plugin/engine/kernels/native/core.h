@@ -131,6 +131,8 @@ class Scratch {
   i64 size_ = 0;
 };
 
+inline std::atomic<i64> int8_products{0};  // the multiply-adds of all tiles in this process; see peak.h
+
 struct Context {
   Context(int threads, void (*relax)()) : pool(threads, relax) {}
   Pool pool;

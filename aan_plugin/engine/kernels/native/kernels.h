@@ -1,11 +1,13 @@
 // The vector kernels, included once for each instruction set, after its traits. ../contract.py says what each does.
 #include "vectors.h"
 
+#include "lookahead.h"
 #include "rotation.h"
 
 #include "packing.h"
 #include "int4.h"
 #include "products.h"
+#include "peak.h"
 #include "sparse.h"
 
 #include "memory.h"
@@ -50,6 +52,8 @@ constexpr Kernel kKernels[] = {
     row_kernel<Recur>("recur"),
     row_kernel<GatedRecur>("gated_recur"),
     row_kernel<LogProbabilities>("log_probabilities"),
+    whole_kernel<CountProducts>("count_products"),
+    whole_kernel<PeakProducts>("peak_products"),
     {},
 };
 

@@ -48,6 +48,7 @@ constexpr const char* element_name(const i8*) { return "int8"; }
 constexpr const char* element_name(const u16*) { return "uint16"; }
 constexpr const char* element_name(const i32*) { return "int32"; }
 constexpr const char* element_name(const float*) { return "float32"; }
+constexpr const char* element_name(const double*) { return "float64"; }
 
 template <class Record>
 constexpr const char* element_name(const Record*) {

@@ -158,6 +158,7 @@ struct Linear {
 
   void run(Context& context) const {
     const i64 used = context.in_use(rows), block = block_rows(used, matrix), panels = matrix.panels();
+    matrix.count_products(used);
     const i64 room = PanelPass::room_bytes(matrix);
     char* scratch = room ? context.scratch.reserve(context.pool.threads() * room) : nullptr;
     context.pool.run(ceil_div(used, block) * panels, [&](i64 task, int thread) {

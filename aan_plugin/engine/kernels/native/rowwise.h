@@ -50,34 +50,55 @@ struct AddNorm {
   void run(i64 row) const {
     const AddNorm op = *this;  // a copy, which the stores below cannot alias
     float *stream = op.x[row], *out = op.y[row];
-    vf total = {}, squares = {};
-    for (i64 c = 0, left = op.dim; left > 0; c += kLanes, left -= kLanes) {
+    const float *added = op.h.data && !op.gated.data ? op.h[row] : nullptr;
+    if (op.gated.data) add_gated(stream, op.h[row], op.gated[row]);
+
+    // An RMS norm needs only the squares, and so only this pass.
+    const float total = sum_over(op.dim, [&](i64 c, i64 left) {
       vf v = load(stream + c, left);
-      if (op.gated.data) {
-        const float *logits = op.h[row] + c, *halves = op.gated[row] + c;
-        v += sigmoid(load(logits, left)) * load(halves, left);
-        v += sigmoid(load(logits + op.dim, left)) * load(halves + op.dim, left);
-      } else if (op.h.data) {
-        v += load(op.h[row] + c, left);
-      }
-      store(stream + c, v, left);
-      total += v;
-    }
+      if (added) store(stream + c, v += load(added + c, left), left);
+      return op.centred ? v : v * v;
+    });
     if (!op.weight) {
       std::memcpy(out, stream, op.dim * sizeof(float));
       return;
     }
-    const float mean = op.centred ? sum(total) / op.dim : 0;
-    for (i64 c = 0, left = op.dim; left > 0; c += kLanes, left -= kLanes) {
+    const float mean = op.centred ? total / op.dim : 0;
+    const float squares = !op.centred ? total : sum_over(op.dim, [&](i64 c, i64 left) {
       const vf deviation = fill_from(load(stream + c, left) - mean, left, 0);
-      squares += deviation * deviation;
-    }
-    const float inverse = 1 / std::sqrt(sum(squares) / op.dim + static_cast<float>(op.epsilon));
-    for (i64 c = 0, left = op.dim; left > 0; c += kLanes, left -= kLanes) {
+      return deviation * deviation;
+    });
+    const float inverse = 1 / std::sqrt(squares / op.dim + static_cast<float>(op.epsilon));
+    for_vectors(op.dim, [&](i64 c, i64 left, int) {
       const vf v = (load(stream + c, left) - mean) * inverse * load(op.weight + c, left) + load(op.bias + c, left);
       store(out + c, v, left);
       if (op.post) store(stream + c, v, left);
+    });
+  }
+
+  void add_gated(float* stream, const float* logits, const float* halves) const {
+    const i64 width = dim;
+    for (i64 c = 0, left = width; left > 0; c += kLanes, left -= kLanes) {
+      vf v = load(stream + c, left);
+      v += sigmoid(load(logits + c, left)) * load(halves + c, left);
+      v += sigmoid(load(logits + width + c, left)) * load(halves + width + c, left);
+      store(stream + c, v, left);
     }
+  }
+
+  // Calls body(first channel, channels left, which of four). Whole vectors go four at a time, with no checks for the end.
+  template <class Body>
+  static AAN_INLINE void for_vectors(i64 width, Body body) {
+    i64 c = 0;
+    for (; c + 4 * kLanes <= width; c += 4 * kLanes) AAN_UNROLL for (int i = 0; i < 4; ++i) body(c + i * kLanes, kLanes, i);
+    for (; c < width; c += kLanes) body(c, width - c, 0);
+  }
+
+  template <class Term>
+  static AAN_INLINE float sum_over(i64 width, Term term) {
+    vf totals[4] = {};
+    for_vectors(width, [&](i64 c, i64 left, int i) { totals[i] += term(c, left); });
+    return sum((totals[0] + totals[1]) + (totals[2] + totals[3]));
   }
 };
 

@@ -26,6 +26,7 @@ struct SelectedCandidates {
   void run(Context& context) const {
     const i64 rows = out.rows(), threads = context.pool.threads(), stride = round_up(rows, 4);
     if (!rows) return;
+    up.count_products(rows);
     const i64 panel_room = PanelPass::room_bytes(up);
     char* scratch = context.scratch.reserve(threads * (panel_room + stride * (sizeof(Picks) + room() * sizeof(Entry))));
     auto* picks = reinterpret_cast<Picks*>(scratch + threads * panel_room);

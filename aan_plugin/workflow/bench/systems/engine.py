@@ -1,9 +1,13 @@
 """Our engine: by itself on ids, and on text through `Translator`, as a user has it."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 
 from aan_plugin.engine.engine import Engine
+from aan_plugin.engine.kernels.contract import Kernels
+from aan_plugin.engine.kernels.native import NativeKernels, loader
+from aan_plugin.engine.kernels.native.peak import ProductMeter
 from aan_plugin.engine.search import Request, SearchOptions
 from aan_plugin.inference.model import Model
 from aan_plugin.inference.pipelines import Pipelines
@@ -35,17 +39,17 @@ def _on_ids(subject: Subject, setup: Setup, shortlist: bool = False) -> LoadedSy
         found = engine.search(requests, SearchOptions(beam, min_len=min_len), len(batches[0].sources))
         return [best.tokens.tolist() for (best,) in found]
 
-    return LoadedSystem(engine.description, decode, engine.state_bytes)
+    return LoadedSystem(engine.description, decode, engine.state_bytes, products=_meter(engine.kernels))
 
 
 def _on_text(subject: Subject, setup: Setup, **keywords: Any) -> LoadedSystem:
-    """``keywords`` are those of `Translator.translate`. The peers neither split lines nor carry spans, so nor do we."""
+    """``keywords`` are those of `Translator.translate`."""
     assert subject.folder is not None
     logging.getLogger("aan_plugin.inference.results").disabled = True  # a warm-up cuts every line, on purpose
     is_fast, search, (source, target) = keywords.get("fast", False), subject.search, subject.langs
     model = Model(subject.folder.path, setup.device, setup.precision, setup.threads, with_selector=is_fast)
     translator = Translator(model)
-    options: dict[str, Any] = {"source": source, "target": target, "split": "none", "carry": False}
+    options: dict[str, Any] = {"source": source, "target": target}
     options |= {"lenpen": search.lenpen, "no_repeat_ngram_size": search.no_repeat_ngram_size, **keywords}
 
     def decode(batches: list[BenchBatch], beam: int) -> list[str]:
@@ -61,4 +65,10 @@ def _on_text(subject: Subject, setup: Setup, **keywords: Any) -> LoadedSystem:
     if is_fast:
         selects = uses_selector(model.folder, Settings(search, source=source, target=target, fast=True))
         description += ", selects" if selects else ", no selector"
-    return LoadedSystem(description, decode, score=score)
+    return LoadedSystem(description, decode, score=score, products=_meter(model.engine.kernels))
+
+
+def _meter(kernels: Kernels) -> Callable[[], tuple[float, float]] | None:
+    if isinstance(kernels, NativeKernels) and kernels.precision == "int8" and (core := loader.installed()):
+        return ProductMeter(core, kernels.instruction_set, kernels.threads).read
+    return None
