@@ -26,13 +26,14 @@ def with_fast_search(options: SearchOptions, nbest: int, selects: bool) -> Searc
 def guarded_search(
     engine: Engine, requests: Sequence[Request], options: SearchOptions, batch_size: int | None = None
 ) -> list[list[Hypothesis]]:
-    """As ``engine.search``, but a search that drops beams ends where exact search does.
+    """As ``engine.search``, but a fast search ends where exact search does.
 
     A model that has begun to repeat itself finds one more repeat likelier than the end, each time. Exact search gets
     out by the unlikely beams, which are the ones that are dropped. So it takes over where the source repeats itself,
     and where a translation has run on to its limit.
     """
-    if options.threshold == math.inf or options.beam == 1:
+    drops_beams = options.threshold < math.inf and options.beam > 1
+    if not (drops_beams or options.selects):
         return engine.search(requests, options, batch_size)
     exact = replace(options, threshold=math.inf, recombine=0, selects=False, rounded=False)
     found: dict[int, list[Hypothesis]] = {}

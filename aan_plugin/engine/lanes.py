@@ -20,7 +20,7 @@ _FEWEST_SLOTS, _FEWEST_ROWS = 4, 16  # in a lane
 
 
 class Lanes:
-    """Its ``batches`` are kept for the next job. Between runs, they are stepped as any other batch is."""
+    """The last job's ``batches`` are kept for the next, with their kernels. Between runs, the driver steps them."""
 
     def __init__(self, kernels: Kernels, weights: Weights) -> None:
         self._kernels, self._weights = kernels, weights

@@ -2,7 +2,7 @@
 
 There is no thread of its own. One of the waiting callers, the *driver*, steps every batch until its own job is over,
 and then wakes another to go on. A lone caller pays for no hand-over, and Ctrl-C and forks find no hidden thread.
-A lone job may run in lanes (lanes.py), whose threads end with its call.
+A lone job may run in lanes (lanes.py), whose Python threads end with its call.
 """
 
 import threading
@@ -109,7 +109,7 @@ class Scheduler:
         """Returns an error that all of the key's jobs must share."""
         shape = wanted = self._shape_for(key, jobs)
         try:
-            if len(self._jobs) == 1 and self.lanes.suit(jobs[0]):
+            if self._is_undisturbed(jobs[0]) and self.lanes.suit(jobs[0]):
                 self.batches = [batch for batch in self.batches if batch.key != key]
                 self.lanes.run(jobs[0], partial(self._is_undisturbed, jobs[0]))
             if any(job.waiting for job in jobs):
@@ -138,7 +138,7 @@ class Scheduler:
         return None
 
     def _is_undisturbed(self, job: Job) -> bool:
-        return len(self._jobs) == 1 and not (job.cancelled is not None and job.cancelled.is_set())
+        return self._jobs == [job] and not (job.cancelled is not None and job.cancelled.is_set())
 
     def _newest(self, key: BatchKey) -> Batch | None:
         return next((batch for batch in reversed(self.batches) if batch.key == key), None)

@@ -5,9 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from aan_plugin.engine.batch import Batch
+from aan_plugin.engine.batch import Batch, BatchKey, Job
 from aan_plugin.engine.cancelling import Cancelled, cancelled_by
 from aan_plugin.engine.engine import Engine
+from aan_plugin.engine.search_state import Shape
+from aan_plugin.engine.workspace import SearchWorkspace, Sentence
 from tests.engine.checks import build_case
 from tests.helpers import kernel_names, make_kernels
 
@@ -54,7 +56,7 @@ def in_a_helper_lane(monkeypatch, action):
 
 
 @pytest.mark.parametrize(("case", "threads", "lanes"), [(0, 2, 2), (5, 6, 3), (2, 4, 4), (8, 4, 2), (1, 3, 0)])
-def test_lanes_change_no_result_and_leave_no_thread(case, threads, lanes):
+def test_lanes_change_no_result_and_leave_no_python_thread(case, threads, lanes):
     laned, before = Laned(case, threads), threading.active_count()
     assert laned.search() == laned.search() == laned.expected
     assert len(laned.engine._scheduler.lanes.batches) == lanes
@@ -114,3 +116,12 @@ def test_a_cancelled_job_leaves_its_lanes(monkeypatch):
     with cancelled_by(signal), pytest.raises(Cancelled):
         laned.search()
     assert laned.search() == laned.expected
+
+
+def test_a_job_that_was_given_up_does_not_take_the_lanes_from_another():
+    laned = Laned()
+    scheduler, key = laned.engine._scheduler, BatchKey(SearchWorkspace, laned.options, 0, 0, 0, None)
+    given_up, other = (Job(key, [Sentence([5, 2], 3)] * 100, Shape(BATCH, 64, 64), BATCH) for _ in range(2))
+    scheduler._jobs.append(other)
+    scheduler._serve(key, [given_up])
+    assert scheduler.lanes.batches == []

@@ -11,6 +11,9 @@ from aan_plugin.engine.fast import THRESHOLD
 from aan_plugin.engine.selector import Selector
 from aan_plugin.formats.folder import SELECTOR, WEIGHTS, ModelFolder, add_selector
 from aan_plugin.formats.tensors import StoredWeights
+from aan_plugin.inference.model import Model
+from aan_plugin.inference.pipelines import Pipelines
+from aan_plugin.inference.settings import Settings
 from aan_plugin.text.framing import Framing
 from aan_plugin.workflow.demo.corpus import generate
 from tests.framed import MADLAD, NLLB, framed
@@ -20,13 +23,13 @@ LINES = [source for source, _ in generate(30)] + ["A <b>dog</b> sees a cat at ex
 EN_DE = ("eng_Latn", "deu_Latn")
 
 
-def with_selector(path, framing=None, langs=("en", "de"), rank=28, margin=6):
+def with_selector(path, framing=None, langs=("en", "de"), rank=28, margin=6, most=12):
     """The selector previews from most of the state's channels, and picks few pieces."""
     folder = ModelFolder.open(framed(path, framing or Framing(), langs))
     matrix = StoredWeights(path / WEIGHTS, folder.tied)["decoder.output_projection.weight"].astype(np.float32)
     pieces, dim = matrix.shape
     zeros = np.zeros(dim, np.float32), np.zeros(pieces, np.float32)
-    selector = Selector(zeros[0], np.eye(rank, dim, dtype=np.float32), matrix[:, :rank], zeros[1], 12, margin)
+    selector = Selector(zeros[0], np.eye(rank, dim, dtype=np.float32), matrix[:, :rank], zeros[1], most, margin)
     add_selector(path, selector, langs)
     return path
 
@@ -147,3 +150,10 @@ def test_greedy_search_skips_only_the_scores_that_nobody_reads(model, asked, tmp
     assert capsys.readouterr().out.splitlines() == expected
     assert aan("translate", model, "-i", tmp_path / "in", "--beam", 1, "--jsonl") == 0 and was_scored()
     assert translator.translate(lines, 1, search="paper") and was_scored()
+
+
+def test_the_pipelines_scores_under_fast_are_the_exact_ones_if_the_selector_picks_all(tmp_path):
+    pipelines = Pipelines(Model(with_selector(tmp_path / "model", margin=99, most=9999), "cpu", "fp32", 1))
+    exact, fast = (pipelines.score(LINES[:5], ["", *LINES[6:10]], Settings(fast=fast)) for fast in (False, True))
+    assert list(map(len, fast)) == list(map(len, exact))
+    np.testing.assert_allclose(np.concatenate(fast), np.concatenate(exact), atol=0.02)

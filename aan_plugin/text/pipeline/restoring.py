@@ -68,7 +68,7 @@ def _place(jobs: list[_Placing], sides: Sides, searcher: Searcher) -> list[_Plac
         placement = Placement(part.source, part.placeholders, output.text, piece_ends, job.ignored)
         placements.append(placement)
         probes = [[*sides.source.encode(probe)[:-1][: sides.positions - 1], EOS] for probe in placement.probes]
-        # The sentence itself is scored too: the search's own scores may be absent, or of part of the layer.
+        # The sentence itself is scored too: the search's own scores may be absent, or made in another way.
         for ids in [job.draft.ids, *probes] if probes else []:
             sources.append(ids)
             targets.append(output.ids)

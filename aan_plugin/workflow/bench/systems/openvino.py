@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from aan_plugin.workflow.bench.contract import LoadedSystem, Setup
-from aan_plugin.workflow.bench.exported.graphs import BY_ROWS, WEIGHTS_ONLY
+from aan_plugin.workflow.bench.exported.graphs import BY_ROWS, FLOAT, WEIGHTS_ONLY
 from aan_plugin.workflow.bench.exported.search import Graph, export, load_graphs
 from aan_plugin.workflow.bench.subject import Subject
 
@@ -23,7 +23,9 @@ def prepare(subject: Subject, setup: Setup, most_workers: int) -> list[Setup]:
 
 def load(subject: Subject, setup: Setup) -> LoadedSystem:
     core = openvino.Core()
-    options = {"NUM_STREAMS": setup.workers, "INFERENCE_NUM_THREADS": setup.threads, "INFERENCE_PRECISION_HINT": "f32"}
+    options: dict[str, int | str] = {"NUM_STREAMS": setup.workers, "INFERENCE_NUM_THREADS": setup.threads}
+    if setup.products == FLOAT:  # otherwise it takes bf16 where the processor has that
+        options["INFERENCE_PRECISION_HINT"] = "f32"
 
     def open_graph(path: Path) -> Callable[[], Graph]:
         compiled = core.compile_model(path, "CPU", options)
