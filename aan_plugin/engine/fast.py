@@ -11,7 +11,7 @@ from aan_plugin.engine.engine import Engine
 from aan_plugin.engine.search import Hypothesis, Request, SearchOptions
 
 # Both were chosen on newstest2013 with t5-small.
-THRESHOLD = 0.8  # how far a hypothesis's summed log-probability may lie below the best one's
+THRESHOLD = 0.7  # how far a hypothesis's summed log-probability may lie below the best one's
 RECOMBINE = 2  # of the hypotheses that end in the same so many pieces, only the best goes on
 
 _REPEATED_SHARE = 1 / 3  # of a source's pairs of pieces

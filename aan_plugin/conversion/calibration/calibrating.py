@@ -29,7 +29,7 @@ _MOST_LINES, _ENOUGH_CHARACTERS = 2_000, 100_000  # about 25,000 pieces
 _LONGEST_LINE = 1_000  # characters; the rest of a line is left out
 _HOLD_OUT_EVERY = 4  # lines
 _FEWEST_PIECES = 500  # different ones, in the translations. Held-out lines of a narrower text vouch for no other text
-_TRIAL_SENTENCES = 100
+_TRIAL_SENTENCES = 64
 
 
 def read_sample(path: str, encoding: str | None = None) -> list[str]:

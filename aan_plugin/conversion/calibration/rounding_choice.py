@@ -1,6 +1,7 @@
 """Learns the decoder in fewer bits, and keeps as much of that as changes its predictions little."""
 
 import logging
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
@@ -14,7 +15,8 @@ from aan_plugin.engine.selector import Selector
 
 logger = logging.getLogger(__name__)
 
-MOST_DIVERGENCE = 0.004  # nats a token
+# In nats a token. All of t5-small's parts together reach 0.003, and cost it 0.13 to 0.18 BLEU.
+MOST_DIVERGENCE = 0.0015
 
 _KEYS_AND_VALUES = "k_proj+v_proj"
 _HEADROOM = 1.15  # a grid is this much wider than all that was seen; what lies beyond it is clipped
@@ -55,15 +57,18 @@ def bearable_part(rounding: Rounding, engine: Engine, trial: Trial) -> Rounding:
     """``engine`` has `TrialKernels` and all of ``rounding``. Parts go in the order of their harm for their size."""
     divergence = _Divergence(rounding, engine, trial)
     sizes = {name: layer.codes.size for name, layer in rounding.layers.items()}
-    # For each hypothesis, a step reads about a hundred keys and values.
-    sizes |= {name: 100 * grid.steps.size for name, grid in rounding.grids.items()}
+    # A batch's step reads each matrix once, and about a thousand keys and values of each kind.
+    sizes |= {name: 1000 * grid.steps.size for name, grid in rounding.grids.items()}
     kept, found = list(sizes), divergence(sizes)
     if not found <= MOST_DIVERGENCE:
         harm = {name: np.nan_to_num(divergence([name]), nan=np.inf) for name in sizes}
-        kept.sort(key=lambda name: harm[name] / sizes[name])
-        while kept and not found <= MOST_DIVERGENCE:
-            kept.pop()
-            found = divergence(kept)
+        noise = min(harm.values())  # any change at all makes the int8 products after it round otherwise
+        kept.sort(key=lambda name: (harm[name] - noise) / sizes[name])
+        too_many = bisect_left(
+            range(len(kept)), True, key=lambda count: not divergence(kept[:count]) <= MOST_DIVERGENCE
+        )
+        kept = kept[: too_many - 1]
+        found = divergence(kept)
     layers = {name: layer for name, layer in rounding.layers.items() if name in kept}
     grids = {name: grid for name, grid in rounding.grids.items() if name in kept}
     logger.info(

@@ -17,7 +17,7 @@ from aan_plugin.workflow.bench.process import SystemFailure, SystemProcess, Timi
 logger = logging.getLogger(__name__)
 
 _WARM_UP_STEPS = 6  # on the CPU
-_TRIALS = 2
+_CLOSE = 1.25  # times the best trial; variants within that are tried again
 
 Variants = dict[Setup, SystemProcess]
 
@@ -110,5 +110,11 @@ def _fastest_variant(entrant: Entrant) -> SystemProcess:
         raise SystemFailure("it could not be loaded with one worker")
     if len(allowed) == 1:
         return allowed[0]
-    trials = [(process.run(entrant.trial, entrant.case.beam).seconds, process) for process in allowed * _TRIALS]
-    return min(trials, key=lambda trial: trial[0])[1]
+
+    def trial(process: SystemProcess) -> float:
+        process.run(shortened(entrant.trial), entrant.case.beam)
+        return process.run(entrant.trial, entrant.case.beam).seconds
+
+    first = {process: trial(process) for process in allowed}
+    close = [process for process in allowed if first[process] <= _CLOSE * min(first.values())]
+    return close[0] if len(close) == 1 else min(close, key=lambda process: min(first[process], trial(process)))

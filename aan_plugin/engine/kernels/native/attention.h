@@ -133,7 +133,8 @@ struct Reading {
       const T* key = key_at(j) + head * width;
       asm("" : "+r"(key));  // or the compiler keeps an offset for every vector, on the stack
       vf dots[4];
-      AAN_UNROLL for (int i = 0; i < 4; ++i) dots[i] = load(asked + i * padded) * Layout::part(key + i / kQueries * width, 0, width);
+      AAN_UNROLL for (int i = 0; i < 4; ++i)
+        dots[i] = load(asked + i * padded) * Layout::part(key + i / kQueries * width, 0, width);
       AAN_UNROLL for (i64 c = kLanes; c < width; c += kLanes) {
         AAN_UNROLL for (int i = 0; i < 4; ++i)
           dots[i] += load(asked + i * padded + c) * Layout::part(key + i / kQueries * width, c, width);
@@ -208,7 +209,8 @@ struct Attend {
     const auto key = [keys = memory[segment.first_key], stride = memory.stride](i64 j) { return keys + j * stride; };
     const i64 first = segment.first_query;
     const Reading<T, decltype(key)> reading = {
-        {out[first], out.stride}, {queries[first], queries.stride}, key, grid, bias, segment.queries, 0, segment.keys, heads, dim};
+        {out[first], out.stride}, {queries[first], queries.stride}, key,
+        grid, bias, segment.queries, 0, segment.keys, heads, dim};
 
     // Each group of heads fetches its share of the next sentence.
     const i64 share = next.keys * memory.stride / ceil_div(heads, 4);
@@ -268,7 +270,8 @@ struct AttendCache {
     const i64 first = first_head * width, end = std::min(heads, first_head + 4) * width;
     const auto cell = [cache = cache, cells = lineage[row_index.write[row]]](i64 j) { return cache[cells[j]]; };
     for (i64 half = 0; half < 2 * dim; half += dim) grid.keep(cell(position), qkv[row] + dim, half + first, half + end);
-    const Reading<T, decltype(cell)> reading = {{out[row], 0}, {qkv[row], 0}, cell, grid, bias, 1, position, position + 1, heads, dim};
+    const Reading<T, decltype(cell)> reading = {
+        {out[row], 0}, {qkv[row], 0}, cell, grid, bias, 1, position, position + 1, heads, dim};
     reading.attend(first_head, scores, ahead);
   }
 };

@@ -71,9 +71,12 @@ vf swap_lanes(vf x, int distance) {
 void zip(vi& a, vi& b, int size) {
   const vi from[] = {a, b};
   vi* to[] = {&a, &b};
-  for (int half = 0; half < 2; ++half)
-    for (int at = 0; at < 64; at += size)
-      std::memcpy((char*)to[half] + at, (const char*)&from[at / size % 2] + at / 16 * 16 + 8 * half + at % 16 / (2 * size) * size, size);
+  for (int half = 0; half < 2; ++half) {
+    for (int at = 0; at < 64; at += size) {
+      const int source = at / 16 * 16 + 8 * half + at % 16 / (2 * size) * size;
+      std::memcpy((char*)to[half] + at, (const char*)&from[at / size % 2] + source, size);
+    }
+  }
 }
 
 AAN_INLINE void zip_bytes(vi& a, vi& b) { zip(a, b, 1); }

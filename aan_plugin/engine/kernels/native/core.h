@@ -11,6 +11,7 @@
 #include <limits>
 #include <memory>
 #include <new>
+#include <type_traits>
 
 #include "layout.h"
 #include "pool.h"
@@ -97,7 +98,8 @@ struct SearchState {
   i64 source, positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix, scored, recombine;
   double unkpen, threshold, temperature;
   AAN_FIELDS(status, tokens, parents, scores, lineage, kept_at, kept_scores, penalties, prefixes, active, source,
-             positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix, scored, recombine, unkpen, threshold, temperature)
+             positions, beam, window, min_len, no_repeat_ngram_size, paper_rule, free_prefix, scored, recombine,
+             unkpen, threshold, temperature)
 
   static constexpr i32 kNoPrefix = -1;
   i32 prefix(i64 slot) const { return prefixes[slot * positions + status[slot].step]; }

@@ -1,7 +1,6 @@
 // The vector kernels, included once for each instruction set, after its traits. ../contract.py says what each does.
 #include "vectors.h"
 
-#include "lookahead.h"
 #include "rotation.h"
 
 #include "packing.h"
@@ -10,6 +9,7 @@
 #include "peak.h"
 #include "sparse.h"
 
+#include "lookahead.h"
 #include "memory.h"
 #include "attention.h"
 #include "rowwise.h"

@@ -13,7 +13,7 @@ struct Matrix {
   i64 panels() const { return ceil_div(outputs, kPanel); }
   i64 panel_bytes() const { return ((int4 ? depth() / 2 : depth()) + 3) * kLine; }
   i64 bytes() const { return panels() * panel_bytes(); }
-  void count_products(i64 rows) const { int8_products.fetch_add(int8 ? rows * outputs * inputs : 0, std::memory_order_relaxed); }
+  void count_products(i64 rows) const { int8_products += int8 ? rows * outputs * inputs : 0; }
   char* panel(i64 i) const { return data + i * panel_bytes(); }
   char* word(i64 output, i64 line) const { return panel(output / kPanel) + line * kLine + output % kPanel * 4; }
 };
@@ -147,6 +147,7 @@ struct Quantise {
     char* to = out[row];
     write(to, step);
     constexpr float kRounder = 0x1.8p23f + kZeroLevel;  // a sum with it is whole, and has the level as its low byte
-    for (i64 k = 0; k < length; k += kLanes) write(to + kHeader + k, low_bytes((vi)(load(rotated + k) * inverse + kRounder)));
+    for (i64 k = 0; k < length; k += kLanes)
+      write(to + kHeader + k, low_bytes((vi)(load(rotated + k) * inverse + kRounder)));
   }
 };

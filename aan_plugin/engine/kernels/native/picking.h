@@ -56,7 +56,8 @@ struct Unpack {
         char* to = unpacked.words(n);
         for (i64 line = 0; line < depth; ++line) write(to + 4 * line, read<i32>(first + line * kLine));
         const char* tail = first + depth * kLine;
-        const float scale = read<float>(tail), of_zero_levels = -read<i32>(tail + kLine), bias = read<float>(tail + 2 * kLine);
+        const float scale = read<float>(tail), of_zero_levels = -read<i32>(tail + kLine);
+        const float bias = read<float>(tail + 2 * kLine);
         unpacked.tails()[n] = {scale, scale * of_zero_levels / kLanes, bias / kLanes};
       }
     });

@@ -176,9 +176,11 @@ struct Linear {
       const i64 count = std::min(kTileRows, end - row);
       const Strided<float> to = {op.out[row] + index * kPanel, op.out.stride};
       TileResults results;
-      pass.tile(is_plain ? TileOut{to, op.activation == kRelu ? 0 : -kInfinity} : results.out(), {op.x[row], op.x.stride}, count);
+      const TileOut in_place = {to, op.activation == kRelu ? 0 : -kInfinity};
+      pass.tile(is_plain ? in_place : results.out(), {op.x[row], op.x.stride}, count);
       for (i64 m = 0; m < count && !is_plain; ++m)
-        for (i64 c = 0; c < std::min(left, kPanel); c += kLanes) store(to[m] + c, activate(results[m][c / kLanes], op.activation), left - c);
+        for (i64 c = 0; c < std::min(left, kPanel); c += kLanes)
+          store(to[m] + c, activate(results[m][c / kLanes], op.activation), left - c);
     }
   }
 };

@@ -165,7 +165,8 @@ struct SparseLinear {
     }
     AAN_UNROLL for (int v = 0; v < kVectors; ++v) {
       const vf total = to_float(high[v]) * float{Listing::kBase} + to_float(low[v]);
-      AAN_UNROLL for (int q = 0; q < kLanes / 4; ++q) write(sums + v / 4 * 4 * kLanes + 16 * q + v % 4 * 4, quarter(total, q));
+      AAN_UNROLL for (int q = 0; q < kLanes / 4; ++q)
+        write(sums + v / 4 * 4 * kLanes + 16 * q + v % 4 * 4, quarter(total, q));
     }
   }
 
@@ -183,7 +184,9 @@ struct SparseLinear {
   AAN_INLINE void put(i64 row, i64 first, const float* sums) const {
     const i64 outputs = dense.matrix.outputs;
     const float step = read<float>(dense.x[row]);
-    for (i64 at = first; at < std::min(outputs, first + kPart); at += kLanes)
-      store(dense.out[row] + at, load(sums + at - first) * step * load(matrix.output_scales + at) + load(matrix.bias + at), outputs - at);
+    for (i64 at = first; at < std::min(outputs, first + kPart); at += kLanes) {
+      const vf product = load(sums + at - first) * step * load(matrix.output_scales + at);
+      store(dense.out[row] + at, product + load(matrix.bias + at), outputs - at);
+    }
   }
 };
