@@ -28,7 +28,7 @@ class Encoder:
         self.segments = kernels.zeros(BufferKind.INT32, kernels.bucket(shape.slots), 4)
         rows = (shape.slots + 1) * shape.source
         readers = (layer.cross_attention for layer in weights.decoder_layers)
-        self.memory = [reader and reader.new_memory(kernels, rows, is_rounded) for reader in readers]
+        self.memory: list[Array] = [each.new_memory(kernels, rows, is_rounded) if each else None for each in readers]
         self._weights, self._longest = weights, shape.source
         self._buffers = Activations.allocate(kernels, spec, spec.encoder, self.capacity)
         self._offsets = weights.encoder.position_table(kernels, shape.source)

@@ -210,8 +210,8 @@ class ModelFolder:
         stored = safetensors.numpy.load((self.path / SELECTOR).read_bytes())
         arrays = {name: array.astype(np.float32) for name, array in stored.items()}
         rounded = safetensors.numpy.load((self.path / ROUNDING).read_bytes()) if ROUNDING in self.files else {}
-        limits = self.selector.most, self.selector.margin
-        return Selector(*(arrays[name] for name in _SELECTOR_ARRAYS), *limits, Rounding.from_arrays(rounded))
+        most, margin = self.selector.most, self.selector.margin
+        return Selector(**arrays, most=most, margin=margin, rounding=Rounding.from_arrays(rounded))
 
     @contextmanager
     def reading(self) -> Iterator[Callable[[], None]]:

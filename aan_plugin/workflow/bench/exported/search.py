@@ -65,7 +65,8 @@ class _Inputs:
     def __init__(self, side: str, stack: StackSpec, weights: Mapping[str, np.ndarray], is_int8: bool) -> None:
         self._stack, table = stack, weights[f"{side}.embed_tokens.weight"].astype(np.float32)
         ones = np.ones(len(table), np.float32), np.ones(stack.dim, np.float32)
-        self._levels, self._token_scales, self._channel_scales = quantise_table(table) if is_int8 else (table, *ones)
+        stored: tuple[np.ndarray, ...] = quantise_table(table) if is_int8 else (table, *ones)
+        self._levels, self._token_scales, self._channel_scales = stored
         self._positions = np.zeros((stack.max_positions, stack.dim), np.float32)
         if stack.positions == "learned":
             self._positions[:] = weights[f"{side}.embed_positions.weight"][FIRST_POSITION:]
@@ -111,10 +112,10 @@ class _GraphSearch:
         """Each sentence's best translation, without its forced pieces. Arrays are sentences x beams x more."""
         frame, stack, count = self._text.frame, self._stack, len(padding)
         given, ended = [frame.start, *frame.forced], _Ended(count, beam)
-        numbers = np.arange(count)  # of the sentences that go on
+        numbers: np.ndarray = np.arange(count)  # of the sentences that go on
         said = np.full((count, beam, 1), frame.start)
         sums = np.tile(np.where(np.arange(beam), -np.inf, 0), (count, 1))
-        hidden = np.zeros((count, beam, 0), np.float32)
+        hidden: np.ndarray = np.zeros((count, beam, 0), np.float32)
         own_row = np.where(np.eye(beam), np.float32(0), _HIDDEN)
         past = [np.zeros((count, stack.heads, 0, stack.head_size), np.float32)] * len(memory)
         wanted = beam + 2  # EOS and PAD may be among them
