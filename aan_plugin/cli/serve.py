@@ -14,6 +14,7 @@ from aan_plugin.cli import options, translation_flags
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
 from aan_plugin.formats.folder import ModelFolder
+from aan_plugin.inference.hub import folder_of
 from aan_plugin.inference.model import Model
 from aan_plugin.inference.serving.directions import ServedDirections
 from aan_plugin.inference.serving.limits import Limits, usual_sentences
@@ -26,7 +27,7 @@ KEY_VARIABLE = "AAN_API_KEY"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     count = options.positive
-    parser.add_argument("models", nargs="+", metavar="MODEL", help="folders made by aan export or aan import")
+    parser.add_argument("models", nargs="+", metavar="MODEL", help="model folders, or names on the Hugging Face Hub")
     add = parser.add_argument_group("server").add_argument
     add("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in (default: 127.0.0.1)")
     add("--port", type=_port, default=5000, help="0 takes any free one (default: 5000)")
@@ -89,7 +90,9 @@ def run(args: argparse.Namespace) -> None:
     with listen(args.host, args.port) as listener:
         is_local = ip_address(listener.getsockname()[0]).is_loopback
         hosts = _hosts(args, is_private=is_local and api_key is None)
-        directions = ServedDirections(args.models, load, args.source, args.target)
+        directions = ServedDirections(list(map(folder_of, args.models)), load, args.source, args.target)
+        if args.glossary and sum(offer.size for offer in directions.offers) > 1:
+            raise InputError("--glossary is for one direction; serve one model, and name its direction with -s and -t")
         app = make_app(directions, limits, api_key, hosts)
         if api_key is None and not is_local:
             logger.warning("anyone who can reach this machine may translate; $%s sets a key", KEY_VARIABLE)

@@ -6,6 +6,7 @@ of the server's requests are all made from these declarations. A name is spelt a
 
 import difflib
 import math
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Real
@@ -66,6 +67,8 @@ class Option:
     def _allows(self, value: Any) -> bool:
         if float in self.types:
             return isinstance(value, Real) and self.low <= float(value) <= self.high and abs(float(value)) < math.inf
+        if isinstance(value, os.PathLike):
+            return os.PathLike in self.types
         return str in self.types and isinstance(value, str) and (self.choices is None or value in self.choices)
 
     def _allowed(self) -> str:
@@ -116,6 +119,8 @@ class DecodingOptions(PlainOptions):
     `SearchOptions` that has its name.
     """
 
+    glossary: str | os.PathLike | None = option(  # noqa: RUF009
+        None, "text", "rows of a source term, a tab and the target term that the translation must have", "FILE")
     beam: int | None = option(
         None, "search", "the beam's width (default: 4)", "N", low=1, high=MAX_BEAM, request="lower")
     lenpen: float | None = option(

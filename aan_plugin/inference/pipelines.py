@@ -1,8 +1,10 @@
 """Documents in, translations out. ``Translator``, `aan translate` and the server all stand on it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import lru_cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from aan_plugin.errors import InputError
 from aan_plugin.formats.documents.document import Document
 from aan_plugin.formats.documents.lines import LineDocument, WholeLine
 from aan_plugin.formats.encoding import Encoding
+from aan_plugin.inference.details import Detailer, SentencePair
 from aan_plugin.inference.model import Model
 from aan_plugin.inference.results import Result, Translation
 from aan_plugin.inference.searching import EngineSearcher
@@ -24,6 +27,7 @@ from aan_plugin.text.pipeline.verdicts import TRUNCATED
 
 _MOST_DIRECTIONS = 256  # that are kept ready
 _WINDOW = 16_384  # segments that are translated together, which bounds the memory of a long call
+_SHOWN_WINDOW = 512  # where progress is shown
 
 
 class _Direction(NamedTuple):
@@ -78,7 +82,7 @@ class Pipelines:
                 documents.append(LineDocument(line, lang) if self.protects(settings) else WholeLine(line))
             except InputError as error:
                 raise InputError(f"line {number}: {error}") from None
-        return self.translate(documents, settings, batch_size, first)
+        return self.translate(documents, settings, batch_size, first, lines=lines)
 
     def translate(
         self,
@@ -87,11 +91,17 @@ class Pipelines:
         batch_size: int | None,
         first: int = 1,
         around_model: Callable[[], AbstractContextManager[None]] = nullcontext,
+        progress: Callable[[int], object] | None = None,
+        lines: Sequence[str] = (),
     ) -> list[Result]:
-        """The result for each document. All their segments share batches. The model runs within ``around_model()``."""
+        """The result for each document. All their segments share batches. The model runs within ``around_model()``.
+
+        ``progress`` is told each number of segments that are done. ``lines`` are the documents' texts, for alignments.
+        """
         encoding, pipeline = self._direction(settings.source, settings.target)
         keeps_whole = (settings.split or self.model.folder.split) == "none"
-        options = Options(self.protects(settings), keeps_whole, settings.search.nbest, settings.search.sampling)
+        search = settings.search
+        options = Options(self.protects(settings), keeps_whole, search.nbest, search.sampling, settings.glossary)
         segments = [segment for document in documents for segment in document.segments]
         keys = [
             (number, place) if place else (number,)
@@ -99,12 +109,33 @@ class Pipelines:
             for place in range(len(document.segments))
         ]
         searcher = _Surrounded(EngineSearcher(self.model, encoding.frame, settings, batch_size), around_model)
-        windows = (slice(start, start + _WINDOW) for start in range(0, len(segments), _WINDOW))
-        translated = (each for at in windows for each in pipeline.translate(segments[at], keys[at], searcher, options))
-        return [
-            _result(document, [next(translated) for _ in document.segments], pipeline.sides, settings)
-            for document in documents
-        ]
+
+        def translate_all(size: int) -> Iterator[Translated]:
+            for start in range(0, len(segments), size):
+                found = pipeline.translate(
+                    segments[start : start + size], keys[start : start + size], searcher, options
+                )
+                if progress:
+                    progress(len(found))
+                yield from found
+
+        translated, results, detailed = translate_all(_SHOWN_WINDOW if progress else _WINDOW), [], []
+        for document in documents:
+            result, pairs = _result(
+                document, list(islice(translated, len(document.segments))), pipeline.sides, settings
+            )
+            results.append(result)
+            detailed += pairs
+        if settings.token_scores or settings.alignment:
+            exact = EngineSearcher(self.model, encoding.frame, replace(settings, fast=False), batch_size)
+            longest = self.model.folder.spec.decoder.max_positions - len(encoding.frame.forced)
+            detailer = Detailer(pipeline.sides, longest, exact)
+            if settings.token_scores:
+                detailer.add_tokens(detailed)
+            if settings.alignment:
+                sources = [line for line, result in zip(lines, results, strict=True) for _ in result.translations]
+                detailer.add_alignments(sources, detailed)
+        return results
 
 
 def _open_direction(model: Model, source: str | None, target: str | None) -> _Direction:
@@ -117,15 +148,25 @@ def _open_direction(model: Model, source: str | None, target: str | None) -> _Di
     return _Direction(encoding, Pipeline(sides))
 
 
-def _result(document: Document, segments: list[Translated], sides: Sides, settings: Settings) -> Result:
+def _result(
+    document: Document, segments: list[Translated], sides: Sides, settings: Settings
+) -> tuple[Result, list[tuple[Translation, list[SentencePair]]]]:
+    """Also each translation with its sentences, if its details are wanted."""
     search = settings.search
     searched = sum(segment.searched for segment in segments)
-    translations = []
+    found = []
     for row in rows_of([segment.choices for segment in segments], search.nbest, search.sampling):
         text, warnings = document.write([choice.text for choice in row]), warnings_of(row)
         score = sum(choice.score for choice in row) / max(searched, 1)
-        translations.append(Translation(text, score, TRUNCATED in warnings, searched or int(bool(text)), warnings))
+        found.append((Translation(text, score, TRUNCATED in warnings, searched or int(bool(text)), warnings), row))
     if search.sampling and settings.scored:
-        translations.sort(key=lambda found: -found.score)
+        found.sort(key=lambda each: -each[0].score)
     unknown = sum(unknown_letters(segment.text, sides.source) for segment in document.segments)
-    return Result(translations, [text for segment in segments for text in segment.carried], unknown)
+    carried = [text for segment in segments for text in segment.carried]
+    flagged = {number: warnings_of([choice]) for number, choice in enumerate(found[0][1]) if choice.warnings}
+    detailed = [
+        (translation, [(source.restored(), target.restored()) for choice in row for source, target in choice.pairs])
+        for translation, row in found
+        if settings.token_scores or settings.alignment
+    ]
+    return Result([translation for translation, _ in found], carried, unknown, flagged), detailed

@@ -2,7 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from textwrap import shorten
 from typing import NamedTuple
 
 from aan_plugin.text.identification import other_language
@@ -16,16 +17,19 @@ _MUCH_UNKNOWN = 0.2  # of the characters
 _ENOUGH_CHARACTERS = 10_000  # to judge a long job by, without waiting for its end
 _LANGUAGE_SAMPLE = 2000  # characters
 _LEAST_PIPED_SAMPLE = 200  # a shorter input is answered without the wait for the identifier to load
+_EXCERPT = 50  # characters
+# Each follows the name of its place.
 _MESSAGES = {
-    "empty": "line %d: the model wrote nothing for a sentence, so it is copied",
-    "loop": "line %d: the translation repeats itself",
-    "untranslated": "line %d: some of it was left in the source's language",
-    "incomplete": "line %d: the translation seems to leave something out",
-    "number": "line %d: a number of the translation does not agree with the source",
-    "unknown": "line %d: the model wanted a word that it cannot spell",
-    "markup": "line %d: an element may not enclose its own words",
-    "truncated": "line %d: the translation was cut by the length limit (see `max_len_a` and `max_len_b`)",
-    "too_long": "line %d is too long for the model, and was translated in {parts} parts",
+    "empty": ": the model wrote nothing for a sentence, so it is copied",
+    "loop": ": the translation repeats itself",
+    "untranslated": ": some of it was left in the source's language",
+    "incomplete": ": the translation seems to leave something out",
+    "number": ": a number of the translation does not agree with the source",
+    "unknown": ": the model wanted a word that it cannot spell",
+    "markup": ": an element may not enclose its own words",
+    "glossary": ": a term of the glossary could not be placed",
+    "truncated": ": the translation was cut by the length limit (see `max_len_a` and `max_len_b`)",
+    "too_long": " is too long for the model, and was translated in {parts} parts",
 }
 
 
@@ -45,9 +49,13 @@ class Translation(_Fields):
         truncated: whether the length limit cut it, or any of its parts.
         parts: how many sentences, or parts of sentences, the line had. 0 for a blank line.
         warnings: the names of what may be wrong with it, such as "number".
+        tokens: if asked for, each sentence's pieces and its end, with their natural log-probabilities.
+        alignment: if asked for, pairs of a source word's number and a target word's, from 0. Spaces part the words.
     """
 
     warnings: Sequence[str] = ()
+    tokens: list[tuple[str, float]] | None = None
+    alignment: list[tuple[int, int]] | None = None
 
     def __new__(
         cls, text: str, score: float, truncated: bool, parts: int, warnings: Sequence[str] = ()
@@ -67,11 +75,13 @@ class Result(NamedTuple):
         translations: best first.
         carried: the spans that were copied from the source, in its order.
         unknown_letters: how many of its letters the model cannot read.
+        segment_warnings: the best translation's, by the number of each segment that has any.
     """
 
     translations: list[Translation]
     carried: list[str]
     unknown_letters: int
+    segment_warnings: Mapping[int, Sequence[str]] = {}
 
 
 class Warnings:
@@ -90,9 +100,23 @@ class Warnings:
     def check(self, number: int, line: str, result: Result) -> None:
         best = result.translations[0]
         for name in best.warnings:
-            self._counts[name] += 1
-            if self._counts[name] <= _MOST_WARNINGS:
-                logger.warning(f"{_MESSAGES[name].format(parts=best.parts)} [{name}]", number)
+            self._warn(name, f"line {number}", str(best.parts))
+        self._count(line, result)
+
+    def check_file(self, file: str, segments: Sequence[Masked], result: Result) -> None:
+        """A segment is named by its first words."""
+        self._marked_by = ""
+        for number, names in result.segment_warnings.items():
+            for name in names:
+                self._warn(name, f"{file}, at {shorten(segments[number].restored(), _EXCERPT)!r}", "several")
+        self._count("".join(segment.text for segment in segments), result._replace(carried=[]))
+
+    def _warn(self, name: str, place: str, parts: str) -> None:
+        self._counts[name] += 1
+        if self._counts[name] <= _MOST_WARNINGS:
+            logger.warning(f"%s{_MESSAGES[name].format(parts=parts)} [{name}]", place)
+
+    def _count(self, line: str, result: Result) -> None:
         self._spans += len(result.carried)
         self._lines_with_spans += bool(result.carried)
         self._characters += len(line) - line.count(" ")
@@ -102,7 +126,9 @@ class Warnings:
 
     def finish(self) -> None:
         for name, count in self._counts.items():
-            if count > _MOST_WARNINGS:
+            if count > _MOST_WARNINGS and not self._marked_by:
+                logger.warning("%d segments have the warning [%s] in all", count, name)
+            elif count > _MOST_WARNINGS:
                 logger.warning("%d lines have the warning [%s] in all; %s marks each", count, name, self._marked_by)
         self._warn_of_unknown()
         if self._spans:

@@ -75,10 +75,11 @@ class EngineSearcher:
 
     def _request(self, query: Query) -> Request:
         frame, settings = self._frame, self._settings
-        limit = len(frame.forced) + settings.length_limit(len(query.ids))
+        limit, forced = len(frame.forced) + settings.length_limit(len(query.ids)), [*frame.forced, *query.prefix]
         shortlist = None
         if settings.shortlist is not None:
             size = min(settings.shortlist, len(self._model.target))
-            shortlist = self._model.shortlist.choose(query.ids, size, frame.forced)
+            forced = forced[: len(frame.forced) + size // 2]  # they must all be on the list
+            shortlist = self._model.shortlist.choose(query.ids, size, forced)
         seed = mixed_seed(settings.seed, *query.key) if settings.search.sampling else 0
-        return Request(frame.wrap(query.ids), limit, shortlist, frame.forced, frame.start, seed)
+        return Request(frame.wrap(query.ids), limit, shortlist, forced[:limit], frame.start, seed)

@@ -15,6 +15,7 @@ from aan_plugin.inference.options import (
     read_options,
     values_for,
 )
+from aan_plugin.text.pipeline.glossary import Glossary
 
 MOST_PIECES = 1_000_000  # beyond any model's positions
 
@@ -26,6 +27,7 @@ class Settings(PlainOptions):
     Attributes:
         shortlist: its size, or None for no shortlist.
         scored: False says that nobody reads the scores, which may then be NaN.
+        token_scores, alignment: whether a `Translation` gets its ``tokens``, and its ``alignment``.
     """
 
     search: SearchOptions = field(default_factory=SearchOptions)
@@ -33,6 +35,9 @@ class Settings(PlainOptions):
     max_len_b: int = 10
     shortlist: int | None = None
     scored: bool = True
+    glossary: Glossary | None = None
+    token_scores: bool = False
+    alignment: bool = False
 
     @classmethod
     def from_options(cls, defaults: Defaults, *, nbest: int = 1, **given: Any) -> "Settings":
@@ -52,12 +57,16 @@ class Settings(PlainOptions):
         chosen["no_repeat_ngram_size"] = min(chosen.get("no_repeat_ngram_size", 0), MOST_PIECES)
         search = SearchOptions(**values_for(SearchOptions, chosen), rule=options.search, nbest=nbest)
         chosen |= {"search": search, "shortlist": _shortlist_size(options)}
+        if options.glossary is not None:
+            chosen["glossary"] = Glossary.load(options.glossary)
         return cls(**values_for(cls, chosen))
 
     def value_of(self, name: str) -> Any:
         """What a decoding option has come to."""
         if name == "search":
             return self.search.rule
+        if name == "glossary":
+            return self.glossary and self.glossary.digest
         if name == "shortlist_size":
             return self.shortlist
         return getattr(self if hasattr(self, name) else self.search, name)

@@ -12,7 +12,7 @@ from typing import Any
 from aan_plugin.inference.model import Model
 from aan_plugin.inference.output import OutputWriter
 from aan_plugin.inference.pipelines import Pipelines
-from aan_plugin.inference.results import LanguageWarning, Result, Warnings
+from aan_plugin.inference.results import LanguageWarning, Result, Translation, Warnings
 from aan_plugin.inference.settings import Settings
 from aan_plugin.text.lines import LineReader
 from aan_plugin.text.pipeline.verdicts import TOO_LONG
@@ -98,10 +98,17 @@ def _render(number: int, result: Result, style: str) -> str:
         return best.text + "\n"
     if style == "scores":
         return "".join(f"{number}\t{found.score:.4f}\t{found.text}\n" for found in translations)
-    nbest = [{"text": found.text, "score": round(found.score, 4)} for found in translations]
+    nbest = [{"text": found.text, "score": round(found.score, 4), **_details(found)} for found in translations]
     record = {"line": number, **nbest[0], "truncated": best.truncated, "parts": best.parts, "nbest": nbest}
     record |= {"too_long": TOO_LONG in best.warnings, "carried": result.carried, "warnings": best.warnings}
     return json.dumps(record, ensure_ascii=False) + "\n"
+
+
+def _details(translation: Translation) -> dict[str, Any]:
+    """Those that were asked for."""
+    tokens = translation.tokens and [(piece, round(score, 4)) for piece, score in translation.tokens]
+    details = {"tokens": tokens, "alignment": translation.alignment}
+    return {name: value for name, value in details.items() if value is not None}
 
 
 class _ProgressBar:

@@ -1,14 +1,22 @@
 """The Python interface."""
 
 import inspect
-from collections.abc import Callable, Iterable
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import Any, TypeVar
 
+from aan_plugin.engine.cancelling import cancelled_by
 from aan_plugin.engine.search import MAX_SAMPLES, SearchOptions, require_count
-from aan_plugin.errors import InputError
-from aan_plugin.files import StrPath
+from aan_plugin.errors import InputError, OptionError
+from aan_plugin.files import StrPath, atomic_file, refuse_overwriting
+from aan_plugin.formats.documents.files import MAX_FILE_CHARS, format_of
 from aan_plugin.inference import reloading
+from aan_plugin.inference.destination import refuse_model_file
+from aan_plugin.inference.files import read_document, translate_document
+from aan_plugin.inference.hub import folder_of
 from aan_plugin.inference.model import Model
 from aan_plugin.inference.options import OPTIONS, read_options
 from aan_plugin.inference.pipelines import Pipelines
@@ -16,7 +24,9 @@ from aan_plugin.inference.results import Translation, Warnings
 from aan_plugin.inference.selection import SelectorNotice
 from aan_plugin.inference.settings import Settings
 from aan_plugin.text.cleaning import clean
-from aan_plugin.text.lines import MAX_LINE_CHARS
+from aan_plugin.text.lines import MAX_LINE_CHARS, LineReader
+
+_LARGEST_WINDOW = 2048  # lines
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -76,12 +86,12 @@ class Translator:
         """Load and verify a model folder.
 
         Args:
-            model: the folder.
+            model: the folder, or a name on the Hugging Face Hub, which is imported once into a cache.
             device: "cpu", "cuda", "cuda:N", or "auto" for a GPU if there is one.
             precision: "fp32", "fp16", "bf16", "int8" (CPU only), or "auto": int8 on a CPU and fp16 on a GPU.
             threads: how many CPU threads to use; by default, one for each core that this process may use.
         """
-        return cls(Model(model, device, precision, threads))
+        return cls(Model(folder_of(model), device, precision, threads))
 
     @_showing_options
     def translate(
@@ -112,14 +122,88 @@ class Translator:
         batch_size: int | None = None,
         max_len_a: float | None = None,
         max_len_b: int | None = None,
+        *,
+        token_scores: bool = False,
+        alignment: bool = False,
         **options: Any,
     ) -> list[list[Translation]]:
         """As ``translate``, but return up to ``n`` translations of each string with their scores, best first.
 
-        With ``sampling``, they are ``n`` independent samples.
+        With ``sampling``, they are ``n`` independent samples. ``token_scores`` and ``alignment`` fill in each
+        translation's ``tokens`` and ``alignment``.
         """
         options |= {"beam": beam, "max_len_a": max_len_a, "max_len_b": max_len_b}
-        return self._translate(lines, self._settings(n, options), batch_size)
+        settings = replace(self._settings(n, options), token_scores=token_scores, alignment=alignment)
+        return self._translate(lines, settings, batch_size)
+
+    @_showing_options
+    def translate_iter(self, lines: Iterable[str], *, batch_size: int | None = None, **options: Any) -> Iterator[str]:
+        """As ``translate``, for input of any length: it reads a window of lines at a time, so memory stays flat."""
+        _check_iterable(lines, "lines")
+        settings = replace(self._settings(1, options), scored=False)
+        return (translations[0].text for translations in self._stream(iter(lines), settings, batch_size))
+
+    @_showing_options
+    async def translate_async(
+        self, lines: Iterable[str], *, batch_size: int | None = None, **options: Any
+    ) -> list[str]:
+        """As ``translate``, in a thread, so the event loop goes on. Cancelling it stops the work within a few steps."""
+        import asyncio
+
+        given_up = threading.Event()
+        try:
+            with cancelled_by(given_up):  # the thread gets a copy of this context
+                return await asyncio.to_thread(self.translate, lines, batch_size=batch_size, **options)
+        finally:
+            given_up.set()
+
+    @_showing_options
+    def translate_document(self, text: str, format: str, *, batch_size: int | None = None, **options: Any) -> str:
+        """Translate the text of a whole file. ``format`` is text, html, markdown, po, json, srt or vtt."""
+        if not isinstance(text, str):
+            raise InputError(f"text must be a string, not a {type(text).__name__}")
+        return self._translate_document(text, format, "the text", batch_size, options)
+
+    @_showing_options
+    def translate_file(
+        self,
+        path: StrPath,
+        output: StrPath,
+        *,
+        format: str | None = None,
+        encoding: str | None = None,
+        batch_size: int | None = None,
+        **options: Any,
+    ) -> None:
+        """Translate a file in the format of its suffix, or in ``format``. ``output`` appears only when whole."""
+        if (format := format or format_of(os.fspath(path))) is None:
+            raise OptionError(f"the suffix of {path} names no format; give `format`, or use `translate` for lines")
+        refuse_overwriting(output, [path])
+        refuse_model_file(os.fspath(output))
+        with LineReader(path, encoding) as reader:
+            text = reader.whole_text(MAX_FILE_CHARS)
+        with atomic_file(output) as file:
+            file.write(self._translate_document(text, format, reader.name, batch_size, options).encode())
+
+    def _translate_document(
+        self, text: str, format: str, name: str, batch_size: int | None, options: dict[str, Any]
+    ) -> str:
+        settings = self._settings(1, options)
+        self._notice.check(self._model.folder, settings)
+        document = read_document(text, format, self._pipelines.encoding(settings).langs, name)
+        return translate_document(self._pipelines, document, name, settings, batch_size)
+
+    def _stream(self, lines: Iterator[str], settings: Settings, batch_size: int | None) -> Iterator[list[Translation]]:
+        """The windows grow, so that the first lines come at once."""
+        self._notice.check(self._model.folder, settings)
+        warnings, done, size = Warnings(), 0, 1
+        while window := _checked(islice(lines, size), "lines", done):
+            results = self._pipelines.translate_lines(window, settings, batch_size, done + 1)
+            for number, (line, result) in enumerate(zip(window, results, strict=True), done + 1):
+                warnings.check(number, line, result)
+                yield result.translations
+            done, size = done + len(window), min(8 * size, _LARGEST_WINDOW)
+        warnings.finish()
 
     def _settings(self, n: int, given: dict[str, Any]) -> Settings:
         defaults, options = self._model.folder.defaults, read_options(given)
@@ -158,11 +242,15 @@ class Translator:
         return [float(scores.mean()) for scores in found]
 
 
-def _checked(lines: Iterable[str], name: str) -> list[str]:
+def _check_iterable(lines: Iterable[str], name: str) -> None:
     if isinstance(lines, str | bytes) or not isinstance(lines, Iterable):
         raise InputError(f"{name} must be a list of strings, not one {type(lines).__name__}")
+
+
+def _checked(lines: Iterable[str], name: str, first: int = 0) -> list[str]:
+    _check_iterable(lines, name)
     listed = list(lines)
-    for index, line in enumerate(listed):
+    for index, line in enumerate(listed, first):
         if not isinstance(line, str):
             raise InputError(f"{name}[{index}] is a {type(line).__name__}, not a string")
         if len(line) > MAX_LINE_CHARS:

@@ -66,9 +66,20 @@ class LineReader:
         self._stored = _Counted(self._file)
         self._fault: InputError | None = None
         self._lines: deque[str] = deque()
-        self._batches: Iterator[list[str]] | None = _split(
-            decode(decompress(io.BufferedReader(self._stored, CHUNK)), encoding), self.name
-        )
+        self._texts = decode(decompress(io.BufferedReader(self._stored, CHUNK)), encoding)
+        self._batches: Iterator[list[str]] | None = _split(self._texts, self.name)
+
+    def whole_text(self, most: int) -> str:
+        """In place of the lines: all the text as it stands, or more than ``most`` characters of it."""
+        whole = io.StringIO(newline="")
+        try:
+            for text in self._texts:
+                if whole.tell() + whole.write(text) > most:
+                    break
+        except UnreadableError as error:
+            line = whole.getvalue().count("\n") + 1
+            raise InputError(f"{self.name}, line {line}: {error}") from None
+        return whole.getvalue()
 
     def __iter__(self) -> "LineReader":
         return self

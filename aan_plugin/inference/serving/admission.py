@@ -110,14 +110,15 @@ class Ticket:
         self.bytes = self.sentences = 0
         self.cancel = threading.Event()
         self._sentences_read = self._translations = 0
+        self._name = "q"  # what a refusal calls the text
 
-    def admit_texts(self, texts: Sequence[str]) -> None:
+    def admit_texts(self, texts: Sequence[str], name: str = "q") -> None:
         """Make room for texts by what can be told without parsing them."""
-        limits = self._limits
+        limits, self._name = self._limits, name
         if len(texts) > limits.sentences:
             raise TooLarge(f"q is over the limit of {limits.sentences:,} texts")
         if (breaks := count_breaks(texts, limits.breaks)) > limits.breaks:
-            raise TooLarge(f"q is over the limit of {limits.breaks:,} line breaks, tabs, tags and braces")
+            raise TooLarge(f"{name} is over the limit of {limits.breaks:,} line breaks, tabs, tags and braces")
         self._admission.hold_sentences(self, bulk(texts, breaks))
 
     def admit_documents(self, documents: Sequence[Document], lang: str, nbest: int) -> None:
@@ -127,7 +128,7 @@ class Ticket:
         self._sentences_read += count
         self._translations += count * nbest
         if self._sentences_read > limits.sentences:
-            raise TooLarge(f"q is over the limit of {limits.sentences:,} sentences")
+            raise TooLarge(f"{self._name} is over the limit of {limits.sentences:,} sentences")
         if self._translations > limits.all_sentences:
             raise TooLarge(f"q and its alternatives are over the limit of {limits.all_sentences:,} sentences")
         self._admission.hold_sentences(self, max(self.sentences, self._translations))

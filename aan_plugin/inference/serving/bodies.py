@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from fastapi import HTTPException, Request
@@ -19,6 +19,13 @@ JSON, URLENCODED, MULTIPART = MEDIA_TYPES = (
     "multipart/form-data",
 )
 BODY_SECONDS = 30  # so that a stalled upload cannot hold memory, or a shutdown, for ever
+
+
+class Upload(NamedTuple):
+    """The part `file` of a multipart body."""
+
+    name: str
+    content: bytes
 
 
 async def read_body(request: Request, hold: Callable[[int], None]) -> bytes:
@@ -80,7 +87,7 @@ def _urlencoded(body: bytes) -> dict[str, Any]:
 
 def _multipart(body: bytes, boundary: bytes | None) -> dict[str, Any]:
     """Starlette's own reader would take bytes that are not UTF-8 for Latin-1, and a cut body for a whole one."""
-    parts: list[tuple[bytes | None, bytes | None]] = []
+    parts: list[tuple[bytes | None, bytes | Upload | None]] = []
     ended: list[bool] = []
 
     def on_field(field: Field) -> None:
@@ -89,7 +96,8 @@ def _multipart(body: bytes, boundary: bytes | None) -> dict[str, Any]:
     def on_file(file: File) -> None:
         with file.file_object as content:
             content.seek(0)
-            parts.append((file.field_name, content.read()))
+            data, name = content.read(), (file.file_name or b"").decode()
+            parts.append((file.field_name, Upload(name, data) if file.field_name == b"file" else data))
 
     try:
         FormParser(MULTIPART, on_field, on_file, lambda: ended.append(True), boundary).write(body)
@@ -97,10 +105,13 @@ def _multipart(body: bytes, boundary: bytes | None) -> dict[str, Any]:
         raise InputError(f"invalid multipart body: {error}") from None
     if not ended:
         raise InputError("invalid multipart body: it lacks its closing boundary")
-    return _gathered(((name or b"").decode(), (value or b"").decode()) for name, value in parts)
+    return _gathered(
+        ((name or b"").decode(), value if isinstance(value, Upload) else (value or b"").decode())
+        for name, value in parts
+    )
 
 
-def _gathered(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
+def _gathered(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     lists = defaultdict(list)
     for name, value in pairs:
         lists[name].append(value)

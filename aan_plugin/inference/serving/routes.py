@@ -10,6 +10,7 @@ from aan_plugin.inference.serving.detecting import Detector, LanguagePart, langu
 from aan_plugin.inference.serving.directions import ServedDirections
 from aan_plugin.inference.serving.languages import listed_languages
 from aan_plugin.inference.serving.offers import AUTO
+from aan_plugin.inference.serving.uploads import SUFFIXES
 from aan_plugin.text.identification import identifiable
 
 
@@ -83,6 +84,7 @@ class Routes:
         return schemas.FrontendSettings(
             apiKeys=self._has_key,
             keyRequired=self._has_key,
+            supportedFilesFormat=list(SUFFIXES),
             language={"source": source, "target": self._languages[first.target]},
         ).model_dump()
 

@@ -3,10 +3,11 @@
 import math
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema, create_model, field_validator
 
 from aan_plugin.errors import InputError
 from aan_plugin.inference.options import REQUEST_OPTIONS, Option
+from aan_plugin.inference.serving.bodies import Upload
 from aan_plugin.text.directions import listed
 
 _LONGEST_NAME = 40  # of an unknown field, in an error
@@ -62,6 +63,37 @@ class TranslateRequest(_WithOptions):
         return self.model_dump(include=set(REQUEST_OPTIONS), exclude_none=True)
 
 
+_FileOptions: Any = create_model(
+    "_FileOptions",
+    __config__=ConfigDict(extra="forbid"),
+    **{name: _field(option) for name, option in REQUEST_OPTIONS.items() if name != "carry"},
+)
+
+
+class FileRequest(_FileOptions):
+    file: Annotated[Any, WithJsonSchema({"type": "string", "format": "binary"})] = Field(
+        description="Its name's suffix gives its format"
+    )
+    source: Code = Field(description="A language code, or `auto`", examples=["en"])
+    target: Code = Field(description="A language code", examples=["de"])
+    api_key: str | None = Field(None, description="If the server has one")
+
+    @field_validator("file")
+    @classmethod
+    def _check_upload(cls, file: Any) -> Upload:
+        if not isinstance(file, Upload):
+            raise ValueError("must be one file in a multipart body")
+        return file
+
+    def options(self) -> dict[str, Any]:
+        return self.model_dump(include=set(REQUEST_OPTIONS), exclude_none=True)
+
+
+class FileResponse(BaseModel):
+    translatedFileUrl: str = Field(description="Where the translated file can be fetched, for 30 minutes")
+    warnings: list[str] = Field(description="The names of what may be wrong anywhere in it")
+
+
 class DetectedLanguage(BaseModel):
     language: str = Field(description="A language code")
     confidence: float = Field(description="From 0 to 100")
@@ -90,8 +122,8 @@ class FrontendSettings(BaseModel):
     apiKeys: bool
     keyRequired: bool
     suggestions: bool = False
-    filesTranslation: bool = False
-    supportedFilesFormat: list[str] = []
+    filesTranslation: bool = True
+    supportedFilesFormat: list[str]
     language: dict[Literal["source", "target"], Language] = Field(description="The first model's")
 
 

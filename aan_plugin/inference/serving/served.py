@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from aan_plugin.engine.cancelling import cancelled_by
+from aan_plugin.formats.documents.document import Document
 from aan_plugin.formats.documents.html import HtmlDocument
 from aan_plugin.formats.documents.lines import TextDocument
 from aan_plugin.inference.model import Model
@@ -46,15 +47,29 @@ class Served:
 
         ``options`` are the decoding options that the request sets.
         """
-        settings = replace(self._settings.for_request(options or {}), source=langs[0], target=langs[1], scored=False)
-        self._notice.check(self._pipelines.model.folder, settings)
+        settings = self._settings_for(langs, options or {})
         most = _MOST_SAMPLES if settings.search.sampling else settings.search.beam
         search = replace(settings.search, nbest=min(1 + alternatives, most))
         settings = replace(settings, search=search, carry=html or settings.carry)
         with_layout = self._pipelines.protects(settings)
         documents = [HtmlDocument(text) if html else TextDocument(text, langs[0], with_layout) for text in texts]
+        return self._translate(documents, settings, cancel)
+
+    def translate_document(
+        self, document: Document, langs: tuple[str, str], cancel: threading.Event, options: Mapping[str, Any]
+    ) -> Translation:
+        return self._translate([document], replace(self._settings_for(langs, options), carry=True), cancel)[0][0]
+
+    def _settings_for(self, langs: tuple[str, str], options: Mapping[str, Any]) -> Settings:
+        settings = replace(self._settings.for_request(options), source=langs[0], target=langs[1], scored=False)
+        self._notice.check(self._pipelines.model.folder, settings)
+        return settings
+
+    def _translate(
+        self, documents: Sequence[Document], settings: Settings, cancel: threading.Event
+    ) -> list[list[Translation]]:
         if ticket := current_ticket.get():
-            ticket.admit_documents(documents, self._pipelines.encoding(settings).langs[0], search.nbest)
+            ticket.admit_documents(documents, self._pipelines.encoding(settings).langs[0], settings.search.nbest)
         searching = ticket.searching if ticket else nullcontext
         with cancelled_by(cancel):
             results = self._pipelines.translate(documents, settings, self._batch_size, around_model=searching)

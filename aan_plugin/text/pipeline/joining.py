@@ -9,11 +9,15 @@ from aan_plugin.text.pipeline.verdicts import WARNINGS
 
 
 class Choice(NamedTuple):
-    """One translation. ``score`` is the sum over its searches, and ``warnings`` are names from `WARNINGS`."""
+    """One translation. ``score`` is the sum over its searches, and ``warnings`` are names from `WARNINGS`.
+
+    ``pairs`` has each searched part's source and translation.
+    """
 
     text: Masked
     score: float = 0.0
     warnings: frozenset[str] = frozenset()
+    pairs: tuple[tuple[Masked, Masked], ...] = ()
 
 
 def rows_of(choices: Sequence[Sequence[Choice]], n: int, are_samples: bool) -> list[list[Choice]]:

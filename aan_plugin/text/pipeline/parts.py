@@ -16,12 +16,14 @@ class Query(NamedTuple):
     Attributes:
         ids: the source's, with EOS.
         key: where the sentence stands in the input, which decides its samples.
+        prefix: the ids with which the translation must start.
     """
 
     ids: list[int]
     key: tuple[int, ...]
     ban_unknown: bool = False
     no_repeat_ngram_size: int = 0
+    prefix: tuple[int, ...] = ()
 
 
 class Found(NamedTuple):
@@ -62,6 +64,7 @@ class Part:
         continues: whether it starts in the middle of a sentence.
         ending: the mark that takes the place of its translation's full stop; None leaves the translation as it is.
         edited: the outputs, where a repair has mended them itself and no search is needed.
+        terms: the glossary's target terms that stand in ``source``, in the places of its own.
     """
 
     source: Masked
@@ -74,6 +77,8 @@ class Part:
     ban_unknown: bool = False
     no_repeat_ngram_size: int = 0
     edited: tuple[Output, ...] = ()
+    terms: tuple[str, ...] = ()
+    prefix: tuple[int, ...] = ()
 
     @property
     def shown(self) -> str:

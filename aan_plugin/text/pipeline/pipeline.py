@@ -11,9 +11,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from aan_plugin.text.pipeline import terms
 from aan_plugin.text.pipeline.alphabet import Sides
 from aan_plugin.text.pipeline.capitals import raise_capitals
 from aan_plugin.text.pipeline.checks import SLIGHT, Faults
+from aan_plugin.text.pipeline.glossary import Glossary, lacking
 from aan_plugin.text.pipeline.joining import Choice, joined, rows_of, warnings_of
 from aan_plugin.text.pipeline.letters import Speller
 from aan_plugin.text.pipeline.masks import Masked
@@ -23,9 +25,10 @@ from aan_plugin.text.pipeline.repairs import Repairs, Tries
 from aan_plugin.text.pipeline.restoring import Restored, restore
 from aan_plugin.text.pipeline.sentences import SplitSentence, Splitter
 from aan_plugin.text.pipeline.splitting import sentence_gap
-from aan_plugin.text.pipeline.verdicts import MARKUP, TOO_LONG, TRUNCATED, faults_of, faults_of_all
+from aan_plugin.text.pipeline.verdicts import GLOSSARY, MARKUP, TOO_LONG, TRUNCATED, faults_of, faults_of_all
 
 _ROUNDS = 5  # of repairs; in each, a part that still fails is searched once more
+_FORCING_ROUNDS = 3  # each forces one more of a sentence's missing terms
 
 
 class Options(NamedTuple):
@@ -41,6 +44,7 @@ class Options(NamedTuple):
     keeps_whole: bool = False
     nbest: int = 1
     sampling: bool = False
+    glossary: Glossary | None = None
 
 
 class Translated(NamedTuple):
@@ -89,13 +93,14 @@ class Pipeline:
 
 class _Trip:
     def __init__(self, pipeline: Pipeline, searcher: Searcher, options: Options) -> None:
-        self._sides, self._speller = pipeline.sides, pipeline.speller
+        self._sides, self._speller, self._supply = pipeline.sides, pipeline.speller, pipeline.supply
         self._searcher, self._options = searcher, options
         self._splitter = Splitter(pipeline.sides, pipeline.supply, options.protects, options.keeps_whole)
         self._repairs = Repairs(pipeline.sides, pipeline.supply, may_cut=not options.keeps_whole)
 
     def translate(self, segments: Sequence[Masked], keys: Sequence[tuple[int, ...]]) -> list[Translated]:
         split = [self._splitter.split(segment) for segment in segments]
+        wanted = list(map(self._find_terms, split))
         parts = [
             replace(part, key=(*key, place))
             for key, sentences in zip(keys, split, strict=True)
@@ -104,13 +109,15 @@ class _Trip:
         roots = self._search_and_check(parts)
         if self._options.protects:
             self._repair(roots)
-            if out_of_order := self._restore(roots):
-                self._repair(out_of_order)
-                self._restore(out_of_order)
+        if self._options.glossary:
+            self._place_terms(roots, self._options.glossary)
+        if self._options.protects and (out_of_order := self._restore(roots)):
+            self._repair(out_of_order)
+            self._restore(out_of_order)
         choices = map(self._kept, roots)
         return [
-            self._join(sentences, [kept for sentence in sentences for _ in sentence.parts for kept in next(choices)])
-            for sentences in split
+            self._join(sentences, [kept for each in sentences for _ in each.parts for kept in next(choices)], targets)
+            for sentences, targets in zip(split, wanted, strict=True)
         ]
 
     def _search_and_check(self, parts: Sequence[Part]) -> list[_Node]:
@@ -134,7 +141,7 @@ class _Trip:
     def _query(self, draft: Draft) -> Query:
         part = draft.part
         ban_unknown = self._options.protects and (part.ban_unknown or not self._speller.letters)
-        return Query(draft.ids, part.key, ban_unknown, part.no_repeat_ngram_size)
+        return Query(draft.ids, part.key, ban_unknown, part.no_repeat_ngram_size, part.prefix)
 
     def _repair(self, nodes: Sequence[_Node]) -> None:
         """Search all the parts that failed again, together, and keep what checks better."""
@@ -148,6 +155,45 @@ class _Trip:
                 if sum(self._faults_of_all(rivals).values()) <= sum(node.faults.values()) - SLIGHT:
                     node.better = rivals
             nodes = [leaf for node, _ in tries for leaf in node.leaves()]
+
+    def _find_terms(self, sentences: list[SplitSentence]) -> list[str]:
+        """The target terms that a segment calls for. Those of protected spans take their places at once."""
+        glossary, targets = self._options.glossary, []
+        for sentence in sentences if glossary else ():
+            for number, part in enumerate(sentence.parts):
+                assert glossary is not None
+                sentence.parts[number], protected = terms.with_protected_terms(part, glossary, self._supply)
+                targets += [*protected, *(term.target for term in glossary.find(sentence.parts[number].source.text))]
+        return targets
+
+    def _place_terms(self, roots: Sequence[_Node], glossary: Glossary) -> None:
+        """A translation that has its terms stays as it is. The others go through the ways of terms.py in turn."""
+        lacks, shown = [], []
+        for node in (leaf for root in roots for leaf in root.leaves() if leaf.draft.outputs):
+            found = glossary.find(node.draft.part.source.text)
+            if lacking([term.target for term in found], node.draft.outputs[0].text):
+                lacks.append(node)
+                shown.append(terms.with_targets_shown(node.draft.part, found))
+        self._search_for_terms(lacks, shown, always=True)
+        stubborn = _without_terms(lacks)
+        for _ in range(_FORCING_ROUNDS):
+            forced = terms.with_a_term_forced([node.draft for node in stubborn], self._sides.target, self._searcher)
+            self._search_for_terms(stubborn, forced, always=False)
+            stubborn = _without_terms([node for node in stubborn if node.better])
+        if self._options.protects:
+            last = _without_terms(lacks)
+            self._search_for_terms(
+                last, [terms.with_terms_masked(node.draft, self._supply) for node in last], always=True
+            )
+            self._repair([leaf for node in lacks for leaf in node.leaves()])
+
+    def _search_for_terms(self, nodes: Sequence[_Node], parts: Sequence[Part], always: bool) -> None:
+        """Unless ``always``, a rival is kept only if it lacks fewer terms and is no worse for it."""
+        fitting = [(node, part) for node, part in zip(nodes, parts, strict=True) if self._fit([part])]
+        for (node, _), rival in zip(fitting, self._search_and_check([part for _, part in fitting]), strict=True):
+            is_sound = rival.faults.keys() <= node.faults.keys() and not any(o.truncated for o in rival.draft.outputs)
+            if always or (is_sound and _missing_terms(rival) < _missing_terms(node)):
+                node.better = [rival]
 
     def _next_try(self, node: _Node) -> list[Part] | None:
         if node.tries is None:
@@ -187,7 +233,9 @@ class _Trip:
             choices.append(Choice(texts[rank], output.score, frozenset([*faults, *[TRUNCATED] * output.truncated])))
         return choices or [Choice(texts[0] if texts else Masked(""))]
 
-    def _join(self, sentences: list[SplitSentence], kept: list[tuple[Draft, list[Choice]]]) -> Translated:
+    def _join(
+        self, sentences: list[SplitSentence], kept: list[tuple[Draft, list[Choice]]], targets: list[str]
+    ) -> Translated:
         drafts = [draft for draft, _ in kept]
         searched = sum(bool(draft.ids) for draft in drafts)
         pieces = sum(len(draft.ids) - 1 for draft in drafts if draft.ids)
@@ -197,9 +245,20 @@ class _Trip:
         choices = []
         for row in rows_of([each for _, each in kept], self._options.nbest, self._options.sampling):
             text = raise_capitals(joined([choice.text for choice in row], touching, sentence_gap(lang)), lang)
-            warnings = frozenset([*warnings_of(row), *[TOO_LONG] * too_long])
-            choices.append(Choice(text, sum(choice.score for choice in row), warnings))
+            lacks_term = bool(targets and lacking(targets, text.restored(), any_case=True))
+            warnings = frozenset([*warnings_of(row), *[TOO_LONG] * too_long, *[GLOSSARY] * lacks_term])
+            pairs = tuple((draft.part.source, own.text) for draft, own in zip(drafts, row, strict=True) if draft.ids)
+            choices.append(Choice(text, sum(choice.score for choice in row), warnings, pairs))
         return Translated(choices, searched, [text for draft in drafts for text in _carried(draft)])
+
+
+def _missing_terms(node: _Node) -> int:
+    draft = node.draft
+    return len(terms.missing_terms(draft.part, draft.outputs[0].text)) if draft.outputs else 0
+
+
+def _without_terms(nodes: Sequence[_Node]) -> list[_Node]:
+    return [leaf for node in nodes for leaf in node.leaves() if _missing_terms(leaf)]
 
 
 def _carried(draft: Draft) -> list[str]:

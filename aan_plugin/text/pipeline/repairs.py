@@ -55,7 +55,7 @@ class Repairs:
         }
         worst_first = sorted(faults, key=lambda name: -faults[name])
         repairs = dict.fromkeys(repair for name in worst_first for repair in remedies.get(name, ()))
-        fresh = replace(draft, part=replace(draft.part, edited=()))
+        fresh = replace(draft, part=replace(draft.part, edited=(), prefix=()))
         return chain.from_iterable(repair(fresh) for repair in repairs)
 
     def _by_clauses(self, draft: Draft) -> Tries:

@@ -126,6 +126,7 @@ def cut_part(whole: Part, texts: Sequence[str], as_written: bool = False) -> lis
             mark = _CLAUSE_MARK.search(source.text[-16:].rstrip(CLOSER))
             ending = mark[0] if mark else ""
             parts.append(Part(source, (*whole.key, len(parts)), touches=touches, continues=True, ending=ending))
+    parts = [replace(part, terms=whole.terms) for part in parts] if whole.terms else parts
     parts[0] = replace(parts[0], touches=whole.touches, continues=whole.continues)
     parts[-1] = replace(parts[-1], ending=whole.ending)
     return parts

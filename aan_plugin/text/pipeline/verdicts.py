@@ -8,11 +8,14 @@ from aan_plugin.text.pipeline.masks import WORD
 from aan_plugin.text.pipeline.parts import Draft
 from aan_plugin.text.pipeline.placeholders import lost_placeholders, shown
 from aan_plugin.text.pipeline.placing import count_words
+from aan_plugin.text.pipeline.terms import missing_terms
 
-TRUNCATED, TOO_LONG, MARKUP = "truncated", "too_long", "markup"
-WARNINGS = (*(each.__name__ for each in CHECKS), MARKUP, TRUNCATED, TOO_LONG)
+TRUNCATED, TOO_LONG, MARKUP, GLOSSARY = "truncated", "too_long", "markup", "glossary"
+WARNINGS = (*(each.__name__ for each in CHECKS), MARKUP, GLOSSARY, TRUNCATED, TOO_LONG)
 PLACEHOLDER = "placeholder"
 """A fault that calls for a repair but for no warning: the span is put into the translation in any case."""
+TERM = "term"
+"""A fault that keeps a repair from losing a glossary's term. The warning is given for the finished text."""
 
 
 def faults_of(draft: Draft, langs: tuple[str, str], rank: int = 0) -> Faults:
@@ -25,6 +28,8 @@ def faults_of(draft: Draft, langs: tuple[str, str], rank: int = 0) -> Faults:
     if output.truncated:  # the user's limit explains what is missing
         faults = {name: faults[name] for name in (loop.__name__, unknown.__name__) if name in faults}
         faults[TRUNCATED] = sum(check(pair._replace(translation="")).values())
+    if part.terms and (missing := missing_terms(part, output.text)):
+        faults[TERM] = 100 * SLIGHT * len(missing)
     if part.source.spans:
         unshown = sum(span.mask == WORD for span in part.source.spans) - len(part.placeholders)
         if fault := 3 * SLIGHT * len(lost) + SLIGHT * max(unshown, 0):

@@ -1,13 +1,13 @@
 """The Hugging Face model behind an imported folder, from which the peers start."""
 
 import json
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from aan_plugin.errors import InputError
 from aan_plugin.formats.folder import CONFIG, ModelFolder
+from aan_plugin.inference.hub import is_hub_name
 
 
 class Original(NamedTuple):
@@ -21,7 +21,7 @@ def is_original(model: str) -> bool:
     """Whether it is a Hugging Face folder, or a name on the Hub. A mistyped path is neither."""
     with suppress(OSError, ValueError, TypeError):
         return "model_type" in json.loads(Path(model, CONFIG).read_bytes())
-    return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", model)) and not Path(model).parent.exists()
+    return is_hub_name(model)
 
 
 def original_of(folder: ModelFolder, named: str | None) -> Original:
