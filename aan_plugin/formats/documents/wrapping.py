@@ -13,7 +13,8 @@ _GAP = re.compile(
     r"(?<!«) (?![?!:;»%](?:[ .,]|\Z))"  # French puts a space inside its punctuation
     rf"|(?<=[{UNSPACED}{_WIDE_STOPS}])(?<![{_NEVER_LAST}])(?=[{UNSPACED}])(?=\w)(?![{_NEVER_FIRST}])"
 )
-_NEEDS_NO_SPACE = re.compile(rf"[{UNSPACED}\u3001-\u303f\uff01-\uff60]{{2}}")
+_WIDE = rf"[{UNSPACED}\u3001-\u303f\uff01-\uff60]"
+_NEEDS_NO_SPACE = re.compile(rf"{_WIDE}\n{_WIDE}|[^\W\d]-\n(?!(?:and|or|to|und|oder|bis)\b)[a-zß-ÿ]")
 
 
 def columns(text: str) -> int:
@@ -36,13 +37,15 @@ def wrap(
     text: Masked,
     width: int,
     *,
+    first_indent: int = 0,
     measure: Callable[[Masked], int] = width_of,
     may_start_line: Callable[[Masked], bool] = lambda word: True,
 ) -> list[Masked]:
     """Lines of at most ``width`` columns, each as full as can be. A longer word has a line to itself.
 
     A line breaks only at a space outside the spans, or between two letters of a script without spaces. A word that
-    fails ``may_start_line`` stays with the word before it. An empty text has no lines.
+    fails ``may_start_line`` stays with the word before it. The first line has ``first_indent`` columns less.
+    An empty text has no lines.
     """
     groups: list[list[str]] = []  # each is a gap and a word, then the gaps and words that must stay with them
     sizes: list[int] = []
@@ -60,8 +63,8 @@ def wrap(
             lines[-1] += [gap, *words]
             used += len(gap) + size
         else:
+            used = size if lines else size + first_indent
             lines.append(words)
-            used = size
     return text.share(map("".join, lines))
 
 
@@ -73,18 +76,23 @@ def _words(text: Masked) -> Iterator[tuple[str, Masked]]:
     return zip(["", *parts[1::2]], text.share(parts[::2]), strict=True)
 
 
+def first_word(text: str) -> str:
+    """The text up to the first place where a line may break."""
+    return _GAP.split(text, maxsplit=1)[0]
+
+
 def unwrapped(lines: Iterable[Iterable[str | Span]]) -> Masked:
-    """The lines as one text. A break becomes a space, except within a script without spaces."""
+    """The lines as one text. A break becomes a space, except after a word's hyphen or in a script without spaces."""
     texts: list[str] = []
     spans: list[Span] = []
-    last_letter = ""
+    ending = ""
     for line in map(Masked.of, lines):
         if not line.text:
             continue
         visible = MASK.sub("", line.text)
-        if texts and not _NEEDS_NO_SPACE.fullmatch(last_letter + visible[:1]):
+        if texts and not _NEEDS_NO_SPACE.search(f"{ending}\n{visible[:5]}"):
             texts.append(" ")
         texts.append(line.text)
         spans += line.spans
-        last_letter = visible[-1:]
+        ending = visible[-2:]
     return Masked("".join(texts), tuple(spans))
