@@ -25,7 +25,7 @@ read_options() {
     fi
     STEP=("$PYTHON" -m aan_plugin.workflow.recipes)
     local list
-    for list in RUNS CORPORA CLEANING DIRECTION DECODING_DEVICE; do # each has an item on a line
+    for list in RUNS CORPORA CLEANING DIRECTION DECODING_DEVICE {TRAIN,VALID,TEST}_TREES; do # each has an item on a line
         IFS=$'\n' read -r -d '' -a "${list?}" <<<"${!list}" || true
     done
 }

@@ -16,10 +16,13 @@ STEPS = (
     "detokenize",
     "sample",
     "pairs",
+    "linearise",
     "measure",
+    "brackets",
     "report",
     "student-report",
     "tuning-report",
+    "parsing-report",
 )
 
 

@@ -64,6 +64,10 @@ def outputs_of(command: Sequence[str]) -> list[Path]:
         return [Path(output, f"{split}.{side}") for split in splits for side in ("source", "target")]
     if program == "aan distil":
         return [*_split_files(Path(arguments[1]), "target"), *_split_files(Path(arguments[1]), "teacher")]
+    if program == "linearise":
+        return [Path(f"{output}.{ending}") for ending in ("words", "symbols", "trees")]
+    if program == "brackets":
+        return [Path(f"{output}.json"), Path(f"{output}.trees")]
     if program == "measure":
         return [Path(f"{output}.speed.json"), Path(f"{output}.txt")]
     return [Path(output)] if output else []
@@ -90,6 +94,7 @@ def _model_files(folder: Path) -> list[Path]:
 
 
 def _corpus_files(prefix: str, source: str, target: str) -> list[Path]:
-    endings = "", ".tsv*", f".{source}*", f"-src.{source}*", f".{target}*", f"-ref.{target}*"
+    single_files = "", ".tsv*", ".xml*", ".tmx*", ".jsonl*", ".ndjson*"
+    endings = *single_files, f".{source}*", f"-src.{source}*", f".{target}*", f"-ref.{target}*"
     found = (Path(name) for ending in endings for name in sorted(glob.glob(glob.escape(prefix) + ending)))
     return list(filter(Path.is_file, found))

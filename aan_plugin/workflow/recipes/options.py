@@ -216,7 +216,8 @@ def _parser(script: Path, recipe: str, defaults: dict[str, Any]) -> argparse.Arg
 
     def add(flag: str, metavar: str, text: str, check: Any = _line, action: Any = _StoreLast) -> None:
         if default := defaults.get(flag[2:].replace("-", "_")):
-            text += f" (default: {default})"
+            shown = ",".join(default) if isinstance(default, list) else default
+            text = f"{text.partition(' (default: ')[0]} (default: {shown})"  # the script's replaces the usual one
         group.add_argument(flag, metavar=metavar, help=text, type=check, action=action)
 
     group = parser.add_argument_group("running")
@@ -251,9 +252,13 @@ def _parser(script: Path, recipe: str, defaults: dict[str, Any]) -> argparse.Arg
 
     if recipe != "student":
         group = parser.add_argument_group("systems and data")
-        advice = "all is the first four. The default, aan, is the paper's layer; for a model to use, choose ssru"
+        advice = "all is the first four"
+        if recipe != "parsing":
+            advice += ". The default, aan, is the paper's layer; for a model to use, choose ssru"
         add("--systems", "LIST", f"of {', '.join(SYSTEMS)}; {advice}", _systems, _StoreAll)
         add("--size", "S", "base, big or tiny", _one_of(("base", "big", "tiny")))
+        add("--vocab-size", "N", "subword pieces or merges", _positive)
+    if recipe not in ("student", "parsing"):
         add(
             "--finetune-from",
             "MODEL",
@@ -261,7 +266,6 @@ def _parser(script: Path, recipe: str, defaults: dict[str, Any]) -> argparse.Arg
             action=_StoreOnce,
         )
         add("--like", "DIR", "that checkpoint's data folder, if it has moved", action=_StoreOnce)
-        add("--vocab-size", "N", "subword pieces or merges", _positive)
         add("--downloads", "DIR", f"where downloads are kept (default: {RecipeOptions.downloads})")
         add("--mirror", "DIR|URL", "take the files from here, named as in corpora/archives.txt", action=_StoreOnce)
         add("--archives", "FILE", "a table to use in place of corpora/archives.txt", action=_StoreOnce)
@@ -283,6 +287,10 @@ def _add_own_options(parser: argparse.ArgumentParser, recipe: str) -> None:
         add("--interpolate", type=_share)
         for flag in ("--train", "--valid", "--test"):
             add(flag, action="append")
+    elif recipe == "parsing":
+        add("--encoding")
+        for flag in ("--train", "--valid", "--test"):
+            add(flag, nargs="+", action="extend")
     elif recipe == "student":
         for flag in ("--teacher", "--text", "--data", "--source", "--target"):
             add(flag)

@@ -38,7 +38,7 @@ def main(argv: Sequence[str]) -> None:
     scored = sorted(path.parent for path in args.work.glob("*/valid.json"))
     outdated = [folder for folder in scored if is_outdated(folder, args.data)]
     runs = read_runs(folder for folder in scored if folder not in outdated)
-    caveat = _left_out(outdated)
+    caveat = sections.left_out([folder.name for folder in outdated])
     if not runs:
         raise InputError(caveat or f"{args.work} holds no scored system; run the earlier stages first")
     groups = group_runs(runs)
@@ -78,15 +78,6 @@ def main(argv: Sequence[str]) -> None:
         sections.samples(sources, references, first_seeds),
     ]
     sections.write_report(args.work, rows, parts, caveat)
-
-
-def _left_out(folders: Sequence[Path]) -> str:
-    if not folders:
-        return ""
-    return (
-        f"Left out: {', '.join(folder.name for folder in folders)}. The checkpoints or the held-out text have changed "
-        "since the scores were made. A run's own command scores it again."
-    )
 
 
 def _translations(log: Path, count: int) -> list[str]:

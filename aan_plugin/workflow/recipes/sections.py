@@ -1,4 +1,4 @@
-"""The parts that both kinds of report have. Each is Markdown, or "" if it has nothing to say."""
+"""The parts that the reports share. Each is Markdown, or "" if it has nothing to say."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -22,6 +22,15 @@ def keep_foreign_report(work: Path) -> None:
         set_aside(report)
     if not (is_ours and "(curves.png)" in text):
         set_aside(work / "curves.png")
+
+
+def left_out(outdated_runs: Sequence[str]) -> str:
+    if not outdated_runs:
+        return ""
+    return (
+        f"Left out: {', '.join(outdated_runs)}. The checkpoints or the held-out text have changed "
+        "since the scores were made. A run's own command scores it again."
+    )
 
 
 def differences(groups: Sequence[Group]) -> str:

@@ -53,7 +53,7 @@ def is_outdated(run: Path, data: Path) -> bool:
     return any(
         file.is_file() and checksum(file) != recorded
         for name, recorded in {entry for stamp in stamps for entry in recorded_inputs(stamp)}
-        for file in (run / "checkpoints" / name, run / name, data / name)
+        for file in (run / "checkpoints" / name, run / name, run / "model" / name, data / name)
     )
 
 

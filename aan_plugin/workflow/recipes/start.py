@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from aan_plugin.errors import InputError
-from aan_plugin.workflow.recipes import corpora, finetuning, hardware, students
+from aan_plugin.workflow.recipes import corpora, finetuning, hardware, parsing, students
 from aan_plugin.workflow.recipes.field import read_field
 from aan_plugin.workflow.recipes.options import RecipeOptions, parse_options, split_at_dashes
 
@@ -31,7 +31,7 @@ def plan(script: Path, argv: Sequence[str]) -> dict[str, str]:
         raise InputError("the aan command is not on PATH; install the project first (see the README)")
     if options.node_rank > 0:  # node 0 does all the rest
         options.stages = ["train"] if "train" in options.stages else []
-    own_variables = students.plan(options) if recipe == "student" else _plan_from_text(options)
+    own_variables = {"student": students.plan, "parsing": parsing.plan}.get(recipe, _plan_from_text)(options)
     if not options.dry_run:
         _check_work(options)
 
@@ -125,6 +125,11 @@ def _check_work(options: RecipeOptions) -> None:
         )
     if options.recipe != "student" and any(work.glob("text/.distil.*.stamp")):
         raise InputError(f"{work} holds students, whose data this recipe would replace; {cure}")
+    holds_parsers = (work / "text/.prepare.train.words.stamp").exists()
+    if holds_parsers and options.recipe != "parsing":
+        raise InputError(f"{work} holds parsers, whose data this recipe would replace; {cure}")
+    if options.recipe == "parsing" and not holds_parsers and any(work.glob(".*.stamp")):
+        raise InputError(f"{work} holds another recipe's data, which a parser's would replace; {cure}")
     other_kind = ".prepare.data.stamp" if options.trains_a_folder else "text/.prepare.train.source.stamp"
     if options.recipe != "student" and (work / other_kind).exists():
         raise InputError(f"{work} holds another kind of run, whose report this one would replace; {cure}")

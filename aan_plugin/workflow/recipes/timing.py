@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aan_plugin.inference.model import Model
 from aan_plugin.inference.translator import Translator
@@ -26,8 +26,14 @@ class Speed(NamedTuple):
     tokens_per_second: float
 
 
-def time_in_turns(systems: Mapping[str, System], sources: Sequence[str], device: str) -> tuple[dict[str, Speed], str]:
-    """The speed of each system whose folder exists, and a sentence that says how they were timed."""
+def time_in_turns(
+    systems: Mapping[str, System], sources: Sequence[str], device: str, search: Mapping[str, Any] | None = None
+) -> tuple[dict[str, Speed], str]:
+    """The speed of each system whose folder exists, and a sentence that says how they were timed.
+
+    `search` has decoding options of `Translator.translate`.
+    """
+    search = {"beam": BEAM, **(search or {})}
     systems = {label: system for label, system in systems.items() if system.folder.is_dir()}
     lines = _spread([line for line in sources if line.strip()], _LINES_ON_A_CPU if device == "cpu" else _LINES_ON_A_GPU)
     if not systems or not lines:
@@ -44,7 +50,7 @@ def time_in_turns(systems: Mapping[str, System], sources: Sequence[str], device:
     def translate(system: System) -> list[str]:
         source, target = direction(system)
         translator = translators[system.folder]
-        return translator.translate(lines, beam=BEAM, split="none", fast=system.fast, source=source, target=target)
+        return translator.translate(lines, split="none", fast=system.fast, source=source, target=target, **search)
 
     tokens = {}
     for label, system in systems.items():  # this pass is also the warm-up
@@ -62,8 +68,8 @@ def time_in_turns(systems: Mapping[str, System], sources: Sequence[str], device:
     hardware = f"{threads} CPU thread{'s' * (threads > 1)}" if device == "cpu" else "a GPU"
     precisions = " or ".join(sorted({model.engine.kernels.precision for model in models.values()}))
     return speeds, (
-        f"Decoding speeds are the engine's at beam {BEAM} on {hardware}, {precisions}. After a warm-up, the model "
-        f"folders took turns on {len(lines):,} lines, and each has the median of {ROUNDS} rounds."
+        f"Decoding speeds are the engine's at beam {search['beam']} on {hardware}, {precisions}. After a warm-up, the "
+        f"model folders took turns on {len(lines):,} lines, and each has the median of {ROUNDS} rounds."
     )
 
 

@@ -73,10 +73,10 @@ def _complete(options: RecipeOptions, command: list[str], run: Path) -> list[str
 
 
 def _validation(options: RecipeOptions) -> list[str]:
-    """Its BLEU is of a greedy search, which is cheap enough for a curve. A model folder's student has none."""
+    """Its BLEU is of a greedy search, which is cheap enough for a curve. A folder's student or a parser has none."""
     flags = ["--validate-interval-updates", str(options.save_every), "--validate-interval", _NEVER]
     flags += ["--max-tokens-valid", "4096"]
-    if options.trains_a_folder:
+    if options.trains_a_folder or options.recipe == "parsing":
         return flags
     flags += ["--eval-bleu", "--eval-bleu-args", '{"beam":1,"max_len_a":2,"max_len_b":10}']
     if re.match(r"(zh|ja)([-_]|$)", options.target):

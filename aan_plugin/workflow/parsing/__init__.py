@@ -1,0 +1,1 @@
+"""Constituency parsing as translation: treebanks, trees as lines of symbols, and bracket scores."""
