@@ -38,6 +38,11 @@ def test_the_default_is_the_papers_parser_beside_aan():
     assert value(*commands_in(printed, "aan prepare"), "--vocab-size") == "16000"
 
 
+def test_the_exported_parser_neither_recases_nor_detokenises_its_symbols():
+    (export,) = commands_in(simulate("parsing", *TREEBANKS, "--dry-run", "--systems", "aan"), "aan export")
+    assert (value(export, "--case"), value(export, "--tokenizer")) == ("kept", "none") and "--no-translates" in export
+
+
 def test_the_small_preset_yields_to_the_users_options():
     printed = simulate("parsing", *TREEBANKS, "--dry-run", "--size", "tiny", "--updates", "50", "--systems", "ssru")
     (training,) = commands_in(printed, "fairseq-train")
