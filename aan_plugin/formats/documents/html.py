@@ -9,8 +9,9 @@ from html import escape
 from itertools import pairwise
 from typing import NamedTuple
 
+from aan_plugin.formats.documents.html_places import Place, Splices
 from aan_plugin.formats.documents.html_runs import Piece, Role, inline_runs, text_of
-from aan_plugin.formats.documents.html_tokens import read_tokens
+from aan_plugin.formats.documents.html_tokens import Token, read_tokens
 from aan_plugin.text.pipeline.masks import CLOSER, OPENER, WORD, Masked, Span
 from aan_plugin.text.pipeline.tags import names
 
@@ -37,24 +38,23 @@ class HtmlDocument:
 
     def __init__(self, html: str) -> None:
         self._html = html
-        self._places: list[tuple[int, int]] = []
-        self.segments: list[Masked] = []
-        for run in inline_runs(html, read_tokens(html)):
-            for line in _lines(html, _with_spaces_apart(html, run)):
-                for pieces in _menu_items(html, line):
-                    segment = Masked.of(_items(html, pieces))
-                    if segment.has_letters or _AMOUNT.search(segment.text):
-                        self.segments.append(segment)
-                        self._places.append((pieces[0].start, pieces[-1].end))
+        self._places = list(prose_places(html, read_tokens(html)))
+        self.segments = [place.segment for place in self._places]
 
     def write(self, translations: Sequence[Masked]) -> str:
-        parts, position = [], 0
-        for (start, end), segment, translation in zip(self._places, self.segments, translations, strict=True):
-            written = translation.restored(_escape)
-            if written != segment.restored(_escape):
-                parts += [self._html[position:start], written]
-                position = end
-        return "".join(parts) + self._html[position:]
+        splices = Splices(zip(self._places, translations, strict=True))
+        return splices.written(len(self._html), lambda start, end: self._html[start:end])
+
+
+def prose_places(html: str, tokens: list[Token]) -> Iterator[Place]:
+    """The segments of the text between the tags."""
+    for run in inline_runs(html, tokens):
+        for line in _lines(html, _with_spaces_apart(html, run)):
+            for pieces in _menu_items(html, line):
+                segment = Masked.of(_items(html, pieces))
+                if segment.has_letters or _AMOUNT.search(segment.text):
+                    spans = [(piece.start, piece.end) for piece in pieces if piece.role is not Role.TEXT]
+                    yield Place(pieces[0].start, pieces[-1].end, segment, spans, _escape)
 
 
 def _items(html: str, pieces: list[Piece]) -> Iterator[str | Span]:
