@@ -1,7 +1,8 @@
 """Clean parallel text, learn subwords, and write a data folder for fairseq-train.
 
 A PREFIX names PREFIX.SRC and PREFIX.TGT, each plain or ending in .gz, .xz or .sgm; or WMT's PREFIX-src.SRC.sgm and
-PREFIX-ref.TGT.sgm; or WMT's .xml file; or a .tsv file, whose first two columns are the source and the target.
+PREFIX-ref.TGT.sgm; or WMT's .xml file; or a .tsv file, whose first two columns are the source and the target; or a
+.tmx or .jsonl file.
 The corpora of one split are joined in the order given. Only training pairs are ever dropped, and then whole.
 """
 

@@ -1,4 +1,4 @@
-"""Parallel text as it is distributed: a file for each language, WMT's SGML or XML, or two columns of one file."""
+"""Parallel text as it is distributed: a file for each language, WMT's SGML or XML, a table, TMX or JSON Lines."""
 
 import os
 from collections.abc import Iterator
@@ -6,10 +6,13 @@ from itertools import chain, zip_longest
 from pathlib import Path
 
 from aan_plugin.errors import InputError
-from aan_plugin.text import tables, wmt
+from aan_plugin.text import json_lines, tables, tmx, wmt
 from aan_plugin.text.cleaning import clean
 from aan_plugin.text.lines import LineReader
+from aan_plugin.text.memories import unit_pairs
 from aan_plugin.text.segments import PACKED, Side, markup_of, open_segments
+
+_SINGLE_FILES = (".tsv", ".xml", ".tmx", ".jsonl", ".ndjson")  # the suffixes of files that hold both languages
 
 
 def read_pairs(
@@ -19,6 +22,10 @@ def read_pairs(
     paths = locate(prefix, source, target)
     if is_table(paths):
         return tables.read_columns(paths[0], (source, target), columns, encoding)
+    if len(paths) == 1 and _form_of(paths[0]) == ".tmx":
+        return unit_pairs(paths[0], tmx.read_units(paths[0], encoding), (source, target))
+    if len(paths) == 1 and _form_of(paths[0]) != ".xml":
+        return unit_pairs(paths[0], json_lines.read_units(paths[0], (source, target), encoding), (source, target))
     if len(paths) == 1:
         return _xml_pairs(paths[0], source, target, encoding)
     if all(map(is_sgml, paths)):
@@ -27,7 +34,7 @@ def read_pairs(
 
 
 def locate(prefix: str, source: str, target: str) -> list[str]:
-    """Two files, or one: of tab-separated columns, or of WMT's XML."""
+    """Two files, or one: of tab-separated columns, WMT's XML, TMX or JSON Lines."""
     sides = [
         _find(prefix, f".{lang}", f".{lang}.sgm", f"-{role}.{lang}.sgm")
         for lang, role in ((source, "src"), (target, "ref"))
@@ -35,21 +42,27 @@ def locate(prefix: str, source: str, target: str) -> list[str]:
     if sides[0] and sides[1]:
         return [sides[0], sides[1]]
     if not any(sides):
-        single = _find(prefix, ".tsv", ".xml")
-        if not single and {".tsv", ".xml"} & set(Path(prefix.lower()).suffixes):
+        single = _find(prefix, *_SINGLE_FILES)
+        if not single and _form_of(prefix):
             single = _find(prefix, "")
         if single:
             return [single]
     missing = " or ".join(f"{prefix}.{lang}" for lang, found in zip((source, target), sides, strict=True) if not found)
     raise InputError(
         f"there is no {missing}. Give the part of the name before .{source} and .{target} "
-        "(each may end in .gz, .xz or .sgm), or a .tsv or .xml file"
+        "(each may end in .gz, .xz or .sgm), or a .tsv, .xml, .tmx or .jsonl file"
     )
 
 
 def is_table(paths: list[str]) -> bool:
     """Of what ``locate`` returned."""
-    return len(paths) == 1 and markup_of(paths[0]) != "xml"
+    return len(paths) == 1 and _form_of(paths[0]) == ".tsv"
+
+
+def _form_of(path: str) -> str | None:
+    """The last of a name's suffixes that is one of a single file."""
+    suffixes = (f".{part}" for part in reversed(Path(path).name.lower().split(".")[1:]))
+    return next((suffix for suffix in suffixes if suffix in _SINGLE_FILES), None)
 
 
 def is_sgml(path: str) -> bool:
