@@ -27,7 +27,7 @@ def _escape_for_srt(text: str) -> str:
     text = re.sub(r"<(?= ?[/A-Za-z])", "‹", text.replace(_ARROW, "→"))
     text = re.sub(r"\{(?=\\|[A-Za-z]:)", "(", text)
     text = re.sub(r"\\(?=[Nnh])", "⧵", text)
-    return re.sub(r"(?<=\d):(?=\d\d?[,.]\d)", "∶", text)
+    return re.sub(r"(?<=\d):(?=\d\d?:\d\d?[,.]\d)", "∶", text)
 
 
 _SRT = CueSyntax(re.compile(r"</?[A-Za-z][^<>\r\n]*>|\{(?:\\|[A-Za-z]:)[^{}\r\n]*\}"), str, _escape_for_srt)
