@@ -12,7 +12,7 @@ from aan_plugin.formats.documents.markdown_parser import DIRECTIVE
 from aan_plugin.formats.documents.markdown_parts import BREAKS, Part
 
 _BLOCK_MARKER = re.compile(
-    rf"(?:#{{1,6}}|[-+*]|\d{{1,9}}[.)])(?:\s|$)|>|[-=_*:|\s]+$|```[^`]*$|~~~|\[\^[^ \]]+\]:|\+\+\+$|{DIRECTIVE}"
+    rf"(?:#{{1,6}}|[-+*]|\d{{1,9}}[.)])(?:\s|$)|>|[-=_*:|\s]+$|`{{3,}}[^`]*$|~~~|\[\^[^ \]]+\]:|\+\+\+$|{DIRECTIVE}"
 )
 _FIRST_LINE_MARKER = re.compile(r"\[(?:[^\[\]\\]|\\.)*\]:|\[[ xX]\](?:\s|$)|\[![A-Za-z]+\]", re.DOTALL)
 _MAY_START_A_BLOCK = re.compile(r"\{[%{]|!!!|\?\?\?|```")
@@ -42,6 +42,10 @@ def wrap_parts(parts: list[Part], block: Block) -> None:
 
 def guard_lines(parts: list[Part], block: Block) -> None:
     """Escape what would be a block's syntax."""
+    if block.kind is BlockKind.SETEXT_HEADING:  # with a bar, even an escaped one, it would be a table's head
+        for part in parts:
+            if part.is_new_text:
+                part.respell(part.text.replace("|", "&#124;"))
     for number, line in enumerate(_lines(parts)):
         text = "".join(part.text for part in line).partition("\n")[0]
         if number:
@@ -78,9 +82,9 @@ def _disarm(first: Part) -> None:
 
 def _guard_end(last: Part, block: Block) -> None:
     """A bar at the end makes a table of a line with dashes under it. A backslash would escape a cell's bar."""
-    if not last.is_new_text or not last.meaning.endswith("\\" if block.kind is BlockKind.CELL else "|"):
+    sign = "\\" if block.kind is BlockKind.CELL else "|"
+    if not (last.is_new_text and last.text.endswith(sign)):
         return
-    sign = last.meaning[-1]
     stem = last.text[:-1]
     backslashes = len(stem) - len(stem.rstrip("\\"))
     last.respell(f"{stem[: len(stem) - backslashes % 2]}&#{ord(sign)};")

@@ -32,7 +32,7 @@ def translated(text, translate):
 
 def structure(text):
     """The rendered tags and code. Descriptions and titles are prose, and <s> is <del>."""
-    html = re.sub(r' (?:alt|title)="[^"]*"', "", PARSER.render(text)).replace("del>", "s>")
+    html = re.sub(r""" (?:alt|title)=("[^"]*"|'[^']*')""", "", PARSER.render(text)).replace("del>", "s>")
     return ["".join(found.split()) for found in re.findall(r"<code[^<]*|<[^>]*>", html)]
 
 
@@ -108,6 +108,8 @@ def test_a_paragraph_is_translated_whole_and_wrapped_inside_its_prefixes():
         ("a [b](c)", "x!\x02y\x03", "x\\![y](c)"),
         ("a <!-- b --> c", "\x02x", "&#32;<!-- b -->x"),
         ("a `b` `c`", "x \x01\x01", "x `b` `c`"),
+        ("a", "```` b", "\\```` b"),
+        ("a\n---", "|b|", "&#124;b&#124;\n---"),
         ("- a", "", "- a"),
     ],
 )
