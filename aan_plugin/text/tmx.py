@@ -70,7 +70,7 @@ class _UnitReader:
             self._parser.Parse(text, is_last)
         except expat.ExpatError as error:
             problem = "the file ends early" if is_last and self._open else expat.ErrorString(error.code)
-            raise InputError(f"{self._path}, line {error.lineno}: not well-formed XML: {problem}") from None
+            raise InputError(f"{self._path}, line {error.lineno}: broken XML: {problem}") from None
         finished, self._finished = self._finished, []
         return finished
 

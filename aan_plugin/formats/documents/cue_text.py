@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from aan_plugin.formats.documents.places import Place, TextLine, line_end_at
+from aan_plugin.formats.documents.places import ProsePlace, TextLine, line_end_at
 from aan_plugin.formats.documents.wrapping import columns, unwrapped, wrap
 from aan_plugin.text.pipeline.masks import CLOSER, MASK, OPENER, Masked, Span
 
@@ -34,7 +34,7 @@ class _Framed(NamedTuple):
     after: str
 
 
-def cue_places(text: str, lines: list[TextLine], syntax: CueSyntax) -> Iterator[Place]:
+def cue_places(text: str, lines: list[TextLine], syntax: CueSyntax) -> Iterator[ProsePlace]:
     turns = list(_turns(lines, syntax))
     for turn in turns:
         start, end = turn[0].start, turn[-1].end
@@ -52,7 +52,7 @@ def cue_places(text: str, lines: list[TextLine], syntax: CueSyntax) -> Iterator[
         widths = [columns(syntax.unescape(syntax.tag.sub("", line))) for line in prose]
         write = partial(_rewrapped, widths, len(turns) == 1, line_break, syntax.escape)
         if segment.has_letters:
-            yield Place(start + len(before), end - len(after), [segment], write)
+            yield ProsePlace(start + len(before), end - len(after), [segment], write)
 
 
 def _turns(lines: list[TextLine], syntax: CueSyntax) -> Iterator[list[TextLine]]:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from aan_plugin.formats.documents.messages import MessageDocument, VariableSyntax
-from aan_plugin.formats.documents.places import Place, PlacedDocument, edited, fault_at, naming_the_line
+from aan_plugin.formats.documents.places import PlacedDocument, ProsePlace, edited, fault_at, naming_the_line
 from aan_plugin.text.pipeline.masks import Masked
 
 MAX_DEPTH = 100
@@ -53,7 +53,7 @@ class JsonMessages:
             if is_prose and any(map(str.isalpha, string)) and not _NOT_PROSE.fullmatch(string):
                 with naming_the_line(text, start):
                     message = MessageDocument(string, source, [_VARIABLES])
-                places.append(Place(start, end, message.segments, partial(_literal, message, only_ascii)))
+                places.append(ProsePlace(start, end, message.segments, partial(_literal, message, only_ascii)))
         self._placed = PlacedDocument(text, places)
         self.segments = self._placed.segments
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from aan_plugin.formats.documents.icu import IcuDocument
-from aan_plugin.formats.documents.places import Place, PlacedDocument
+from aan_plugin.formats.documents.places import PlacedDocument, ProsePlace
 from aan_plugin.formats.documents.wrapped import WrappedText
 from aan_plugin.text.pipeline.masks import BREAK, MASK, WORD, Masked, Span
 from aan_plugin.text.pipeline.spans import mask_spans, reads_as
@@ -65,7 +65,7 @@ class MessageDocument(PlacedDocument):
         if isinstance(self._inner, WrappedText):
             start, end = 0, len(text)
         segments = [self._protected(segment, count) for segment in self._inner.segments]
-        super().__init__(text, [Place(start, end, segments, self._written)])
+        super().__init__(text, [ProsePlace(start, end, segments, self._written)])
 
     def _protected(self, segment: Masked, count: str) -> Masked:
         """Mask the variables that the pipeline would miss. It does better with the rest, which may be inside tags."""

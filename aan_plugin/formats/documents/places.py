@@ -13,7 +13,7 @@ _LINE_END = re.compile(r"\r\n|\n|\r")
 _CONTROLS = re.compile(r"[\x00\x05-\x1f\x7f-\x9f\u2028\u2029]+")  # all but the masks
 
 
-class Place(NamedTuple):
+class ProsePlace(NamedTuple):
     """A stretch of the text, with its segments and what writes it from their translations."""
 
     start: int
@@ -25,7 +25,7 @@ class Place(NamedTuple):
 class PlacedDocument:
     """A `Document` of places that are in order and do not overlap."""
 
-    def __init__(self, text: str, places: Iterable[Place]) -> None:
+    def __init__(self, text: str, places: Iterable[ProsePlace]) -> None:
         self._text = text
         self._places = [place for place in places if place.segments]
         self.segments = [segment for place in self._places for segment in place.segments]

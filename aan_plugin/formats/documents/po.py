@@ -51,7 +51,7 @@ class PoCatalogue:
     """A `Document`. The header gets the target's language and plural forms, and the charset UTF-8.
 
     Raises:
-        InputError: if the text breaks gettext's grammar, or has more plural forms filled than the target has.
+        InputError: if the text breaks gettext's grammar, or has more plural forms filled than its new header allows.
     """
 
     def __init__(self, text: str, source: str, target: str) -> None:
@@ -85,6 +85,8 @@ class PoCatalogue:
         sources = list(self._plural_sources(entry, syntaxes)) if entry.is_plural else [(msgid.value, "")]
         given = entry.translations
         if surplus := next((each for each in given[len(sources) :] if each.value), None):
+            if self._header.keeps_plural_forms:  # gettext ignores the surplus, and real catalogues have some
+                return None
             problem = f"msgstr[{given.index(surplus)}] is filled, but the target has nplurals={len(sources)}"
             raise fault_at(self._text, surplus.start, problem)
         empty = {form: each for form, each in enumerate(sources) if form >= len(given) or not given[form].value}

@@ -62,7 +62,8 @@ class PoHeader:
             self._changes["Language"] = target.replace("-", "_")
         if not _UTF_8.search(values.get("content-type", "")):
             self._changes["Content-Type"] = "text/plain; charset=UTF-8"
-        if self.plural_forms != declared:
+        self.keeps_plural_forms = self.plural_forms == declared
+        if not self.keeps_plural_forms:
             self._changes["Plural-Forms"] = self.plural_forms.declared
 
     def edits(self, line_end: str) -> Iterator[tuple[int, int, str]]:

@@ -7,8 +7,8 @@ from functools import partial
 
 from aan_plugin.formats.documents.lines import TextDocument
 from aan_plugin.formats.documents.places import (
-    Place,
     PlacedDocument,
+    ProsePlace,
     TextLine,
     line_blocks,
     line_end_at,
@@ -71,7 +71,7 @@ class WrappedText(PlacedDocument):
     def __init__(self, text: str, source: str, target: str) -> None:
         paragraphs = [each for block in line_blocks(text) for each in _paragraphs(list(map(_WrappedLine.read, block)))]
         usual_width = max((_width(lines) for lines in paragraphs if len(lines) > 1), default=0)
-        places: list[Place] = []
+        places: list[ProsePlace] = []
         for lines in paragraphs:
             first = lines[0]
             if len(lines) > 1:
@@ -129,7 +129,7 @@ def _goes_on(line: _WrappedLine, following: _WrappedLine, width: int) -> bool:
     return is_prose and reach > width / 2
 
 
-def _paragraph_place(text: str, lines: _Lines, width: int) -> Place:
+def _paragraph_place(text: str, lines: _Lines, width: int) -> ProsePlace:
     first, last = lines[0], lines[-1]
     lead = first.margin + first.mark
     margin = lines[1].margin if len(lines) > 1 else first.margin + re.sub(r"\S", " ", first.mark)
@@ -138,7 +138,7 @@ def _paragraph_place(text: str, lines: _Lines, width: int) -> Place:
     line_break = text[first.line.end : lines[1].line.start] if len(lines) > 1 else line_end_at(text, end)
     indent = columns(margin.expandtabs())
     write = partial(_rewrapped, width - indent, columns(lead.expandtabs()) - indent, line_break + margin)
-    return Place(start, end, [segment] if segment.text else [], write)
+    return ProsePlace(start, end, [segment] if segment.text else [], write)
 
 
 def _rewrapped(width: int, first_indent: int, line_break: str, translations: Sequence[Masked]) -> str:
@@ -151,10 +151,10 @@ def _is_no_mark(word: Masked) -> bool:
     return not (_MARK.match(start) or _RULE.match(start) or _HEADING_OR_ROW.match(start) or start[0] == ">")
 
 
-def _cell_places(line: TextLine, lang: str) -> Iterator[Place]:
+def _cell_places(line: TextLine, lang: str) -> Iterator[ProsePlace]:
     """What stands between the gaps of a table's row, or else the whole line."""
     start = 0
     for end, following in [*(gap.span() for gap in _COLUMN_GAP.finditer(line.text)), (len(line.text), 0)]:
         cell = TextDocument(line.text[start:end], lang)
-        yield Place(line.start + start, line.start + end, cell.segments, cell.write)
+        yield ProsePlace(line.start + start, line.start + end, cell.segments, cell.write)
         start = following

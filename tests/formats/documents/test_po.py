@@ -107,6 +107,7 @@ def test_a_file_without_a_header_gets_one(compiled):
 def test_the_files_own_formula_stays_for_its_own_language():
     text = HEADER.replace("de", "es_MX") + 'msgid "a"\nmsgid_plural "b"\nmsgstr[0] "c"\nmsgstr[1] "d"\n'
     assert filled(text, target="es") == text
+    assert filled(text + 'msgstr[2] "e"', target="es") == text + 'msgstr[2] "e"'
     assert filled(text, target="ru").endswith('msgstr[0] "c"\nmsgstr[1] "d"\nmsgstr[2] "B"\n')
     with pytest.raises(InputError, match=r"line 11: msgstr\[1\] is filled, but the target has nplurals=1"):
         filled(text, target="ja")
