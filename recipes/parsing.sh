@@ -47,8 +47,8 @@ for run in "${RUNS[@]}"; do
         --max-len-a 1 --max-len-b 300 -o "$run/model"
     for split in valid test; do
         stage generate aan translate "$run/model" "${search[@]}" --device "$DEVICE" \
-            -i "$text/$split.words" -o "$run/$split.symbols"
-        stage score "${STEP[@]}" brackets "$run/$split.symbols" "$text/$split.trees" -o "$run/$split"
+            -i "$text/$split.words" -o "$run/$split.txt"
+        stage score "${STEP[@]}" brackets "$run/$split.txt" "$text/$split.trees" -o "$run/$split"
     done
 done
 

@@ -1,4 +1,4 @@
-"""Makes trees of a parser's lines of symbols, into PREFIX.trees, and scores their brackets, into PREFIX.json."""
+"""Makes trees of a parser's lines of symbols, into PREFIX.mrg, and scores their brackets, into PREFIX.json."""
 
 import argparse
 import json
@@ -20,7 +20,7 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("treebank", metavar="GOLD_TREES")
     parser.add_argument("-o", "--output", required=True, metavar="PREFIX")
     args = parser.parse_args(argv)
-    trees_file, scores_file = Path(f"{args.output}.trees"), Path(f"{args.output}.json")
+    trees_file, scores_file = Path(f"{args.output}.mrg"), Path(f"{args.output}.json")
     for path in (trees_file, scores_file):
         refuse_overwriting(path, [args.symbols, args.treebank])
     lines, gold = read_lines(args.symbols), read_treebank(args.treebank)

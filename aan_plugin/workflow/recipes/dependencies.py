@@ -67,7 +67,7 @@ def outputs_of(command: Sequence[str]) -> list[Path]:
     if program == "linearise":
         return [Path(f"{output}.{ending}") for ending in ("words", "symbols", "trees")]
     if program == "brackets":
-        return [Path(f"{output}.json"), Path(f"{output}.trees")]
+        return [Path(f"{output}.json"), Path(f"{output}.mrg")]
     if program == "measure":
         return [Path(f"{output}.speed.json"), Path(f"{output}.txt")]
     return [Path(output)] if output else []

@@ -48,7 +48,7 @@ def main(argv: Sequence[str]) -> None:
     sentences = read_lines(work / "text" / "test.words")
     systems = {run.folder.name: System(run.folder / "model", _LANGS) for run in runs}
     speeds, timing_note = time_in_turns(systems, sentences, device, search)
-    trees = {run.folder.name: read_lines(run.folder / "test.trees") for run in runs}
+    trees = {run.folder.name: read_lines(run.folder / "test.mrg") for run in runs}
     groups = group_runs(runs)
     sections.keep_foreign_report(work)
     parts = [

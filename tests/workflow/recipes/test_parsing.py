@@ -102,7 +102,7 @@ def test_ill_formed_trees_are_counted_and_still_scored(tmp_path):
     assert scores["brackets"] == {"matched": 4, "gold": 9, "predicted": 5}
     assert (scores["f1"], scores["ill_formed"], scores["f1_of_well_formed"]) == (pytest.approx(800 / 14), 2, 100)
     assert scores["faults"] == {"word count": 1, "unbalanced": 1, "mismatched label": 0, "empty bracket": 0}
-    assert (tmp_path / "test.trees").read_text().splitlines()[2] == "(TOP (DT A) (NN dog) (VBZ barks) (. .))"
+    assert (tmp_path / "test.mrg").read_text().splitlines()[2] == "(TOP (DT A) (NN dog) (VBZ barks) (. .))"
 
 
 def test_too_few_parses_are_an_error(tmp_path, capsys):
@@ -119,7 +119,7 @@ def test_a_whole_run_reports_and_is_not_repeated(folder):
     row, scores = tables_in(report)[0]["aan"], json.loads((folder / "run/aan/test.json").read_text())
     assert (row["Test F1"], row["Ill-formed"]) == (f"{scores['f1']:.2f}", f"{scores['ill_formed'] / 4:.1%}")
     assert float(row["Decoding sentences/s"].replace(",", "")) > 0 and "at beam 21" in report
-    parsed, gold = read_treebank(folder / "run/aan/test.trees"), read_treebank(folder / "test.mrg")
+    parsed, gold = read_treebank(folder / "run/aan/test.mrg"), read_treebank(folder / "test.mrg")
     assert [tree.words for tree in parsed] == [tree.words for tree in gold]
 
     assert "\n+ " not in recipe("parsing", *flags, "--stages", "prepare,train,export,generate,score", cwd=folder)
