@@ -20,7 +20,7 @@ from aan_plugin.inference.searching import EngineSearcher
 from aan_plugin.inference.settings import Settings
 from aan_plugin.text.pipeline.alphabet import Sides
 from aan_plugin.text.pipeline.joining import rows_of, warnings_of
-from aan_plugin.text.pipeline.parts import Found, Query, Searcher
+from aan_plugin.text.pipeline.parts import Found, Opening, Query, Searcher
 from aan_plugin.text.pipeline.pipeline import Options, Pipeline, Translated
 from aan_plugin.text.pipeline.unknown import unknown_letters
 from aan_plugin.text.pipeline.verdicts import TRUNCATED
@@ -48,6 +48,10 @@ class _Surrounded(NamedTuple):
     def score(self, sources: Sequence[list[int]], targets: Sequence[list[int]]) -> list[np.ndarray]:
         with self.context() if sources else nullcontext():
             return self.searcher.score(sources, targets)
+
+    def continuations(self, openings: Sequence[Opening]) -> list[list[list[int]]]:
+        with self.context() if openings else nullcontext():
+            return self.searcher.continuations(openings)
 
 
 class Pipelines:

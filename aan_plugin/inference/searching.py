@@ -14,8 +14,9 @@ from aan_plugin.inference.model import Model
 from aan_plugin.inference.selection import uses_selector
 from aan_plugin.inference.settings import Settings
 from aan_plugin.text.framing import Frame
-from aan_plugin.text.pipeline.parts import Found, Query
+from aan_plugin.text.pipeline.parts import Found, Opening, Query
 
+_CONTINUATIONS = 12
 _FEWEST_SCORED = 16  # at once, whatever the batch size: one sentence may have several trials
 
 
@@ -50,6 +51,16 @@ class EngineSearcher:
         else:
             found = self._model.engine.score(*framed, batch_size, frame.start)
         return [scores[len(frame.forced) :] for scores in found]
+
+    def continuations(self, openings: Sequence[Opening]) -> list[list[list[int]]]:
+        frame, skipped = self._frame, len(self._frame.forced)
+        requests = [
+            Request(frame.wrap(source), skipped + length, None, [*frame.forced, *prefix], frame.start)
+            for source, prefix, length in openings
+        ]
+        options = SearchOptions(_CONTINUATIONS, _CONTINUATIONS, min_len=0, selects=self._selects, rounded=self._selects)
+        found = self._model.engine.search(requests, options)
+        return [[each.tokens[skipped:-1].tolist() for each in own if each.truncated] for own in found]
 
     def _selected_scores(
         self, sources: list[list[int]], targets: list[list[int]], batch_size: int | None

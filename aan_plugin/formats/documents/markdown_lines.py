@@ -9,7 +9,7 @@ from markdown_it.rules_block.html_block import HTML_SEQUENCES
 from aan_plugin.formats.documents.markdown_blocks import LONE_TAG, Block, BlockKind
 from aan_plugin.formats.documents.markdown_marks import Syntax
 from aan_plugin.formats.documents.markdown_parser import DIRECTIVE
-from aan_plugin.formats.documents.markdown_parts import BREAKS, Part
+from aan_plugin.formats.documents.markdown_parts import BREAKS, InlinePart
 
 _BLOCK_MARKER = re.compile(
     rf"(?:#{{1,6}}|[-+*]|\d{{1,9}}[.)])(?:\s|$)|>|[-=_*:|\s]+$|`{{3,}}[^`]*$|~~~|\[\^[^ \]]+\]:|\+\+\+$|{DIRECTIVE}"
@@ -20,10 +20,10 @@ _FIRST_SIGN = re.compile(r"\A(\d*)([!-/:-@\[\]-`{-~])")
 _CLOSING_HASHES = re.compile(r"(?<!\S)(?=#+\Z|\{:? ?[#.][^{}]*\}\Z)")
 
 
-def wrap_parts(parts: list[Part], block: Block) -> None:
+def wrap_parts(parts: list[InlinePart], block: Block) -> None:
     """Turn spaces into line breaks. Text with no spaces stays on one line, since a break would be shown as a space."""
     column = block.column
-    space: Part | None = None
+    space: InlinePart | None = None
     for is_space, group in groupby(parts, lambda part: bool(part.line_break)):
         if is_space:
             *_, space = group
@@ -40,7 +40,7 @@ def wrap_parts(parts: list[Part], block: Block) -> None:
         column = len(later[-1]) if later else column + len(first)
 
 
-def guard_lines(parts: list[Part], block: Block) -> None:
+def guard_lines(parts: list[InlinePart], block: Block) -> None:
     """Escape what would be a block's syntax."""
     if block.kind is BlockKind.SETEXT_HEADING:  # with a bar, even an escaped one, it would be a table's head
         for part in parts:
@@ -63,7 +63,7 @@ def guard_lines(parts: list[Part], block: Block) -> None:
         parts[-1].respell(_CLOSING_HASHES.sub(r"\\", parts[-1].text, count=1))
 
 
-def _lines(parts: list[Part]) -> Iterator[list[Part]]:
+def _lines(parts: list[InlinePart]) -> Iterator[list[InlinePart]]:
     return (list(line) for is_break, line in groupby(parts, lambda part: part.syntax in BREAKS) if not is_break)
 
 
@@ -72,7 +72,7 @@ def _starts_block(line: str) -> bool:
     return is_html or bool(_BLOCK_MARKER.match(line))
 
 
-def _disarm(first: Part) -> None:
+def _disarm(first: InlinePart) -> None:
     """Markup cannot be escaped, so it gets a space before it that is no indent."""
     if first.syntax is Syntax.TEXT and _FIRST_SIGN.match(first.text):
         first.respell(_FIRST_SIGN.sub(r"\1\\\2", first.text))
@@ -80,7 +80,7 @@ def _disarm(first: Part) -> None:
         first.guard = "&#32;"
 
 
-def _guard_end(last: Part, block: Block) -> None:
+def _guard_end(last: InlinePart, block: Block) -> None:
     """A bar at the end makes a table of a line with dashes under it. A backslash would escape a cell's bar."""
     sign = "\\" if block.kind is BlockKind.CELL else "|"
     if not (last.is_new_text and last.text.endswith(sign)):

@@ -15,7 +15,7 @@ BREAKS = (Syntax.SOFT_BREAK, Syntax.HARD_BREAK)
 
 
 @dataclass(slots=True)
-class Part:
+class InlinePart:
     """``text`` is what the parser will read, and ``meaning`` what it should make of that, as in a `Mark`.
 
     Attributes:
@@ -46,11 +46,11 @@ class Part:
             self.text, self.source = text, None
 
 
-def translated_parts(block: Block, marks: list[Mark], splices: Splices) -> list[Part]:
+def translated_parts(block: Block, marks: list[Mark], splices: Splices) -> list[InlinePart]:
     starts = [mark.start for mark in marks]
     labels = dict(_implicit_labels(block.content, marks))
     line_breaks: dict[int, str] = {}
-    parts: list[Part] = []
+    parts: list[InlinePart] = []
     for stretch in splices.stretches(0, len(block.content)):
         if not isinstance(stretch, NewText):
             parts += _kept(block, marks, bisect_right(starts, stretch[0]) - 1, stretch, labels)
@@ -58,7 +58,7 @@ def translated_parts(block: Block, marks: list[Mark], splices: Splices) -> list[
         place = stretch.place
         around = marks[bisect_right(starts, place.start) - 1]
         if around.syntax is Syntax.HTML and around.start < place.start:
-            parts.append(Part(Syntax.HTML, stretch.escaped))
+            parts.append(InlinePart(Syntax.HTML, stretch.escaped))
         else:
             if place.start not in line_breaks:
                 at = block.content.find("\n", place.start, place.end)
@@ -79,18 +79,18 @@ def _implicit_labels(content: str, marks: list[Mark]) -> Iterator[tuple[int, str
                 yield mark.start, content[opener.end : mark.start].replace("\n", " ")
 
 
-def _kept(block: Block, marks: list[Mark], index: int, bounds: Bounds, labels: dict[int, str]) -> Iterator[Part]:
+def _kept(block: Block, marks: list[Mark], index: int, bounds: Bounds, labels: dict[int, str]) -> Iterator[InlinePart]:
     start, last = bounds
     while start < last:
         mark = marks[index]
         end = min(mark.end, last)
         text = block.content[start:end]
         meaning = text if mark.syntax is Syntax.TEXT and (start, end) != (mark.start, mark.end) else mark.meaning
-        yield Part(mark.syntax, text, meaning, block.source(start, end), label=labels.get(start, ""))
+        yield InlinePart(mark.syntax, text, meaning, block.source(start, end), label=labels.get(start, ""))
         start, index = end, index + 1
 
 
-def _words(new: NewText, line_break: str) -> Iterator[Part]:
+def _words(new: NewText, line_break: str) -> Iterator[InlinePart]:
     """A space inside a span is a part of its word."""
     words: list[list[str]] = [[]]
     for item in new.items:
@@ -99,14 +99,14 @@ def _words(new: NewText, line_break: str) -> Iterator[Part]:
         words += [[other] for other in others]
     for number, word in enumerate(map("".join, words)):
         if number:
-            yield Part(Syntax.TEXT, " ", " ", line_break=line_break)
+            yield InlinePart(Syntax.TEXT, " ", " ", line_break=line_break)
         if word:
-            yield Part(Syntax.TEXT, word, word)
+            yield InlinePart(Syntax.TEXT, word, word)
 
 
-def _with_spaces_outside(parts: list[Part]) -> list[Part]:
+def _with_spaces_outside(parts: list[InlinePart]) -> list[InlinePart]:
     """Emphasis cannot start or end with a space, and a link should not."""
-    moved: list[Part] = []
+    moved: list[InlinePart] = []
     for part in parts:
         index = len(moved)
         if part.is_new_space:
@@ -119,9 +119,9 @@ def _with_spaces_outside(parts: list[Part]) -> list[Part]:
     return moved
 
 
-def _without_spare_spaces(parts: list[Part]) -> list[Part]:
+def _without_spare_spaces(parts: list[InlinePart]) -> list[InlinePart]:
     """Two spaces at the end of a line would be a hard break. Two code spans that touch would be read as one."""
-    kept: list[Part] = []
+    kept: list[InlinePart] = []
     for part in parts:
         last = kept[-1] if kept else None
         if part.is_new_space and (last is None or last.text[-1] in " \n"):
@@ -129,6 +129,6 @@ def _without_spare_spaces(parts: list[Part]) -> list[Part]:
         if last and last.is_new_space and part.syntax in BREAKS:
             kept.pop()
         if last and last.syntax is part.syntax is Syntax.CODE and last.text[-1] == part.text[0]:
-            kept.append(Part(Syntax.TEXT, " ", " "))
+            kept.append(InlinePart(Syntax.TEXT, " ", " "))
         kept.append(part)
     return kept[:-1] if kept and kept[-1].is_new_space else kept

@@ -18,7 +18,7 @@ from aan_plugin.formats.documents.markdown_blocks import Block, BlockKind
 from aan_plugin.formats.documents.markdown_lines import guard_lines, wrap_parts
 from aan_plugin.formats.documents.markdown_marks import Syntax, read_marks
 from aan_plugin.formats.documents.markdown_parser import URL
-from aan_plugin.formats.documents.markdown_parts import CLOSERS, OPENERS, Part
+from aan_plugin.formats.documents.markdown_parts import CLOSERS, OPENERS, InlinePart
 
 
 class _Escaping(Enum):
@@ -36,7 +36,7 @@ _TO_ESCAPE = {
 }
 
 
-def write_block(block: Block, parts: list[Part], definitions: EnvType) -> str | None:
+def write_block(block: Block, parts: list[InlinePart], definitions: EnvType) -> str | None:
     """The text for the file, or None if no spelling keeps the markup."""
     for escaping in _Escaping:
         spelled = [replace(part) for part in parts]
@@ -49,13 +49,13 @@ def write_block(block: Block, parts: list[Part], definitions: EnvType) -> str | 
     return None
 
 
-def _for_file(part: Part, block: Block) -> str:
+def _for_file(part: InlinePart, block: Block) -> str:
     if part.source is not None:
         return part.guard + part.source
     return part.guard + (part.text.replace("|", "\\|") if block.kind is BlockKind.CELL else part.text)
 
 
-def _escape(parts: list[Part], escaping: _Escaping) -> None:
+def _escape(parts: list[InlinePart], escaping: _Escaping) -> None:
     for index, part in enumerate(parts):
         if part.syntax is not Syntax.TEXT:
             continue
@@ -78,15 +78,15 @@ def _with_backslashes(match: re.Match[str]) -> str:
     return "".join(f"\\{sign}" for sign in match["sign"]) if match["sign"] else match[0]
 
 
-def _character_before(parts: list[Part], index: int) -> str:
+def _character_before(parts: list[InlinePart], index: int) -> str:
     return parts[index - 1].text[-1] if index else " "
 
 
-def _character_after(parts: list[Part], index: int) -> str:
+def _character_after(parts: list[InlinePart], index: int) -> str:
     return parts[index + 1].text[0] if index + 1 < len(parts) else " "
 
 
-def _pairs(parts: list[Part]) -> Iterator[tuple[int, int]]:
+def _pairs(parts: list[InlinePart]) -> Iterator[tuple[int, int]]:
     openers = []
     for index, part in enumerate(parts):
         if part.syntax in OPENERS:
@@ -95,7 +95,7 @@ def _pairs(parts: list[Part]) -> Iterator[tuple[int, int]]:
             yield openers.pop(), index
 
 
-def _mend_pairs(parts: list[Part], as_html: bool) -> None:
+def _mend_pairs(parts: list[InlinePart], as_html: bool) -> None:
     for first, last in _pairs(parts):
         if parts[last].label:
             _keep_label(parts, first, last)
@@ -103,7 +103,7 @@ def _mend_pairs(parts: list[Part], as_html: bool) -> None:
             _keep_emphasis(parts, first, last, as_html)
 
 
-def _keep_label(parts: list[Part], first: int, last: int) -> None:
+def _keep_label(parts: list[InlinePart], first: int, last: int) -> None:
     """`[label]` becomes `[translation][label]`."""
     closer = parts[last]
     text = "".join(part.text for part in parts[first + 1 : last])
@@ -114,7 +114,7 @@ def _keep_label(parts: list[Part], first: int, last: int) -> None:
         closer.respell("][]")
 
 
-def _keep_emphasis(parts: list[Part], first: int, last: int, as_html: bool) -> None:
+def _keep_emphasis(parts: list[InlinePart], first: int, last: int, as_html: bool) -> None:
     """Inside a word only asterisks work. Between a letter and punctuation, or around nothing, only HTML does."""
     opener, closer = parts[first], parts[last]
     ends = [
@@ -124,7 +124,7 @@ def _keep_emphasis(parts: list[Part], first: int, last: int, as_html: bool) -> N
     is_blocked = any(inner.isspace() or (_is_in_word(outer) and not _is_in_word(inner)) for outer, inner in ends)
     if as_html or is_blocked or last == first + 1:
         name = "del" if opener.meaning == "s" else opener.meaning
-        parts[first], parts[last] = Part(Syntax.HTML, f"<{name}>"), Part(Syntax.HTML, f"</{name}>")
+        parts[first], parts[last] = InlinePart(Syntax.HTML, f"<{name}>"), InlinePart(Syntax.HTML, f"</{name}>")
     elif any(_is_in_word(outer) for outer, _ in ends):
         opener.respell(opener.text.replace("_", "*"))
         closer.respell(closer.text.replace("_", "*"))
@@ -134,7 +134,7 @@ def _is_in_word(character: str) -> bool:
     return not character.isspace() and unicodedata.category(character)[0] not in "PS"
 
 
-def _reads_as_meant(parts: list[Part], definitions: EnvType) -> bool:
+def _reads_as_meant(parts: list[InlinePart], definitions: EnvType) -> bool:
     content = "".join(part.guard + part.text for part in parts)
     read = ((mark.syntax, mark.meaning, content[mark.start : mark.end]) for mark in read_marks(content, definitions))
     return _outline(read) == _outline((part.syntax, part.meaning, part.text) for part in parts)

@@ -23,7 +23,7 @@ MAX_TERMS, MAX_TERM_CHARS = 1_000_000, 200
 _LETTER = rf"(?:[^\W{UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0966-\u0dff])"  # with the vowel signs of India's scripts
 _TOKEN = re.compile(rf"{_LETTER}+|\S")
 _JOINED = re.compile(rf"{_LETTER}-{_LETTER}")
-_INFLECTED, _COMPOUNDED = 4, 6  # from so many letters, a term may take an ending of two, and then any
+_INFLECTED = 4  # letters, from which a term may take an ending or start a compound
 _HEADER = re.compile(r"(?i)source\b.*\ttarget\b.*|term\ttranslation|en(?:-\w+)?\t[a-z]{2}(?:-\w+)?|[a-z]{2}\ten")
 
 
@@ -93,9 +93,7 @@ def _sighting(target: str, any_case: bool) -> re.Pattern[str]:
     """It may start a sentence, be inflected, or start a compound."""
     first = f"(?:{re.escape(target[0])}|{re.escape(target[0].upper())})"
     before = rf"(?<!{_LETTER})" if re.match(_LETTER, target) else ""
-    ending = rf"[^\W\d]{{0,{2 if len(target) >= _INFLECTED else 0}}}"
-    is_open = len(target) >= _COMPOUNDED or not re.match(_LETTER, target[-1])
-    after = "" if is_open else rf"(?={ending}(?!{_LETTER}))"
+    after = "" if len(target) >= _INFLECTED or not re.match(_LETTER, target[-1]) else f"(?!{_LETTER})"
     return re.compile(before + first + re.escape(target[1:]) + after, re.IGNORECASE if any_case else 0)
 
 

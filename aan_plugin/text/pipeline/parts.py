@@ -34,6 +34,14 @@ class Found(NamedTuple):
     truncated: bool
 
 
+class Opening(NamedTuple):
+    """The start of a translation of ``source``: ``length`` ids, of which the first are ``prefix``."""
+
+    source: list[int]
+    prefix: list[int]
+    length: int
+
+
 class Searcher(Protocol):
     """A model in one direction, with the user's search options. It adds its own language tags or prompt."""
 
@@ -42,6 +50,9 @@ class Searcher(Protocol):
 
     def score(self, sources: Sequence[list[int]], targets: Sequence[list[int]]) -> list[np.ndarray]:
         """The log-probability of each id of each target."""
+
+    def continuations(self, openings: Sequence[Opening]) -> list[list[list[int]]]:
+        """The likeliest few ways to write each opening, without EOS."""
 
 
 class Output(NamedTuple):
@@ -64,7 +75,7 @@ class Part:
         continues: whether it starts in the middle of a sentence.
         ending: the mark that takes the place of its translation's full stop; None leaves the translation as it is.
         edited: the outputs, where a repair has mended them itself and no search is needed.
-        terms: the glossary's target terms that stand in ``source``, in the places of its own.
+        terms: each glossary term as ``source`` has it, and as the translation must.
     """
 
     source: Masked
@@ -77,7 +88,7 @@ class Part:
     ban_unknown: bool = False
     no_repeat_ngram_size: int = 0
     edited: tuple[Output, ...] = ()
-    terms: tuple[str, ...] = ()
+    terms: tuple[tuple[str, str], ...] = ()
     prefix: tuple[int, ...] = ()
 
     @property

@@ -15,6 +15,7 @@ from aan_plugin.text.pipeline import terms
 from aan_plugin.text.pipeline.alphabet import Sides
 from aan_plugin.text.pipeline.capitals import raise_capitals
 from aan_plugin.text.pipeline.checks import SLIGHT, Faults
+from aan_plugin.text.pipeline.forcing import Forcer
 from aan_plugin.text.pipeline.glossary import Glossary, lacking
 from aan_plugin.text.pipeline.joining import Choice, joined, rows_of, warnings_of
 from aan_plugin.text.pipeline.letters import Speller
@@ -25,10 +26,10 @@ from aan_plugin.text.pipeline.repairs import Repairs, Tries
 from aan_plugin.text.pipeline.restoring import Restored, restore
 from aan_plugin.text.pipeline.sentences import SplitSentence, Splitter
 from aan_plugin.text.pipeline.splitting import sentence_gap
-from aan_plugin.text.pipeline.verdicts import GLOSSARY, MARKUP, TOO_LONG, TRUNCATED, faults_of, faults_of_all
+from aan_plugin.text.pipeline.verdicts import GLOSSARY, MARKUP, TERM, TOO_LONG, TRUNCATED, faults_of, faults_of_all
 
 _ROUNDS = 5  # of repairs; in each, a part that still fails is searched once more
-_FORCING_ROUNDS = 3  # each forces one more of a sentence's missing terms
+_FORCING_ROUNDS = 4  # each forces one more of a sentence's missing terms
 
 
 class Options(NamedTuple):
@@ -168,30 +169,33 @@ class _Trip:
 
     def _place_terms(self, roots: Sequence[_Node], glossary: Glossary) -> None:
         """A translation that has its terms stays as it is. The others go through the ways of terms.py in turn."""
-        lacks, shown = [], []
-        for node in (leaf for root in roots for leaf in root.leaves() if leaf.draft.outputs):
-            found = glossary.find(node.draft.part.source.text)
-            if lacking([term.target for term in found], node.draft.outputs[0].text):
-                lacks.append(node)
-                shown.append(terms.with_targets_shown(node.draft.part, found))
-        self._search_for_terms(lacks, shown, always=True)
-        stubborn = _without_terms(lacks)
+        leaves = [leaf for root in roots for leaf in root.leaves()]
+        for node in leaves:
+            if found := glossary.find(node.draft.part.source.text):
+                node.draft = replace(node.draft, part=terms.with_terms(node.draft.part, found))
+        lacks = stubborn = _without_terms(leaves)
+        forcer = Forcer(self._sides, self._searcher, self._options.protects and bool(self._speller.letters))
         for _ in range(_FORCING_ROUNDS):
-            forced = terms.with_a_term_forced([node.draft for node in stubborn], self._sides.target, self._searcher)
-            self._search_for_terms(stubborn, forced, always=False)
-            stubborn = _without_terms([node for node in stubborn if node.better])
-        if self._options.protects:
-            last = _without_terms(lacks)
+            starts = zip(stubborn, forcer.starts([node.draft for node in stubborn]), strict=True)
             self._search_for_terms(
-                last, [terms.with_terms_masked(node.draft, self._supply) for node in last], always=True
+                [
+                    (node, replace(node.draft.part, prefix=ids, edited=(), ban_unknown=False))
+                    for node, ids in starts
+                    if ids
+                ]
             )
-            self._repair([leaf for node in lacks for leaf in node.leaves()])
+            stubborn = _without_terms([node for node in stubborn if node.better])
+        self._search_for_terms([(node, terms.with_targets_shown(node.draft.part)) for node in _without_terms(lacks)])
+        if self._options.protects:
+            masked = [(node, terms.with_terms_masked(node.draft.part, self._supply)) for node in _without_terms(lacks)]
+            self._search_for_terms(masked, always=True)
+            self._repair([leaf for node, _ in masked for leaf in node.leaves()])
 
-    def _search_for_terms(self, nodes: Sequence[_Node], parts: Sequence[Part], always: bool) -> None:
+    def _search_for_terms(self, tries: Sequence[tuple[_Node, Part]], always: bool = False) -> None:
         """Unless ``always``, a rival is kept only if it lacks fewer terms and is no worse for it."""
-        fitting = [(node, part) for node, part in zip(nodes, parts, strict=True) if self._fit([part])]
+        fitting = [(node, part) for node, part in tries if self._fit([part])]
         for (node, _), rival in zip(fitting, self._search_and_check([part for _, part in fitting]), strict=True):
-            is_sound = rival.faults.keys() <= node.faults.keys() and not any(o.truncated for o in rival.draft.outputs)
+            is_sound = rival.faults.keys() <= {*node.faults, TERM}
             if always or (is_sound and _missing_terms(rival) < _missing_terms(node)):
                 node.better = [rival]
 

@@ -104,6 +104,7 @@ _KNOWN_FOLDER = r"(?:\.\w{2,40}|src|usr|etc|bin|lib|docs|tests|dist|node_modules
 _RELATIVE_PATH = (
     rf"{_TOKEN_START}(?:(?:{_NAME}{{1,80}}/){{1,40}}(?:{_NAME}{{0,80}}\.{_EXTENSION}{_TOKEN_END}|(?<=[a-z]/)(?<!\s./)"
     rf"(?=[.,]?(?:\s|$)))|{_KNOWN_FOLDER}(?:/{_NAME}{{1,80}}){{1,40}}{_PATH_END}"
+    r"|[A-Z][A-Za-z]{2,30}/\d{1,3}(?:\.\d{1,4}){1,3}\b"  # a protocol and its version
     r"|(?:application|image|multipart|text)/(?:[a-z]{1,20}[.+-][\w.+-]{0,60}\w|json|xml|html|plain|css|csv|pdf|png)\b)"
 )
 _FILE_NAME = (

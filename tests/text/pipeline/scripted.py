@@ -70,6 +70,9 @@ class Scripted:
     def score(self, sources, targets):
         return [self._scores(*pair) for pair in zip(sources, targets, strict=True)]
 
+    def continuations(self, openings):
+        return [[] for _ in openings]
+
     def _scores(self, source, target):
         """A word is unlikely unless it is one of `spellings`, or the source's own or its `rot13`."""
         read, symbols = self.sides.source.decode(source), self.sides.target.vocabulary.symbols

@@ -29,6 +29,7 @@ MARKED = [
     "See |/etc/hosts|, |./run|, |../a/b/|, |src/main|, |a/b/c.py|, |.gitignore|, |*.tar.gz| and |/tmp|.",
     "Set |max_length|, |__init__|, |getUser|, |os.path.join|, |foo()|, |a=b| or |`x <b> y`| in |settings.json|.",
     "Use |--output=FILE|, |-rf| or |-v|, or run |pip install --upgrade| and |rm -rf /tmp/x|.",
+    "It speaks |HTTP/1.1| to |Mozilla/5.0|.",
     "Use |git commit| first, or git with |--force|.",
     "Give |<file>|, |<your name>|, |[OPTIONS]|, |[FILE...]| or |[-h]|, as in |[1]| and there|[2, 3]|.",
     "Use |.NET|, |.env| or |!important|, then |&|Open it...and wait!now",

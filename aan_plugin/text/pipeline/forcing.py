@@ -1,0 +1,204 @@
+"""Finds how a translation should start so that it has a glossary's term, with any model and in any language.
+
+The term goes where the model's own word for it is: the word that is least likely without the source term. But the words
+before it were chosen to agree with that word. So the model proposes other forms of each, and each combination is scored
+with the term after it. The likeliest is forced, and the search then writes the rest.
+
+The term is scored given the source with the target term in it too, since the model then has no word of its own to prefer.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, product
+from typing import NamedTuple
+
+import numpy as np
+
+from aan_plugin.engine.spec import EOS, UNK
+from aan_plugin.text.pipeline.alphabet import Sides
+from aan_plugin.text.pipeline.glossary import Term, lacking
+from aan_plugin.text.pipeline.masks import UNSPACED
+from aan_plugin.text.pipeline.parts import Draft, Opening, Part, Searcher
+from aan_plugin.text.pipeline.terms import missing_terms, terms_of, with_targets_shown
+
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
+_PLACES = 3  # words at which the term is tried
+_TERM_WEIGHT = 0.3  # of the term's log-probability at a word, beside the evidence for that word
+_BLANK = "X"  # takes a source term's place, so that the sentence keeps its form
+_MOST_TAGS = 2  # that a model is made to write before its text
+_REWRITTEN = 3  # the most words before the term that may change
+_SHORT, _STEM = 5, 3  # letters: of an article or the like, and those that a word's forms share
+_MOST_FORMS = 6  # of as many pieces, for the first of those words
+_MOST_CANDIDATES = 64
+
+
+class _Place(NamedTuple):
+    """Where in a draft's text a term is to stand."""
+
+    offset: int
+    term: str
+
+
+class Forcer:
+    """``may_write_unknown`` is whether an unknown piece in a start would be spelt again."""
+
+    def __init__(self, sides: Sides, searcher: Searcher, may_write_unknown: bool) -> None:
+        self._source, self._target, self._longest = sides.source, sides.target, sides.longest_output
+        self._positions = sides.positions
+        self._searcher, self._may_write_unknown = searcher, may_write_unknown
+
+    def starts(self, drafts: Sequence[Draft]) -> list[tuple[int, ...]]:
+        """For each draft, ids that end with the first term that it lacks; none, if the model cannot write them."""
+        places = self._places(drafts)
+        words = [_words_before(draft, place) if place else [] for draft, place in zip(drafts, places, strict=True)]
+        forms = self._forms(drafts, words)
+        candidates = [self._candidates(*each) for each in zip(drafts, places, words, forms, strict=True)]
+        trials = [
+            [(source, ids) for ids in own for source in sources]
+            for draft, own in zip(drafts, candidates, strict=True)
+            for sources in [(draft.ids, self._with_targets(draft))]
+        ]
+        starts = []
+        for own, scores in zip(candidates, self._scores(trials), strict=True):
+            merits = np.reshape([each[:-1].sum() for each in scores], (-1, 2)).sum(1)
+            starts.append(tuple(own[merits.argmax()][:-1]) if own else ())
+        return starts
+
+    def _places(self, drafts: Sequence[Draft]) -> list[_Place | None]:
+        """The earliest in each draft, so that forcing a later term keeps it."""
+        tried = list(map(self._likely_places, drafts, self._evidence(drafts)))
+        trials = [
+            [(source, self._with_term(draft.outputs[0].text[: place.offset], place.term)) for _, place, _ in own]
+            for draft, source, own in zip(drafts, map(self._with_targets, drafts), tried, strict=True)
+        ]
+        places = []
+        for draft, own, scores in zip(drafts, tried, self._scores(trials), strict=True):
+            best: dict[Term, tuple[float, _Place]] = {}
+            for (term, place, evidence), each in zip(own, scores, strict=True):
+                before = self._pieces(draft.outputs[0].text[: place.offset])
+                merit = evidence + _TERM_WEIGHT * float(each[before:-1].sum())
+                best[term] = max((merit, place), best.get(term, (merit, place)))
+            places.append(min((place for _, place in best.values()), default=None))
+        return places
+
+    def _evidence(self, drafts: Sequence[Draft]) -> list[dict[Term, np.ndarray]]:
+        """For each missing term, how much less likely each piece of the translation is without its source term."""
+        missing, trials = [], []
+        for draft in drafts:
+            part, text = draft.part, draft.outputs[0].text
+            targets, ids = set(missing_terms(part, text)), self._target.encode(text)
+            missing.append([term for term in terms_of(part) if term.target in targets])
+            probes = [self._read(_blanked(part, term)) for term in missing[-1]]
+            trials.append([(source, ids) for source in [draft.ids, *probes]])
+        return [
+            {term: whole - without for term, without in zip(terms, others, strict=True)}
+            for terms, (whole, *others) in zip(missing, self._scores(trials), strict=True)
+        ]
+
+    def _likely_places(self, draft: Draft, evidence: dict[Term, np.ndarray]) -> list[tuple[Term, _Place, float]]:
+        """A word that is one of the terms already is no place for another."""
+        text, targets = draft.outputs[0].text, [target for _, target in draft.part.terms]
+        words = [word for word in _WORD.finditer(text) if len(lacking(targets, word[0])) == len(targets)]
+        pieces = [slice(self._pieces(text[: word.start()]), self._pieces(text[: word.end()])) for word in words]
+        found = []
+        for term, losses in evidence.items():
+            by_word = [(float(losses[own].sum()), word.start()) for word, own in zip(words, pieces, strict=True)]
+            found += [(term, _Place(start, term.target), loss) for loss, start in sorted(by_word)[-_PLACES:]]
+        return found
+
+    def _forms(self, drafts: Sequence[Draft], words: Sequence[Sequence[re.Match[str]]]) -> list[list[list[str]]]:
+        """What may stand for each word, with itself first."""
+        openings = [[self._openings(draft, word) for word in own] for draft, own in zip(drafts, words, strict=True)]
+        proposed = iter(self._searcher.continuations([each for own in openings for three in own for each in three]))
+
+        def forms_of(word: str, three: list[Opening], most: int) -> list[str]:
+            start = len(three[0].prefix)
+            same, longer, from_stem = (
+                [self._target.decode(ids[start:]).strip() for ids in next(proposed)] for _ in three
+            )
+            shorter = [word[:-cut] for cut in (1, 2) if len(word) - cut >= _STEM]
+            kinds = (same, most), (shorter, 2), (from_stem, 3), (longer, 2)
+            others = ([text for text in texts if text != word and _may_replace(word, text)][:n] for texts, n in kinds)
+            return list(dict.fromkeys(chain([word], *others)))
+
+        return [
+            [
+                forms_of(word[0], three, _MOST_FORMS if word is own[0] else 2)
+                for word, three in zip(own, each, strict=True)
+            ]
+            for own, each in zip(words, openings, strict=True)
+        ]
+
+    def _openings(self, draft: Draft, word: re.Match[str]) -> list[Opening]:
+        """For a word of as many pieces; of one more, as "in der" has for "im"; and for another last letter."""
+        text = word.string
+        before, whole, stem = (
+            self._target.encode(text[:end].rstrip())[:-1] for end in (word.start(), word.end(), word.end() - 1)
+        )
+        lengths = (before, len(whole)), (before, len(whole) + 1), (stem, len(stem) + 1)
+        return [Opening(draft.ids, prefix, max(length, len(prefix) + 1)) for prefix, length in lengths]
+
+    def _candidates(
+        self, draft: Draft, place: _Place | None, words: Sequence[re.Match[str]], forms: list[list[str]]
+    ) -> list[list[int]]:
+        if place is None:
+            return []
+        kept = draft.outputs[0].text[: words[0].start() if words else place.offset]
+        ranks = sorted(product(*(range(len(own)) for own in forms)), key=sum)[:_MOST_CANDIDATES]
+        starts = (kept + "".join(f"{own[rank]} " for own, rank in zip(forms, choice, strict=True)) for choice in ranks)
+        candidates = [self._with_term(start, place.term) for start in starts]
+        return [each for each in candidates if self._may_write_unknown or UNK not in each]
+
+    def _with_term(self, before: str, term: str) -> list[int]:
+        starts_sentence = not any(map(str.isalnum, before)) and term.split()[0].islower()
+        return self._target.encode(before + (term[0].upper() + term[1:] if starts_sentence else term))
+
+    def _with_targets(self, draft: Draft) -> list[int]:
+        return self._read(with_targets_shown(draft.part))
+
+    def _read(self, part: Part) -> list[int]:
+        return [*self._source.encode(part.shown)[:-1][: self._positions - 1], EOS]
+
+    def _pieces(self, text: str) -> int:
+        return len(self._target.encode(text.rstrip())) - 1
+
+    def _scores(self, trials: Sequence[Sequence[tuple[list[int], list[int]]]]) -> list[list[np.ndarray]]:
+        """In the trials' own groups. What the decoder has no room for counts as certain."""
+        pairs, room = [pair for own in trials for pair in own], self._longest - _MOST_TAGS
+        targets = [[*target[:-1][: room - 1], EOS] for _, target in pairs]
+        found = self._searcher.score([source for source, _ in pairs], targets) if pairs else []
+        padded = (np.pad(each, (0, len(target) - len(each))) for each, (_, target) in zip(found, pairs, strict=True))
+        return [[next(padded) for _ in own] for own in trials]
+
+
+def _blanked(part: Part, term: Term) -> Part:
+    text = part.source.text
+    return replace(part, source=replace(part.source, text=text[: term.start] + _BLANK + text[term.end :]))
+
+
+def _words_before(draft: Draft, place: _Place) -> list[re.Match[str]]:
+    """Those that may agree with the term: back to a short one, and not past a sign, a number or another term."""
+    text, targets = draft.outputs[0].text, [target for _, target in draft.part.terms]
+    words: list[re.Match[str]] = []
+    start = place.offset
+    for word in reversed(list(_WORD.finditer(text, 0, place.offset))[-_REWRITTEN:]):
+        is_term = any(word[0] in target.split() for target in targets)
+        if text[word.end() : start] != " " or not word[0].isalpha() or is_term:
+            break
+        words.insert(0, word)
+        start = word.start()
+        if len(word[0]) <= _SHORT:
+            break
+    return words
+
+
+def _may_replace(word: str, other: str) -> bool:
+    """Another form of it; or for a word of very few letters, one or two such words."""
+    if other.isalpha() and len(word) >= _STEM and other.startswith(word[: max(_STEM, len(word) - 2)]):
+        return abs(len(other) - len(word)) <= 2
+    parts = other.split()
+    are_short = bool(parts) and all(part.isalpha() and len(part) <= _STEM for part in parts)
+    if not are_short or other[0].isupper() != word[0].isupper():
+        return False
+    return len(word) < _STEM or (len(word) == _STEM and other[0] == word[0])  # "el" and "la"; "dem" and "die"

@@ -1,0 +1,137 @@
+"""A glossary's terms: how they are read, found and placed."""
+
+import numpy as np
+import pytest
+
+from aan_plugin import InputError
+from aan_plugin.text.pipeline.glossary import Glossary, lacking
+from aan_plugin.text.pipeline.parts import Found
+from tests.text.pipeline.scripted import Scripted, rot13
+
+TERMS = {"cart": "Wagen", "shopping cart": "Korb", "cart wheel nut": "Mutter", "Apple": "Apple", "apple": "Apfel"}
+TERMS |= {"C++": "Cpp", "driver's seat": "Sitz", "狗": "Hund", "Node.js": "NodeJS"}
+GLOSSARY = Glossary(TERMS.items())
+
+
+@pytest.mark.parametrize(
+    ("text", "targets"),
+    [
+        ("A CART, a Cart and two carts.", ["Wagen", "Wagen"]),
+        ("The shopping cart", ["Korb"]),
+        ("a shopping cart wheel nut", ["Mutter"]),
+        ("Apple sells no apple.", ["Apple", "Apfel"]),
+        ("a go-cart, a cart-horse, cartoons", []),
+        ("C++ in the driver’s seat", ["Cpp", "Sitz"]),
+        ("我有狗。", ["Hund"]),
+    ],
+)
+def test_whole_words_match_in_any_case_and_the_longest_first(text, targets):
+    assert [term.target for term in GLOSSARY.find(text)] == targets
+
+
+@pytest.mark.parametrize(
+    ("targets", "text", "missing"),
+    [
+        (["rasch"], "Rasch!", []),
+        (["Korb", "Fahrzeug"], "des Korbes im Fahrzeugbau", []),
+        (["Auto", "Rat"], "ein Polizeiauto in Raten", ["Auto", "Rat"]),
+        (["Wagen", "Wagen"], "ein Wagen, wir wagen es", ["Wagen"]),
+        (["Wagen", "Wagenrad"], "ein Wagenrad", ["Wagen"]),
+    ],
+)
+def test_a_term_may_be_inflected_but_not_hidden_in_another_word(targets, text, missing):
+    assert lacking(targets, text) == missing
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b'cart\tWagen\n5" disk\tDiskette',
+        '\ufeffSource\tTarget\r\n\r\n cart \tWagen\t\r\n"5"" disk"\tDiskette\r\n'.encode("utf-16-le"),
+        b'English\tGerman\n"cart"\t"Wagen"\n5" disk\tDiskette\n\t\n',
+        b'en\tde\rcart\tWagen\r5" disk\tDiskette\r',
+    ],
+)
+def test_a_file_as_people_save_it_has_the_same_terms(tmp_path, content):
+    (tmp_path / "terms").write_bytes(content)
+    assert Glossary.load(tmp_path / "terms").digest == Glossary([("cart", "Wagen"), ('5" disk', "Diskette")]).digest
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a\tb\ncart,Wagen\n", "line 2: a row is a source term, a tab"),
+        ("a\tb\tc\n", "line 1: .* has 3 cells"),
+        ("a\tb\n\na\tc\n", "line 3: 'a' has another target term in line 1"),
+        ("a" * 201 + "\tb", "line 1: a term may have at most 200"),
+    ],
+)
+def test_a_bad_row_is_named(tmp_path, content, message):
+    (tmp_path / "terms").write_text(content)
+    with pytest.raises(InputError, match=f"terms, {message}"):
+        Glossary.load(tmp_path / "terms")
+
+
+def test_a_changed_file_is_read_again(tmp_path):
+    for target in ("Wagen", "Karren"):
+        (tmp_path / "terms").write_text(f"cart\t{target}")
+        assert Glossary.load(tmp_path / "terms").find("cart")[0].target == target
+
+
+def test_a_sentence_with_no_term_or_with_the_right_one_is_searched_once():
+    model = Scripted({"The cart is red.": "Der Wagen ist rot."})
+    found = model.translate("The cart is red.", "It is red.", glossary=GLOSSARY)
+    assert found == ["Der Wagen ist rot.", rot13("It is red.")] and len(model.batches) == 1
+
+
+def test_where_forcing_fails_the_model_is_shown_the_real_term():
+    model = Scripted({"The cart is red.": "Die Karre ist rot.", "The Wagen is red.": "Der Wagen ist rot."})
+    assert model.translate("The cart is red.", glossary=GLOSSARY) == ["Der Wagen ist rot."]
+    assert model.warnings == [[]]
+
+
+class Forced(Scripted):
+    """It writes "der braune Karren" unless it is forced, and knows that "Kiste" is feminine."""
+
+    def search(self, queries):
+        target = self.sides.target
+        starts = [target.decode(query.prefix) or "Hier steht der braune Karren" for query in queries]
+        return [[Found(target.encode(start + " bereit."), -1.0, False)] for start in starts]
+
+    def continuations(self, openings):
+        endings = [self.sides.target.encode(f" {word}")[:-1] for word in ("das", "die", "ihm", "braunen", "neue")]
+        return [
+            [[*prefix, *ending] for ending in endings if self.sides.target.decode(prefix).endswith(("steht", "der"))]
+            for _, prefix, _ in openings
+        ]
+
+    def _scores(self, source, target):
+        read, text = self.sides.source.decode(source), self.sides.target.decode(target)
+        scores = np.zeros(len(target))
+        if "Karren" in text and " X " in read:
+            scores[-10] = -5  # its last letter
+        elif text.endswith("Kiste"):
+            scores[-2] = (
+                -1 if text.endswith(("ihm braune Kiste", "die neue Kiste")) else -2 if "die braune K" in text else -9
+            )
+        return scores
+
+
+@pytest.mark.parametrize("protects", [True, False])
+def test_the_term_takes_the_place_of_the_models_word_and_the_words_before_it_agree(protects):
+    found = Forced().translate("The old cart is ready.", glossary=Glossary([("cart", "Kiste")]), protects=protects)
+    assert found == ["Hier steht die braune Kiste bereit."]
+
+
+def test_a_model_that_never_writes_the_term_gets_it_as_a_span_or_a_warning():
+    model = Scripted()
+    (found,) = model.translate("The cart is near the shopping cart.", glossary=GLOSSARY)
+    assert found == "Tur Wagen vf arne gur Korb." and model.warnings == [[]]
+    model.translate("The cart is red.", glossary=GLOSSARY, protects=False)
+    assert model.warnings == [["glossary"]]
+
+
+def test_a_protected_span_is_a_term_only_as_a_whole():
+    source = "Get Node.js from https://example.com/cart or <code>cart</code> now."
+    (found,) = Scripted().translate(source, html=True, glossary=GLOSSARY)
+    assert found == "Grg NodeJS sebz https://example.com/cart be <code>cart</code> abj."
