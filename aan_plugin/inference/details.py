@@ -18,6 +18,7 @@ from aan_plugin.text.pipeline.parts import Searcher
 SentencePair = tuple[str, str]
 
 _LEAST_EVIDENCE = 0.5  # nats; a word that loses less without any source word is left unaligned
+_MANY_WORDS = 2000  # in a line, beyond which matching them exactly is slow
 _PAIRS_AT_ONCE = 256  # which bounds the memory of their trials
 
 
@@ -55,7 +56,8 @@ class Detailer:
 
     def _links(self, pairs: Sequence[SentencePair]) -> Iterator[list[tuple[int, int]]]:
         """For each pair, the numbers of a source word and a target word."""
-        sources, targets = [], []
+        sources: list[list[int]] = []
+        targets: list[list[int]] = []
         for source, target in pairs:
             words = source.split()
             trials = [source, *(" ".join(words[:i] + words[i + 1 :]) for i in range(len(words)))]
@@ -79,11 +81,9 @@ class Detailer:
 
 def _places(words: list[str], among: list[str]) -> dict[int, int]:
     """The number that each of the sentences' words has in the whole text, which also has list marks and the like."""
-    folded = ([word.casefold() for word in side] for side in (words, among))
-    places = {}
-    for _, first, end, other_first, other_end in SequenceMatcher(
-        None, *folded, autojunk=len(among) > 2000
-    ).get_opcodes():
+    own, whole = ([word.casefold() for word in side] for side in (words, among))
+    matcher, places = SequenceMatcher(None, own, whole, autojunk=len(among) > _MANY_WORDS), {}
+    for _, first, end, other_first, other_end in matcher.get_opcodes():
         for number in range(first, end if other_end > other_first else first):
             places[number] = other_first + (number - first) * (other_end - other_first) // (end - first)
     return places

@@ -4,7 +4,7 @@ The term goes where the model's own word for it is: the word that is least likel
 before it were chosen to agree with that word. So the model proposes other forms of each, and each combination is scored
 with the term after it. The likeliest is forced, and the search then writes the rest.
 
-The term is scored given the source with the target term in it too, since the model then has no word of its own to prefer.
+The term is scored given the source with the target term in it too, since the model then prefers no word of its own.
 """
 
 import re
@@ -15,12 +15,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aan_plugin.engine.spec import EOS, UNK
 from aan_plugin.text.pipeline.alphabet import Sides
 from aan_plugin.text.pipeline.glossary import Term, lacking
 from aan_plugin.text.pipeline.masks import UNSPACED
 from aan_plugin.text.pipeline.parts import Draft, Opening, Part, Searcher
 from aan_plugin.text.pipeline.terms import missing_terms, terms_of, with_targets_shown
+from aan_plugin.text.vocabulary import EOS, UNK
 
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
 _PLACES = 3  # words at which the term is tried
@@ -33,7 +33,7 @@ _MOST_FORMS = 6  # of as many pieces, for the first of those words
 _MOST_CANDIDATES = 64
 
 
-class _Place(NamedTuple):
+class _TermPlace(NamedTuple):
     """Where in a draft's text a term is to stand."""
 
     offset: int
@@ -65,7 +65,7 @@ class Forcer:
             starts.append(tuple(own[merits.argmax()][:-1]) if own else ())
         return starts
 
-    def _places(self, drafts: Sequence[Draft]) -> list[_Place | None]:
+    def _places(self, drafts: Sequence[Draft]) -> list[_TermPlace | None]:
         """The earliest in each draft, so that forcing a later term keeps it."""
         tried = list(map(self._likely_places, drafts, self._evidence(drafts)))
         trials = [
@@ -74,7 +74,7 @@ class Forcer:
         ]
         places = []
         for draft, own, scores in zip(drafts, tried, self._scores(trials), strict=True):
-            best: dict[Term, tuple[float, _Place]] = {}
+            best: dict[Term, tuple[float, _TermPlace]] = {}
             for (term, place, evidence), each in zip(own, scores, strict=True):
                 before = self._pieces(draft.outputs[0].text[: place.offset])
                 merit = evidence + _TERM_WEIGHT * float(each[before:-1].sum())
@@ -96,7 +96,7 @@ class Forcer:
             for terms, (whole, *others) in zip(missing, self._scores(trials), strict=True)
         ]
 
-    def _likely_places(self, draft: Draft, evidence: dict[Term, np.ndarray]) -> list[tuple[Term, _Place, float]]:
+    def _likely_places(self, draft: Draft, evidence: dict[Term, np.ndarray]) -> list[tuple[Term, _TermPlace, float]]:
         """A word that is one of the terms already is no place for another."""
         text, targets = draft.outputs[0].text, [target for _, target in draft.part.terms]
         words = [word for word in _WORD.finditer(text) if len(lacking(targets, word[0])) == len(targets)]
@@ -104,7 +104,7 @@ class Forcer:
         found = []
         for term, losses in evidence.items():
             by_word = [(float(losses[own].sum()), word.start()) for word, own in zip(words, pieces, strict=True)]
-            found += [(term, _Place(start, term.target), loss) for loss, start in sorted(by_word)[-_PLACES:]]
+            found += [(term, _TermPlace(start, term.target), loss) for loss, start in sorted(by_word)[-_PLACES:]]
         return found
 
     def _forms(self, drafts: Sequence[Draft], words: Sequence[Sequence[re.Match[str]]]) -> list[list[list[str]]]:
@@ -140,7 +140,7 @@ class Forcer:
         return [Opening(draft.ids, prefix, max(length, len(prefix) + 1)) for prefix, length in lengths]
 
     def _candidates(
-        self, draft: Draft, place: _Place | None, words: Sequence[re.Match[str]], forms: list[list[str]]
+        self, draft: Draft, place: _TermPlace | None, words: Sequence[re.Match[str]], forms: list[list[str]]
     ) -> list[list[int]]:
         if place is None:
             return []
@@ -177,7 +177,7 @@ def _blanked(part: Part, term: Term) -> Part:
     return replace(part, source=replace(part.source, text=text[: term.start] + _BLANK + text[term.end :]))
 
 
-def _words_before(draft: Draft, place: _Place) -> list[re.Match[str]]:
+def _words_before(draft: Draft, place: _TermPlace) -> list[re.Match[str]]:
     """Those that may agree with the term: back to a short one, and not past a sign, a number or another term."""
     text, targets = draft.outputs[0].text, [target for _, target in draft.part.terms]
     words: list[re.Match[str]] = []
