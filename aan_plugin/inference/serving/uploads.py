@@ -19,6 +19,8 @@ from aan_plugin.text.lines import LineReader
 
 SUFFIXES = {".txt": "text"} | {suffix: name for name, kind in FORMATS.items() for suffix in kind.suffixes}
 
+# Parsing takes time for each of these signs. So many of them count for one sentence.
+_SIGNS = {"markdown": ("*_|[`", 2), "json": ('"', 4), "po": ('"', 8)}
 _LONGEST_STEM = 100  # characters of a file's name that are kept
 _LANGUAGE_SAMPLE = 5000  # characters
 
@@ -37,7 +39,7 @@ class FileTranslation:
         if suffix not in SUFFIXES:
             raise InputError(f"file: its name must end in one of {', '.join(SUFFIXES)}")
         self.downloads.check_room()
-        text, name, source = self._text_of(asked.file.content), stem + suffix, asked.source
+        text, name, source = self._text_of(asked.file.content, SUFFIXES[suffix]), stem + suffix, asked.source
         if source.lower() == AUTO:
             segments = parse_file(text, SUFFIXES[suffix], ("", asked.target), name).segments
             source = self._source_of(" ".join(segment.text for segment in segments), asked.target, cancel)
@@ -49,13 +51,16 @@ class FileTranslation:
         key = self.downloads.add(f"{stem}_{direction.target}{suffix}", translation.text.encode())
         return key, list(translation.warnings)
 
-    def _text_of(self, content: bytes) -> str:
+    def _text_of(self, content: bytes, format: str) -> str:
         """A compressed file may unpack to no more than a body's size."""
         stream = io.BytesIO(content)
         stream.name = "file"
         text = LineReader(stream).whole_text(self._limits.body)
         if len(text) > self._limits.body:
             raise TooLarge(f"the file is over the limit of {self._limits.body:,} characters")
+        signs, for_each = _SIGNS.get(format, ("", 1))
+        if sum(map(text.count, signs)) > (most := for_each * self._limits.sentences):
+            raise TooLarge(f"the file is over the limit of {most:,} of the signs {' '.join(signs)}")
         if ticket := current_ticket.get():
             ticket.admit_texts([text], "the file")
         return text

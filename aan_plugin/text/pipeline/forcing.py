@@ -8,7 +8,7 @@ The term is scored given the source with the target term in it too, since the mo
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, product
 from typing import NamedTuple
@@ -16,16 +16,19 @@ from typing import NamedTuple
 import numpy as np
 
 from aan_plugin.text.pipeline.alphabet import Sides
-from aan_plugin.text.pipeline.glossary import Term, lacking
+from aan_plugin.text.pipeline.glossary import Term, lacking, sighting
 from aan_plugin.text.pipeline.masks import UNSPACED
 from aan_plugin.text.pipeline.parts import Draft, Opening, Part, Searcher
-from aan_plugin.text.pipeline.terms import missing_terms, terms_of, with_targets_shown
+from aan_plugin.text.pipeline.terms import missing_terms, terms_of, with_targets_shown, with_term_replaced
 from aan_plugin.text.vocabulary import EOS, UNK
 
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
+_WORD_AND_NEXT = re.compile(rf"({_WORD.pattern})( ?\w*[^\w\s]?)")
 _PLACES = 3  # words at which the term is tried
 _TERM_WEIGHT = 0.3  # of the term's log-probability at a word, beside the evidence for that word
 _BLANK = "X"  # takes a source term's place, so that the sentence keeps its form
+_CHANGE_COST = 1.0  # nats, or a right article may give way to a plural's
+_LONGEST_ENDING = 2  # letters
 _MOST_TAGS = 2  # that a model is made to write before its text
 _REWRITTEN = 3  # the most words before the term that may change
 _SHORT, _STEM = 5, 3  # letters: of an article or the like, and those that a word's forms share
@@ -40,6 +43,23 @@ class _TermPlace(NamedTuple):
     term: str
 
 
+class Start(NamedTuple):
+    """``ids`` end with ``term``, in the place of the model's ``own`` word; there are none if that is a form of it."""
+
+    ids: tuple[int, ...]
+    term: str
+    own: str
+
+    def form_in(self, translation: str, offset: int) -> str | None:
+        """The word at the term's offset, if it is the term with an ending, or in the compound that ``own`` was."""
+        word = sighting(self.term, True).match(translation, max(0, offset))
+        if word is None:
+            return None
+        rest = word[1]
+        is_same_compound = len(self.own) >= len(rest) + _STEM and self.own.endswith(rest[-_STEM - 1 :])
+        return word[0] if len(rest) <= _LONGEST_ENDING or is_same_compound else None
+
+
 class Forcer:
     """``may_write_unknown`` is whether an unknown piece in a start would be spelt again."""
 
@@ -48,28 +68,45 @@ class Forcer:
         self._positions = sides.positions
         self._searcher, self._may_write_unknown = searcher, may_write_unknown
 
-    def starts(self, drafts: Sequence[Draft]) -> list[tuple[int, ...]]:
-        """For each draft, ids that end with the first term that it lacks; none, if the model cannot write them."""
-        places = self._places(drafts)
-        words = [_words_before(draft, place) if place else [] for draft, place in zip(drafts, places, strict=True)]
-        forms = self._forms(drafts, words)
-        candidates = [self._candidates(*each) for each in zip(drafts, places, words, forms, strict=True)]
-        trials = [
-            [(source, ids) for ids in own for source in sources]
-            for draft, own in zip(drafts, candidates, strict=True)
-            for sources in [(draft.ids, self._with_targets(draft))]
-        ]
-        starts = []
-        for own, scores in zip(candidates, self._scores(trials), strict=True):
+    def starts(self, drafts: Sequence[Draft]) -> list[Start | None]:
+        """For the first term that each draft lacks; None if the model cannot write it."""
+        places, starts = self._places(drafts), {}
+        for number, (draft, place) in enumerate(zip(drafts, places, strict=True)):
+            if place and (word := sighting(place.term, True).match(draft.outputs[0].text, place.offset)):
+                starts[number] = Start((), place.term, word[0])
+        open_places = {number: place for number, place in enumerate(places) if place and number not in starts}
+        found = self._best_starts([drafts[number] for number in open_places], list(open_places.values()))
+        starts |= {number: start for number, start in zip(open_places, found, strict=True) if start}
+        return [starts.get(number) for number in range(len(drafts))]
+
+    def _best_starts(self, drafts: Sequence[Draft], places: Sequence[_TermPlace]) -> Iterator[Start | None]:
+        """The draft's next word is scored too, since it may tell a singular from a plural."""
+        words = list(map(_words_before, drafts, places))
+        candidates = list(map(self._candidates, drafts, places, words, self._forms(drafts, words)))
+        trials, replaced = [], []
+        for draft, place, own in zip(drafts, places, candidates, strict=True):
+            word = _WORD_AND_NEXT.match(draft.outputs[0].text, place.offset)
+            assert word is not None
+            sources, scored = (
+                (draft.ids, self._with_targets(draft)),
+                [self._target.encode(text + word[2]) for text in own],
+            )
+            trials.append([(source, ids) for ids in scored for source in sources])
+            replaced.append(word[1])
+        for place, own, word, scores in zip(places, candidates, replaced, self._scores(trials), strict=True):
             merits = np.reshape([each[:-1].sum() for each in scores], (-1, 2)).sum(1)
-            starts.append(tuple(own[merits.argmax()][:-1]) if own else ())
-        return starts
+            merits[1:] -= _CHANGE_COST
+            ids = self._target.encode(own[merits.argmax()])[:-1]
+            yield Start(tuple(ids), place.term, word) if self._may_write_unknown or UNK not in ids else None
 
     def _places(self, drafts: Sequence[Draft]) -> list[_TermPlace | None]:
         """The earliest in each draft, so that forcing a later term keeps it."""
         tried = list(map(self._likely_places, drafts, self._evidence(drafts)))
         trials = [
-            [(source, self._with_term(draft.outputs[0].text[: place.offset], place.term)) for _, place, _ in own]
+            [
+                (source, self._target.encode(_with_term(draft.outputs[0].text[: place.offset], place.term)))
+                for _, place, _ in own
+            ]
             for draft, source, own in zip(drafts, map(self._with_targets, drafts), tried, strict=True)
         ]
         places = []
@@ -98,7 +135,8 @@ class Forcer:
 
     def _likely_places(self, draft: Draft, evidence: dict[Term, np.ndarray]) -> list[tuple[Term, _TermPlace, float]]:
         """A word that is one of the terms already is no place for another."""
-        text, targets = draft.outputs[0].text, [target for _, target in draft.part.terms]
+        text = draft.outputs[0].text
+        targets = [*(target for _, target in draft.part.terms), *(word for word, _ in draft.part.inflected)]
         words = [word for word in _WORD.finditer(text) if len(lacking(targets, word[0])) == len(targets)]
         pieces = [slice(self._pieces(text[: word.start()]), self._pieces(text[: word.end()])) for word in words]
         found = []
@@ -140,19 +178,13 @@ class Forcer:
         return [Opening(draft.ids, prefix, max(length, len(prefix) + 1)) for prefix, length in lengths]
 
     def _candidates(
-        self, draft: Draft, place: _TermPlace | None, words: Sequence[re.Match[str]], forms: list[list[str]]
-    ) -> list[list[int]]:
-        if place is None:
-            return []
+        self, draft: Draft, place: _TermPlace, words: Sequence[re.Match[str]], forms: list[list[str]]
+    ) -> list[str]:
+        """Texts that end with the term. The first has the draft's own words."""
         kept = draft.outputs[0].text[: words[0].start() if words else place.offset]
         ranks = sorted(product(*(range(len(own)) for own in forms)), key=sum)[:_MOST_CANDIDATES]
         starts = (kept + "".join(f"{own[rank]} " for own, rank in zip(forms, choice, strict=True)) for choice in ranks)
-        candidates = [self._with_term(start, place.term) for start in starts]
-        return [each for each in candidates if self._may_write_unknown or UNK not in each]
-
-    def _with_term(self, before: str, term: str) -> list[int]:
-        starts_sentence = not any(map(str.isalnum, before)) and term.split()[0].islower()
-        return self._target.encode(before + (term[0].upper() + term[1:] if starts_sentence else term))
+        return [_with_term(start, place.term) for start in starts]
 
     def _with_targets(self, draft: Draft) -> list[int]:
         return self._read(with_targets_shown(draft.part))
@@ -172,9 +204,14 @@ class Forcer:
         return [[next(padded) for _ in own] for own in trials]
 
 
+def _with_term(before: str, term: str) -> str:
+    starts_sentence = not any(map(str.isalnum, before)) and term.split()[0].islower()
+    return before + (term[0].upper() + term[1:] if starts_sentence else term)
+
+
 def _blanked(part: Part, term: Term) -> Part:
     text = part.source.text
-    return replace(part, source=replace(part.source, text=text[: term.start] + _BLANK + text[term.end :]))
+    return replace(part, source=replace(part.source, text=with_term_replaced(text, term, _BLANK)))
 
 
 def _words_before(draft: Draft, place: _TermPlace) -> list[re.Match[str]]:

@@ -14,16 +14,15 @@ from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
 from aan_plugin.text.cleaning import clean
 from aan_plugin.text.lines import LineReader
-from aan_plugin.text.pipeline.masks import UNSPACED
+from aan_plugin.text.pipeline.masks import CLOSER, OPENER, UNSPACED
 
 logger = logging.getLogger(__name__)
 
 MAX_TERMS, MAX_TERM_CHARS = 1_000_000, 200
 
-_LETTER = rf"(?:[^\W{UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0966-\u0dff])"  # with the vowel signs of India's scripts
-_TOKEN = re.compile(rf"{_LETTER}+|\S")
+_LETTER = rf"(?:[^\W_{UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0966-\u0dff])"  # with the vowel signs of India's scripts
+_TOKEN = re.compile(rf"{_LETTER}+|[^\s{OPENER}{CLOSER}]")  # a term may have tags among its words
 _JOINED = re.compile(rf"{_LETTER}-{_LETTER}")
-_INFLECTED = 4  # letters, from which a term may take an ending or start a compound
 _HEADER = re.compile(r"(?i)source\b.*\ttarget\b.*|term\ttranslation|en(?:-\w+)?\t[a-z]{2}(?:-\w+)?|[a-z]{2}\ten")
 
 
@@ -79,22 +78,25 @@ class Glossary:
         return sorted(kept)
 
 
-def lacking(targets: Iterable[str], text: str, any_case: bool = False) -> list[str]:
-    """The target terms that the text does not have, as often as each is missing. Each stretch counts for one term."""
-    missing = []
+def lacking(targets: Iterable[str], text: str, loosely: bool = False) -> list[str]:
+    """The target terms that the text does not have as whole words, as often as each is missing.
+
+    Each stretch counts for one term. ``loosely``, a term may be in any case, and may start a longer word.
+    """
+    missing, text = [], text.casefold() if loosely else text
     for target, wanted in sorted(Counter(targets).items(), key=lambda item: -len(item[0])):
-        text, found = _sighting(target, any_case).subn("\0", text, wanted)
+        text, found = sighting(target.casefold() if loosely else target, loosely).subn("\0", text, wanted)
         missing += [target] * (wanted - found)
     return missing
 
 
 @lru_cache(4096)
-def _sighting(target: str, any_case: bool) -> re.Pattern[str]:
-    """It may start a sentence, be inflected, or start a compound."""
+def sighting(target: str, may_go_on: bool) -> re.Pattern[str]:
+    """It may start a sentence. The group has the letters with which its word goes on."""
     first = f"(?:{re.escape(target[0])}|{re.escape(target[0].upper())})"
     before = rf"(?<!{_LETTER})" if re.match(_LETTER, target) else ""
-    after = "" if len(target) >= _INFLECTED or not re.match(_LETTER, target[-1]) else f"(?!{_LETTER})"
-    return re.compile(before + first + re.escape(target[1:]) + after, re.IGNORECASE if any_case else 0)
+    after = "()" if not re.match(_LETTER, target[-1]) else f"({_LETTER}*)" if may_go_on else f"()(?!{_LETTER})"
+    return re.compile(before + first + re.escape(target[1:]) + after)
 
 
 def _folded(token: str) -> str:

@@ -7,8 +7,8 @@
 Each stage works on all the segments at once, so that the model always has a full batch.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from aan_plugin.text.pipeline import terms
@@ -20,16 +20,17 @@ from aan_plugin.text.pipeline.glossary import Glossary, lacking
 from aan_plugin.text.pipeline.joining import Choice, joined, rows_of, warnings_of
 from aan_plugin.text.pipeline.letters import Speller
 from aan_plugin.text.pipeline.masks import Masked
+from aan_plugin.text.pipeline.nodes import DraftNode
 from aan_plugin.text.pipeline.parts import Draft, Output, Part, Query, Searcher
 from aan_plugin.text.pipeline.placeholders import Supply
-from aan_plugin.text.pipeline.repairs import Repairs, Tries
-from aan_plugin.text.pipeline.restoring import Restored, restore
+from aan_plugin.text.pipeline.repairs import Repairs
+from aan_plugin.text.pipeline.restoring import restore
 from aan_plugin.text.pipeline.sentences import SplitSentence, Splitter
 from aan_plugin.text.pipeline.splitting import sentence_gap
-from aan_plugin.text.pipeline.verdicts import GLOSSARY, MARKUP, TERM, TOO_LONG, TRUNCATED, faults_of, faults_of_all
+from aan_plugin.text.pipeline.term_placing import TermPlacer
+from aan_plugin.text.pipeline.verdicts import GLOSSARY, MARKUP, TOO_LONG, TRUNCATED, faults_of, faults_of_all
 
 _ROUNDS = 5  # of repairs; in each, a part that still fails is searched once more
-_FORCING_ROUNDS = 4  # each forces one more of a sentence's missing terms
 
 
 class Options(NamedTuple):
@@ -60,23 +61,6 @@ class Translated(NamedTuple):
     choices: list[Choice]
     searched: int
     carried: list[str]
-
-
-@dataclass
-class _Node:
-    """A draft that is kept until a repair does better. Then ``better`` has those that take its place."""
-
-    draft: Draft
-    faults: Faults
-    tries: Tries | None = None
-    restored: Restored | None = None
-    better: list["_Node"] = field(default_factory=list)
-
-    def leaves(self) -> Iterator["_Node"]:
-        if not self.better:
-            yield self
-        for node in self.better:
-            yield from node.leaves()
 
 
 class Pipeline:
@@ -111,7 +95,10 @@ class _Trip:
         if self._options.protects:
             self._repair(roots)
         if self._options.glossary:
-            self._place_terms(roots, self._options.glossary)
+            spells = self._options.protects and bool(self._speller.letters)
+            placer = TermPlacer(self._sides, Forcer(self._sides, self._searcher, spells), self._search_and_check)
+            masked = placer.place(roots, self._options.glossary, self._supply if self._options.protects else None)
+            self._repair(masked)
         if self._options.protects and (out_of_order := self._restore(roots)):
             self._repair(out_of_order)
             self._restore(out_of_order)
@@ -121,16 +108,16 @@ class _Trip:
             for sentences, targets in zip(split, wanted, strict=True)
         ]
 
-    def _search_and_check(self, parts: Sequence[Part]) -> list[_Node]:
+    def _search_and_check(self, parts: Sequence[Part]) -> list[DraftNode]:
         drafts = [Draft(part, self._source_ids(part), list(part.edited)) for part in parts]
         searched = [draft for draft in drafts if draft.ids and not draft.outputs]
         protects, target = self._options.protects, self._sides.target
         for draft, found in zip(searched, self._searcher.search(list(map(self._query, searched))), strict=True):
             draft.outputs.extend(Output(target.decode(each.ids, mark_unknown=protects), *each) for each in found)
         if not protects:
-            return [_Node(draft, {}) for draft in drafts]
+            return [DraftNode(draft, {}) for draft in drafts]
         self._speller.spell(searched, self._searcher)
-        return [_Node(draft, faults_of(draft, self._sides.langs)) for draft in drafts]
+        return [DraftNode(draft, faults_of(draft, self._sides.langs)) for draft in drafts]
 
     def _source_ids(self, part: Part) -> list[int]:
         """A part that is copied has no ids."""
@@ -144,7 +131,7 @@ class _Trip:
         ban_unknown = self._options.protects and (part.ban_unknown or not self._speller.letters)
         return Query(draft.ids, part.key, ban_unknown, part.no_repeat_ngram_size, part.prefix)
 
-    def _repair(self, nodes: Sequence[_Node]) -> None:
+    def _repair(self, nodes: Sequence[DraftNode]) -> None:
         """Search all the parts that failed again, together, and keep what checks better."""
         for _ in range(_ROUNDS):
             tries = [(node, parts) for node in nodes if node.faults and (parts := self._next_try(node))]
@@ -167,39 +154,7 @@ class _Trip:
                 targets += [*protected, *(term.target for term in glossary.find(sentence.parts[number].source.text))]
         return targets
 
-    def _place_terms(self, roots: Sequence[_Node], glossary: Glossary) -> None:
-        """A translation that has its terms stays as it is. The others go through the ways of terms.py in turn."""
-        leaves = [leaf for root in roots for leaf in root.leaves()]
-        for node in leaves:
-            if found := glossary.find(node.draft.part.source.text):
-                node.draft = replace(node.draft, part=terms.with_terms(node.draft.part, found))
-        lacks = stubborn = _without_terms(leaves)
-        forcer = Forcer(self._sides, self._searcher, self._options.protects and bool(self._speller.letters))
-        for _ in range(_FORCING_ROUNDS):
-            starts = zip(stubborn, forcer.starts([node.draft for node in stubborn]), strict=True)
-            self._search_for_terms(
-                [
-                    (node, replace(node.draft.part, prefix=ids, edited=(), ban_unknown=False))
-                    for node, ids in starts
-                    if ids
-                ]
-            )
-            stubborn = _without_terms([node for node in stubborn if node.better])
-        self._search_for_terms([(node, terms.with_targets_shown(node.draft.part)) for node in _without_terms(lacks)])
-        if self._options.protects:
-            masked = [(node, terms.with_terms_masked(node.draft.part, self._supply)) for node in _without_terms(lacks)]
-            self._search_for_terms(masked, always=True)
-            self._repair([leaf for node, _ in masked for leaf in node.leaves()])
-
-    def _search_for_terms(self, tries: Sequence[tuple[_Node, Part]], always: bool = False) -> None:
-        """Unless ``always``, a rival is kept only if it lacks fewer terms and is no worse for it."""
-        fitting = [(node, part) for node, part in tries if self._fit([part])]
-        for (node, _), rival in zip(fitting, self._search_and_check([part for _, part in fitting]), strict=True):
-            is_sound = rival.faults.keys() <= {*node.faults, TERM}
-            if always or (is_sound and _missing_terms(rival) < _missing_terms(node)):
-                node.better = [rival]
-
-    def _next_try(self, node: _Node) -> list[Part] | None:
+    def _next_try(self, node: DraftNode) -> list[Part] | None:
         if node.tries is None:
             node.tries = filter(self._fit, self._repairs.tries(node.draft, node.faults))
         return next(node.tries, None)
@@ -207,10 +162,10 @@ class _Trip:
     def _fit(self, parts: list[Part]) -> bool:
         return all(len(self._source_ids(part)) <= self._sides.positions for part in parts)
 
-    def _faults_of_all(self, nodes: Sequence[_Node]) -> Faults:
+    def _faults_of_all(self, nodes: Sequence[DraftNode]) -> Faults:
         return faults_of_all([node.draft for node in nodes], [node.faults for node in nodes], self._sides.langs)
 
-    def _restore(self, roots: Sequence[_Node]) -> list[_Node]:
+    def _restore(self, roots: Sequence[DraftNode]) -> list[DraftNode]:
         """Put the spans into the drafts that were kept. Returns those whose elements turn out to need a repair."""
         nodes = [node for root in roots for node in root.leaves() if node.restored is None]
         out_of_order = []
@@ -221,20 +176,22 @@ class _Trip:
                 out_of_order.append(node)
         return out_of_order
 
-    def _kept(self, root: _Node) -> list[tuple[Draft, list[Choice]]]:
+    def _kept(self, root: DraftNode) -> list[tuple[Draft, list[Choice]]]:
         """The drafts that stand for a part that was searched first, with their translations."""
         nodes = list(root.leaves())
         faults_of_best = self._faults_of_all(nodes)
         return [(node.draft, self._choices(node, faults_of_best)) for node in nodes]
 
-    def _choices(self, node: _Node, faults_of_best: Faults) -> list[Choice]:
+    def _choices(self, node: DraftNode, faults_of_best: Faults) -> list[Choice]:
         draft = node.draft
         texts = node.restored.translations if node.restored else [Masked(output.text) for output in draft.outputs]
         choices = []
         for rank, output in enumerate(draft.outputs):
             needs_checking = rank > 0 and self._options.protects
             faults = faults_of(draft, self._sides.langs, rank) if needs_checking else faults_of_best
-            choices.append(Choice(texts[rank], output.score, frozenset([*faults, *[TRUNCATED] * output.truncated])))
+            names = [*faults, *[TRUNCATED] * output.truncated]
+            names += [GLOSSARY] * bool(not rank and terms.missing_terms(draft.part, output.text))
+            choices.append(Choice(texts[rank], output.score, frozenset(names)))
         return choices or [Choice(texts[0] if texts else Masked(""))]
 
     def _join(
@@ -249,20 +206,11 @@ class _Trip:
         choices = []
         for row in rows_of([each for _, each in kept], self._options.nbest, self._options.sampling):
             text = raise_capitals(joined([choice.text for choice in row], touching, sentence_gap(lang)), lang)
-            lacks_term = bool(targets and lacking(targets, text.restored(), any_case=True))
+            lacks_term = bool(targets and lacking(targets, text.restored(), loosely=True))
             warnings = frozenset([*warnings_of(row), *[TOO_LONG] * too_long, *[GLOSSARY] * lacks_term])
             pairs = tuple((draft.part.source, own.text) for draft, own in zip(drafts, row, strict=True) if draft.ids)
             choices.append(Choice(text, sum(choice.score for choice in row), warnings, pairs))
         return Translated(choices, searched, [text for draft in drafts for text in _carried(draft)])
-
-
-def _missing_terms(node: _Node) -> int:
-    draft = node.draft
-    return len(terms.missing_terms(draft.part, draft.outputs[0].text)) if draft.outputs else 0
-
-
-def _without_terms(nodes: Sequence[_Node]) -> list[_Node]:
-    return [leaf for node in nodes for leaf in node.leaves() if _missing_terms(leaf)]
 
 
 def _carried(draft: Draft) -> list[str]:

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from aan_plugin.text.pipeline.glossary import Glossary, Term, lacking
-from aan_plugin.text.pipeline.masks import MASK, WORD, Masked, Span
+from aan_plugin.text.pipeline.glossary import Glossary, Term, lacking, sighting
+from aan_plugin.text.pipeline.masks import MASK, OPENER, WORD, Masked, Span
 from aan_plugin.text.pipeline.parts import Part
 from aan_plugin.text.pipeline.placeholders import Supply
 from aan_plugin.text.pipeline.sentences import with_placeholders
@@ -26,19 +26,30 @@ def terms_of(part: Part) -> list[Term]:
 
 
 def missing_terms(part: Part, translation: str) -> list[str]:
+    for word, target in part.inflected:
+        translation = sighting(word, False).sub(target.replace("\\", r"\\"), translation)
     return lacking([term.target for term in terms_of(part)], translation)
+
+
+def with_term_replaced(text: str, term: Term, other: str) -> str:
+    """Tags among the term's words go around it."""
+    masks = "".join(MASK.findall(text, term.start, term.end))
+    after = masks.lstrip(OPENER)
+    before = masks[: len(masks) - len(after)]
+    return text[: term.start] + before + other + after + text[term.end :]
 
 
 def with_targets_shown(part: Part) -> Part:
     text, found = part.source.text, terms_of(part)
     for term in reversed(found):
-        text = text[: term.start] + _as_written(term, text) + text[term.end :]
+        text = with_term_replaced(text, term, _as_written(term, text))
     terms = tuple((term.target, term.target) for term in found)
     return replace(part, source=Masked(text, part.source.spans), terms=terms, prefix=(), edited=())
 
 
 def with_terms_masked(part: Part, supply: Supply) -> Part:
     """The model reads each target term itself first, if it can."""
+    part = with_targets_shown(part)
     spans = [(term.start, term.end, _span(term, part.source.text)) for term in terms_of(part)]
     return with_placeholders(replace(part, source=part.source.replace(spans), terms=(), prefix=(), edited=()), supply)
 
@@ -58,6 +69,7 @@ def with_protected_terms(part: Part, glossary: Glossary, supply: Supply) -> tupl
         text += span.text if span and span.text and not (span.markup or span.tag) else character
     offsets[len(text)] = len(source.text)
     found = [term for term in glossary.find(text) if term.start in offsets and term.end in offsets]
+    found = [term for term in found if not MASK.search(text, term.start, term.end)]  # it has no tag
     found = [term for term in found if MASK.search(source.text, offsets[term.start], offsets[term.end])]
     if not found:
         return part, []

@@ -38,8 +38,9 @@ def test_clients_are_told_the_suffixes(client):
         ("a.txt", b"a" * 3000, 413, "the body is over"),
         ("a.txt", gzip.compress(b"a" * 3000), 413, "the file is over the limit of 2,000 characters"),
         ("a.txt", b"A dog runs. " * 30, 413, "the file is over the limit of 20 sentences"),
+        ("a.md", b"|a" * 50, 413, "over the limit of 40 of the signs"),
     ],
-    ids=["suffix", "broken", "latin-1", "large", "packed", "sentences"],
+    ids=["suffix", "broken", "latin-1", "large", "packed", "sentences", "cells"],
 )
 def test_refusals(start, name, content, status, message):
     answer = upload(start(max_body=2000, max_sentences=20), name, content)

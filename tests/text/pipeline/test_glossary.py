@@ -23,6 +23,7 @@ GLOSSARY = Glossary(TERMS.items())
         ("a go-cart, a cart-horse, cartoons", []),
         ("C++ in the driver’s seat", ["Cpp", "Sitz"]),
         ("我有狗。", ["Hund"]),
+        ("the \x02shopping\x03 cart, the _cart", ["Korb", "Wagen"]),
     ],
 )
 def test_whole_words_match_in_any_case_and_the_longest_first(text, targets):
@@ -33,13 +34,13 @@ def test_whole_words_match_in_any_case_and_the_longest_first(text, targets):
     ("targets", "text", "missing"),
     [
         (["rasch"], "Rasch!", []),
-        (["Korb", "Fahrzeug"], "des Korbes im Fahrzeugbau", []),
+        (["Auto"], "der Autor", ["Auto"]),
         (["Auto", "Rat"], "ein Polizeiauto in Raten", ["Auto", "Rat"]),
         (["Wagen", "Wagen"], "ein Wagen, wir wagen es", ["Wagen"]),
         (["Wagen", "Wagenrad"], "ein Wagenrad", ["Wagen"]),
     ],
 )
-def test_a_term_may_be_inflected_but_not_hidden_in_another_word(targets, text, missing):
+def test_a_term_counts_only_as_a_whole_word(targets, text, missing):
     assert lacking(targets, text) == missing
 
 
@@ -110,10 +111,9 @@ class Forced(Scripted):
         scores = np.zeros(len(target))
         if "Karren" in text and " X " in read:
             scores[-10] = -5  # its last letter
-        elif text.endswith("Kiste"):
-            scores[-2] = (
-                -1 if text.endswith(("ihm braune Kiste", "die neue Kiste")) else -2 if "die braune K" in text else -9
-            )
+        elif "Kiste" in text:
+            is_reworded = "ihm braune Kiste" in text or "die neue Kiste" in text
+            scores[-2] = -1 if is_reworded else -2 if "die braune Kiste" in text else -9
         return scores
 
 
@@ -135,3 +135,19 @@ def test_a_protected_span_is_a_term_only_as_a_whole():
     source = "Get Node.js from https://example.com/cart or <code>cart</code> now."
     (found,) = Scripted().translate(source, html=True, glossary=GLOSSARY)
     assert found == "Grg NodeJS sebz https://example.com/cart be <code>cart</code> abj."
+
+
+@pytest.mark.parametrize(("term", "expected"), [("Karre", "der braune Karren bereit."), ("Hie", "braune Hie bereit.")])
+def test_a_longer_word_counts_only_where_it_stands_for_the_source_term(term, expected):
+    model = Forced()
+    assert model.translate("The old cart is ready.", glossary=Glossary([("cart", term)]))[0].endswith(expected)
+    assert model.warnings == [[]]
+
+
+def test_a_term_with_a_tag_among_its_words_keeps_the_tag():
+    (found,) = Scripted().translate("The <b>shopping</b> cart is red.", html=True, glossary=GLOSSARY)
+    assert found == "Tur <b>Korb</b> vf erq."
+
+
+def test_a_term_in_capitals_is_not_missed():
+    assert lacking(["Straße"], "DIE STRASSE", loosely=True) == []

@@ -1,0 +1,108 @@
+"""Takes each translation that lacks a glossary's term through the ways of terms.py, until it has them all."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from aan_plugin.text.pipeline import terms
+from aan_plugin.text.pipeline.alphabet import Sides
+from aan_plugin.text.pipeline.forcing import Forcer, Start
+from aan_plugin.text.pipeline.glossary import Glossary
+from aan_plugin.text.pipeline.nodes import DraftNode
+from aan_plugin.text.pipeline.parts import Part
+from aan_plugin.text.pipeline.placeholders import Supply
+from aan_plugin.text.pipeline.verdicts import TERM
+
+_FORCING_ROUNDS = 5  # each settles one more of a sentence's missing terms
+
+
+class TermPlacer:
+    """``search`` is the pipeline's, with its checks."""
+
+    def __init__(self, sides: Sides, forcer: Forcer, search: Callable[[Sequence[Part]], list[DraftNode]]) -> None:
+        self._sides, self._forcer, self._search = sides, forcer, search
+
+    def place(self, roots: Sequence[DraftNode], glossary: Glossary, supply: Supply | None) -> list[DraftNode]:
+        """Without ``supply`` nothing is masked. Returns the new drafts with masked terms, which may need repairs."""
+        leaves = _leaves(roots)
+        for node in leaves:
+            if found := glossary.find(node.draft.part.source.text):
+                _set_part(node, terms.with_terms(node.draft.part, found))
+        lacks = stubborn = _without_terms(leaves)
+        for _ in range(_FORCING_ROUNDS):
+            stubborn = _without_terms(self._force(stubborn))
+        for node, rival in self._rivals(
+            [(node, terms.with_targets_shown(node.draft.part)) for node in _without_terms(lacks)]
+        ):
+            _keep_if_better(node, rival)
+        for node in _leaves(lacks):
+            self._show_targets_to_placing(node)
+        if supply is None:
+            return []
+        masked = self._rivals(
+            [(node, terms.with_terms_masked(node.draft.part, supply)) for node in _without_terms(lacks)]
+        )
+        for node, rival in masked:
+            node.better = [rival]
+        return [rival for _, rival in masked]
+
+    def _force(self, nodes: Sequence[DraftNode]) -> list[DraftNode]:
+        """Returns those that came nearer."""
+        nearer, tries, starts = [], [], {}
+        for node, start in zip(nodes, self._forcer.starts([node.draft for node in nodes]), strict=True):
+            if start and start.ids:
+                starts[id(node)] = start
+                tries.append((node, replace(node.draft.part, prefix=start.ids, edited=(), ban_unknown=False)))
+            elif start:
+                _note_form(node, start.own, start)
+                nearer.append(node)
+        for node, rival in self._rivals(tries):
+            start = starts[id(node)]
+            offset = len(self._sides.target.decode(start.ids, mark_unknown=True)) - len(start.term)
+            if form := start.form_in(rival.draft.outputs[0].text, offset):
+                _note_form(rival, form, start)
+            _keep_if_better(node, rival)
+            nearer += node.better
+        return nearer
+
+    def _rivals(self, tries: Sequence[tuple[DraftNode, Part]]) -> list[tuple[DraftNode, DraftNode]]:
+        fitting = [(node, part) for node, part in tries if len(self._source_ids(part)) <= self._sides.positions]
+        return list(zip([node for node, _ in fitting], self._search([part for _, part in fitting]), strict=True))
+
+    def _show_targets_to_placing(self, node: DraftNode) -> None:
+        """Spans go beside the words that depend on theirs, and a forced term depends on nothing in the source."""
+        draft = node.draft
+        if draft.part.prefix and draft.part.source.spans:
+            part = terms.with_targets_shown(draft.part)
+            if len(ids := self._source_ids(part)) <= self._sides.positions:
+                node.draft = replace(draft, part=part, ids=ids)
+
+    def _source_ids(self, part: Part) -> list[int]:
+        return self._sides.source.encode(part.shown)
+
+
+def _leaves(nodes: Sequence[DraftNode]) -> list[DraftNode]:
+    return [leaf for node in nodes for leaf in node.leaves()]
+
+
+def _missing(node: DraftNode) -> int:
+    draft = node.draft
+    return len(terms.missing_terms(draft.part, draft.outputs[0].text)) if draft.outputs else 0
+
+
+def _without_terms(nodes: Sequence[DraftNode]) -> list[DraftNode]:
+    return list(filter(_missing, _leaves(nodes)))
+
+
+def _set_part(node: DraftNode, part: Part) -> None:
+    node.draft = replace(node.draft, part=part)
+
+
+def _note_form(node: DraftNode, word: str, start: Start) -> None:
+    part = node.draft.part
+    _set_part(node, replace(part, inflected=(*part.inflected, (word, start.term))))
+
+
+def _keep_if_better(node: DraftNode, rival: DraftNode) -> None:
+    """It must lack fewer terms, and fail no new check."""
+    if rival.faults.keys() <= {*node.faults, TERM} and _missing(rival) < _missing(node):
+        node.better = [rival]
