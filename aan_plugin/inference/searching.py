@@ -86,7 +86,7 @@ class EngineSearcher:
 
     def _request(self, query: Query) -> Request:
         frame, settings = self._frame, self._settings
-        limit, forced = len(frame.forced) + settings.length_limit(len(query.ids)), [*frame.forced, *query.prefix]
+        limit, forced = len(frame.forced) + settings.length_limit(len(query.ids)), (*frame.forced, *query.prefix)
         shortlist = None
         if settings.shortlist is not None:
             size = min(settings.shortlist, len(self._model.target))

@@ -37,13 +37,14 @@ def defaults_of(function):
 def test_the_command_and_the_methods_have_the_same_options_and_defaults():
     parser = argparse.ArgumentParser()
     translate.add_arguments(parser)
-    others = NOT_DECODING | defaults_of(Translator.load).keys()
+    others = NOT_DECODING | defaults_of(Translator.load).keys() | {"format"}
     flags = {name: value for name, value in vars(parser.parse_args(["MODEL"])).items() if name not in others}
+    details = {name: flags.pop(name) for name in ("token_scores", "alignment")}
     assert OPTIONS.keys() == flags.keys() - {"batch_size", "nbest"}
     del flags["nbest"]  # a method of its own
     required = inspect.Parameter.empty
     assert defaults_of(Translator.translate) == {"lines": required, **flags}
-    assert defaults_of(Translator.nbest) == {"lines": required, "n": required, **flags}
+    assert defaults_of(Translator.nbest) == {"lines": required, "n": required, **flags, **details}
     assert all(f"{name}: {option.help}" in Translator.nbest.__doc__ for name, option in OPTIONS.items())
 
 

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from aan_plugin.text.pipeline.masks import Masked, Span
@@ -76,7 +76,10 @@ class Splices:
         for item in translation.items():
             if isinstance(item, Span) and item.markup:
                 yield NewText(items, place)
-                yield from self.stretches(*unused[item.text].popleft())
+                if unused[item.text]:
+                    yield from self.stretches(*unused[item.text].popleft())
+                else:  # finished markup from elsewhere, as when the server has translated the segment apart
+                    yield NewText([item], replace(place, escape=str))
                 items = []
             else:
                 items.append(item)

@@ -46,6 +46,9 @@ def test_generate_equals_fairseqs(request, data, caplog, which, flags):
 @pytest.mark.slow
 def test_an_inexact_search_drops_beams_unless_several_results_are_wanted(data, checkpoint, monkeypatch):
     monkeypatch.setattr("aan_plugin.engine.fast.THRESHOLD", 0)  # which leaves greedy search
+    monkeypatch.setattr(
+        "aan_plugin.plugin.tasks.generator.guarded_search", lambda engine, *given: engine.search(*given)
+    )
     inexact = data, checkpoint, *OURS, "--aan-inexact"
     greedy = generate(data, checkpoint, "--beam", 1)
     assert hypotheses_in(greedy) != hypotheses_in(generate(data, checkpoint))
