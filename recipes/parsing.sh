@@ -42,7 +42,7 @@ done
 for run in "${RUNS[@]}"; do
     # The rate has fallen to zero, which leaves nothing to average.
     stage average aan average "$run/checkpoints" --last 1 -o "$run/average.pt"
-    # Left to itself, aan export would take the symbols for Moses tokens of truecased text.
+    # With labels other than English ones, aan export would take the symbols for Moses tokens of truecased text.
     stage export aan export "$run/average.pt" --data "$data" --case kept --tokenizer none --no-translates \
         --max-len-a 1 --max-len-b 300 -o "$run/model"
     for split in valid test; do

@@ -9,14 +9,15 @@ from aan_plugin.text.conventions import Conventions, Counts
 LENGTH_LIMIT = Defaults(max_len_a=8, max_len_b=300)  # a tree has several times the pieces of its sentence
 
 _OPENING, _CLOSING = ("(", "[", "&#91;"), (")", "]", "&#93;")
-_PHRASES = {"(NP", "(VP"}
+_PHRASES = ({"(NP", "(VP"}, {"bNP", "bVP"})  # as a treebank opens them, and as recipes/parsing.sh does
 _SHARE_OF_WORDS = 0.1
 _SHARE_OF_PIECES = 0.03  # for a script without spaces, whose "words" are whole clauses
 
 
 def are_trees(counts: Counts, is_bpe: bool) -> bool:
     """Whether far more words open a bracket than in any prose. Without real counts, the phrases' labels tell."""
-    if {piece.removeprefix("▁") for piece in counts} >= _PHRASES:
+    pieces = {piece.removeprefix("▁") for piece in counts}
+    if any(pieces >= phrases for phrases in _PHRASES):
         return True
     words = sum(count for piece, count in counts.items() if (not piece.endswith("@@") if is_bpe else piece[0] == "▁"))
     opened = sum(count for piece, count in counts.items() if piece.removeprefix("▁").startswith(_OPENING))

@@ -85,14 +85,12 @@ class Forcer:
         candidates = list(map(self._candidates, drafts, places, words, self._forms(drafts, words)))
         trials, replaced = [], []
         for draft, place, own in zip(drafts, places, candidates, strict=True):
-            word = _WORD_AND_NEXT.match(draft.outputs[0].text, place.offset)
-            assert word is not None
-            sources, scored = (
-                (draft.ids, self._with_targets(draft)),
-                [self._target.encode(text + word[2]) for text in own],
-            )
+            found = _WORD_AND_NEXT.match(draft.outputs[0].text, place.offset)
+            assert found is not None
+            sources = (draft.ids, self._with_targets(draft))
+            scored = [self._target.encode(text + found[2]) for text in own]
             trials.append([(source, ids) for ids in scored for source in sources])
-            replaced.append(word[1])
+            replaced.append(found[1])
         for place, own, word, scores in zip(places, candidates, replaced, self._scores(trials), strict=True):
             merits = np.reshape([each[:-1].sum() for each in scores], (-1, 2)).sum(1)
             merits[1:] -= _CHANGE_COST

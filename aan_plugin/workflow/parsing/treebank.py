@@ -91,8 +91,7 @@ class _TreeBuilder:
         if node.word and node.label != _EMPTY_ELEMENT:
             words.append(node.word)
             tags.append(node.label)
-        is_root = self.is_whole and node.label in _ROOTS
-        if node.has_children and len(words) > node.start and not is_root:
+        if node.has_children and len(words) > node.start and node.label not in _ROOTS:
             brackets.insert(node.slot, Bracket(_FUNCTION_TAGS.sub("", node.label), node.start, len(words)))
 
 
@@ -106,13 +105,14 @@ def _trees_in(reader: LineReader) -> Iterator[ParseTree]:
             if builder is None and token != "(":
                 raise InputError(f"{reader.name}, line {reader.number}: {token!r} is outside any tree")
             builder = builder or _TreeBuilder(reader.number)
+            first_line = builder.line
             try:
                 builder.add(token)
                 if builder.is_whole:
                     yield builder.finish()
                     builder = None
             except _BrokenTreeError as fault:
-                beginning = "" if builder.line == reader.number else f" (the tree starts on line {builder.line})"
+                beginning = "" if first_line == reader.number else f" (the tree starts on line {first_line})"
                 raise InputError(f"{reader.name}, line {reader.number}: {fault}{beginning}") from None
     if builder is not None:
         raise InputError(f"{reader.name}, line {builder.line}: the tree that starts here is never closed")

@@ -63,6 +63,7 @@ def test_flags_come_before_what_is_inferred(export, capsys):
         ("[IN:GET_WEATHER rain in [SL:PLACE Oslo ] ]", True, True),
         ("( S ( NN dogs ) ( VB run ) )", True, True),
         ("(NP (VP " + " ".join(f"word{number}" for number in range(100)), True, True),
+        ("▁bS ▁bNP ▁NN ▁eNP ▁bVP ▁VB ▁eVP ▁. ▁eS", False, True),
         ("The dog ( a pug ) ran down to the river , and then it swam home .", True, False),
         ("▁( 笑 ) " + "我 们 今 天 去 " * 10, False, False),
         ("", False, False),

@@ -41,6 +41,11 @@ def test_a_tree_without_a_root_keeps_its_outer_bracket():
     assert tree_of("(S (NP (NN rain)) (VP (VBZ falls)))").brackets == [("S", 0, 2), ("NP", 0, 1), ("VP", 1, 2)]
 
 
+@pytest.mark.parametrize("outer", ["", "ROOT"])
+def test_a_root_inside_a_root_is_no_bracket_either(outer):
+    assert tree_of(f"({outer} (TOP (S (NN rain))))").brackets == [("S", 0, 1)]
+
+
 def test_a_written_tree_is_read_back_the_same():
     rng = random.Random(0)
     for length in range(1, 60):
