@@ -26,6 +26,7 @@ def _register() -> None:
         importlib.import_module(package)
     importlib.import_module("aan_plugin.plugin.compat.batching").keep_every_sentence()
     importlib.import_module("aan_plugin.plugin.compat.checkpoint_types").allow_plain_data()
+    importlib.import_module("aan_plugin.plugin.compat.prefetching").stop_prefetching_at_exit()
     importlib.import_module("aan_plugin.plugin.compat.resuming").resume_on_any_hardware()
 
 

@@ -83,3 +83,32 @@ def test_an_sdist_with_another_hash_stops_the_build(tmp_path, monkeypatch):
     monkeypatch.setenv(bundle.SDIST_VARIABLE, str(tmp_path / "fairseq.tar.gz"))
     with pytest.raises(bundle.BundleError, match="not the official"):
         bundle.find_sdist(tmp_path)
+
+
+ENDS_IN_MID_EPOCH = """
+import atexit, threading, time
+atexit.register(lambda: print(threading.active_count()))  # the first to be registered is the last to run
+import aan_plugin, torch
+from fairseq.data.iterators import BufferedIterator
+
+class Batches(torch.utils.data.Dataset):
+    def __len__(self):
+        return 10**6
+
+    def __getitem__(self, index):
+        return torch.ones(300, 300).matrix_power(9)
+
+def read_ahead(room):
+    return BufferedIterator(room, torch.utils.data.DataLoader(Batches(), num_workers={workers}))
+
+busy, waiting = read_ahead(10**6), read_ahead(1)
+next(waiting), next(busy)
+while not waiting._queue.full():
+    time.sleep(0.01)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", [0, 1])
+def test_no_thread_is_left_reading_batches_when_python_shuts_down(workers):
+    assert spawn(sys.executable, "-c", ENDS_IN_MID_EPOCH.format(workers=workers)).stdout == "1\n"
