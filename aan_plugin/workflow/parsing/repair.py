@@ -6,7 +6,8 @@ from typing import NamedTuple
 from aan_plugin.workflow.parsing.linear import BEGIN, END
 from aan_plugin.workflow.parsing.tree import Bracket, ParseTree
 
-WORD_COUNT, UNBALANCED, MISMATCHED, EMPTY = FAULTS = ("word count", "unbalanced", "mismatched label", "empty bracket")
+FAULTS = ("word count", "unbalanced", "mismatched label", "empty bracket", "too deep")
+WORD_COUNT, UNBALANCED, MISMATCHED, EMPTY, TOO_DEEP = FAULTS
 
 _BRACKET_SYMBOL = re.compile(f"([{BEGIN}{END}])([^()]+)")  # any other symbol stands for a word
 
@@ -28,7 +29,10 @@ def restore_tree(line: str, words: list[str], tags: list[str]) -> RepairedTree:
         elif start < len(words):
             # What reaches the end of the line reaches the end of the sentence.
             fitted.append(Bracket(label, start, len(words) if end == written else min(end, len(words))))
-    return RepairedTree(ParseTree(words, tags, fitted), faults)
+    tree = ParseTree(words, tags, fitted).pruned()
+    if len(tree.brackets) < len(fitted):
+        faults.add(TOO_DEEP)
+    return RepairedTree(tree, faults)
 
 
 def _read_brackets(line: str) -> tuple[int, list[Bracket], set[str]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 ROOT = "TOP"  # the name that EVALB does not count
+MAX_DEPTH = 500  # of brackets within each other; PYEVALB recurses, and fails near 1,000
 
 
 class Bracket(NamedTuple):
@@ -27,6 +28,18 @@ class ParseTree(NamedTuple):
             opening[start].append(label)
             closing[end - 1].insert(0, label)
         return zip(opening, range(len(self.words)), closing, strict=True)
+
+    def pruned(self) -> "ParseTree":
+        """Without the brackets that are nested deeper than `MAX_DEPTH`."""
+        kept = []
+        open_ends: list[int] = []
+        for bracket in self.brackets:
+            while open_ends and open_ends[-1] <= bracket.start:
+                open_ends.pop()
+            if len(open_ends) < MAX_DEPTH:
+                open_ends.append(bracket.end)
+                kept.append(bracket)
+        return self._replace(brackets=kept)
 
     def bracketed(self) -> str:
         """The Penn Treebank's form, on one line."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from aan_plugin.errors import InputError
 from aan_plugin.files import StrPath
 from aan_plugin.text.lines import LineReader
-from aan_plugin.workflow.parsing.tree import Bracket, ParseTree
+from aan_plugin.workflow.parsing.tree import MAX_DEPTH, Bracket, ParseTree
 
 _TOKEN = re.compile(r"[()]|[^()\s]+", re.ASCII)
 _FUNCTION_TAGS = re.compile(r"(?<=.)[-=|].*")  # as in NP-SBJ-1, NP=2 and ADVP|PRT
@@ -62,6 +62,8 @@ class _TreeBuilder:
     def finish(self) -> ParseTree:
         if not self._tree.words:
             raise _BrokenTreeError("the tree has no words")
+        if self._tree.pruned() != self._tree:
+            raise _BrokenTreeError(f"the tree's brackets are nested more than {MAX_DEPTH} deep")
         return self._tree
 
     def _begin_node(self) -> None:

@@ -4,8 +4,9 @@ import random
 
 import pytest
 
+from aan_plugin.workflow.parsing.evalb import count_brackets
 from aan_plugin.workflow.parsing.linear import linearise
-from aan_plugin.workflow.parsing.repair import EMPTY, MISMATCHED, UNBALANCED, WORD_COUNT, restore_tree
+from aan_plugin.workflow.parsing.repair import EMPTY, MISMATCHED, TOO_DEEP, UNBALANCED, WORD_COUNT, restore_tree
 from tests.workflow.parsing.trees import random_tree, tree_of
 
 TREE = tree_of("(S (NP (DT A) (NN dog)) (VP (VBZ barks)))")
@@ -39,6 +40,18 @@ def test_a_linearised_tree_comes_back_whole_and_without_faults():
 def test_each_fault_is_named_and_repaired(line, brackets, faults):
     repaired = restore_tree(line, TREE.words, TREE.tags)
     assert (repaired.tree.brackets, repaired.faults) == (brackets, faults)
+
+
+@pytest.mark.parametrize(("depth", "faults"), [(499, set()), (500, {TOO_DEEP}), (990, {TOO_DEEP}), (5000, {TOO_DEEP})])
+def test_a_deep_output_keeps_its_outer_brackets_and_is_scored(depth, faults):
+    repaired = restore_tree(f"bS {'bNP ' * depth}DT NN {'eNP ' * depth}bVP VBZ eVP eS", TREE.words, TREE.tags)
+    assert (repaired.tree.brackets, repaired.faults) == ([S, *[NP] * 499, VP], faults)
+    assert count_brackets(TREE, repaired.tree) == (3, 3, 501)
+
+
+def test_many_brackets_side_by_side_are_not_deep():
+    repaired = restore_tree("bNP NN eNP " * 600, ["a"] * 600, ["NN"] * 600)
+    assert (len(repaired.tree.brackets), repaired.faults) == (600, set())
 
 
 def test_any_line_gives_a_tree_over_the_sentence():

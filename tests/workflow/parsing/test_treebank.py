@@ -53,8 +53,9 @@ def test_a_written_tree_is_read_back_the_same():
         assert tree_of(tree.bracketed()) == tree
 
 
-def test_a_very_deep_tree_is_read():
-    assert len(tree_of("(NP " * 3000 + "(NN dog)" + ")" * 3000).brackets) == 3000
+def test_the_deepest_tree_is_read_with_or_without_its_root():
+    tree = tree_of("(NP " * 500 + "(NN dog)" + ")" * 500)
+    assert len(tree.brackets) == 500 and tree_of(tree.bracketed()) == tree
 
 
 @pytest.mark.parametrize(
@@ -69,6 +70,8 @@ def test_a_very_deep_tree_is_read():
         ("(S (NN a (NN b)))", "line 2: a bracket opens after the word 'a'"),
         ("(S (NP) (NN a))", r"line 2: \(NP\) has nothing in it"),
         ("(S (-NONE- *))", "line 2: the tree has no words"),
+        pytest.param("(NP " * 501 + "(NN a)" + ")" * 501, "line 2: .* nested more than 500 deep", id="501 deep"),
+        pytest.param("(NP " * 3000 + "\n(NN a)" + ")" * 3000, "line 3: .* 500 deep.*starts on line 2", id="3000 deep"),
     ],
 )
 def test_a_broken_tree_is_an_error_with_its_file_and_line(tmp_path, text, complaint):

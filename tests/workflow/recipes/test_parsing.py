@@ -101,7 +101,13 @@ def test_ill_formed_trees_are_counted_and_still_scored(tmp_path):
     scores = json.loads((tmp_path / "test.json").read_text())
     assert scores["brackets"] == {"matched": 4, "gold": 9, "predicted": 5}
     assert (scores["f1"], scores["ill_formed"], scores["f1_of_well_formed"]) == (pytest.approx(800 / 14), 2, 100)
-    assert scores["faults"] == {"word count": 1, "unbalanced": 1, "mismatched label": 0, "empty bracket": 0}
+    assert scores["faults"] == {
+        "word count": 1,
+        "unbalanced": 1,
+        "mismatched label": 0,
+        "empty bracket": 0,
+        "too deep": 0,
+    }
     assert (tmp_path / "test.mrg").read_text().splitlines()[2] == "(TOP (DT A) (NN dog) (VBZ barks) (. .))"
 
 
