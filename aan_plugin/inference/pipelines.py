@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aan_plugin.errors import InputError
-from aan_plugin.formats.documents.document import Document
+from aan_plugin.formats.documents.document import Document, StrictDocument
 from aan_plugin.formats.documents.lines import LineDocument, WholeLine
 from aan_plugin.formats.encoding import Encoding
 from aan_plugin.inference.details import Detailer, SentencePair
@@ -19,11 +19,11 @@ from aan_plugin.inference.results import Result, Translation
 from aan_plugin.inference.searching import EngineSearcher
 from aan_plugin.inference.settings import Settings
 from aan_plugin.text.pipeline.alphabet import Sides
-from aan_plugin.text.pipeline.joining import rows_of, warnings_of
+from aan_plugin.text.pipeline.joining import Choice, rows_of, warnings_of
 from aan_plugin.text.pipeline.parts import Found, Opening, Query, Searcher
 from aan_plugin.text.pipeline.pipeline import Options, Pipeline, Translated
 from aan_plugin.text.pipeline.unknown import unknown_letters
-from aan_plugin.text.pipeline.verdicts import TRUNCATED
+from aan_plugin.text.pipeline.verdicts import TRUNCATED, UNWRITABLE
 
 _MOST_DIRECTIONS = 256  # that are kept ready
 _WINDOW = 16_384  # segments that are translated together, which bounds the memory of a long call
@@ -160,6 +160,8 @@ def _result(
     searched = sum(segment.searched for segment in segments)
     found = []
     for row in rows_of([segment.choices for segment in segments], search.nbest, search.sampling):
+        if isinstance(document, StrictDocument):
+            row = _with_format_warnings(document, row)
         text, warnings = document.write([choice.text for choice in row]), warnings_of(row)
         score = sum(choice.score for choice in row) / max(searched, 1)
         found.append((Translation(text, score, TRUNCATED in warnings, searched or int(bool(text)), warnings), row))
@@ -174,3 +176,11 @@ def _result(
         if settings.token_scores or settings.alignment
     ]
     return Result([translation for translation, _ in found], carried, unknown, flagged), detailed
+
+
+def _with_format_warnings(document: StrictDocument, row: list[Choice]) -> list[Choice]:
+    unwritable = set(document.unwritable([choice.text for choice in row]))
+    return [
+        choice._replace(warnings=choice.warnings | {UNWRITABLE}) if number in unwritable else choice
+        for number, choice in enumerate(row)
+    ]

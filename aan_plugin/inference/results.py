@@ -30,6 +30,7 @@ _MESSAGES = {
     "glossary": ": a term of the glossary could not be placed",
     "truncated": ": the translation was cut by the length limit (see `max_len_a` and `max_len_b`)",
     "too_long": " is too long for the model, and was translated in {parts} parts",
+    "unwritable": ": the translation would break the file's markup or variables, so the source is kept",
 }
 
 

@@ -2,12 +2,20 @@
 
 import gzip
 import json
+import re
 
 import pytest
 
 from aan_plugin import InputError, Translator
 from aan_plugin.engine.engine import Engine
+from aan_plugin.formats.documents.files import format_of
 from aan_plugin.inference import pipelines
+from aan_plugin.inference.searching import EngineSearcher
+from aan_plugin.text.pipeline.joining import Choice
+from aan_plugin.text.pipeline.masks import Masked
+from aan_plugin.text.pipeline.parts import Found
+from aan_plugin.text.pipeline.pipeline import Pipeline, Translated
+from aan_plugin.text.vocabulary import EOS
 from tests.helpers import aan
 
 SHEEP, SCHAF = "A sheep hears a dog.", "Ein Schaf hört einen Hund."
@@ -86,3 +94,42 @@ def test_segments_share_batches_and_progress_is_shown(translator, monkeypatch, c
 def test_a_warning_names_its_segment(translator, caplog):
     translator.translate_document(json.dumps([SHEEP]), "json", max_len_a=0, max_len_b=2)
     assert f"the text, at '{SHEEP}': the translation was cut" in caplog.text
+
+
+def entry(source):
+    return f'#, qt-format\nmsgid "{source}"\nmsgstr ""\n\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "output", "kept"),
+    [
+        ("a.md", "First\n\nSecond $x$ one\n", "Zweite $\x01", "\nSecond $x$ one\n"),
+        ("a.json", '["First", "Second one"]', "Zweite @:eins", '"Second one"'),
+        ("a.po", entry("First") + entry("Second one"), "Zweite %1", 'msgstr "Second one"'),
+    ],
+    ids=["markdown", "json", "po"],
+)
+def test_a_translation_that_the_format_cannot_hold_gets_a_warning(
+    model, translator, monkeypatch, tmp_path, capsys, caplog, name, text, output, kept
+):
+    def scripted(self, segments, *_):
+        texts = {"First": "Erste"}
+        return [Translated([Choice(Masked(texts.get(each.text, output), each.spans))], 1, []) for each in segments]
+
+    monkeypatch.setattr(Pipeline, "translate", scripted)
+    (path := tmp_path / name).write_text(text)
+    translator.translate_file(path, tmp_path / "out")
+    (warning,) = caplog.messages
+    assert re.fullmatch(rf".*{name}, at 'Second.* one': .* so the source is kept \[unwritable\]", warning)
+    assert aan("translate", model, "-i", path) == 0
+    printed = capsys.readouterr()
+    assert warning in printed.err and kept in printed.out and "Erste" in printed.out
+
+
+@pytest.mark.parametrize("name", TEMPLATES)
+@pytest.mark.parametrize(("is_cut", "warning"), [(False, "[empty]"), (True, "[truncated]")])
+def test_an_empty_translation_keeps_its_source_with_a_warning(translator, monkeypatch, caplog, name, is_cut, warning):
+    monkeypatch.setattr(EngineSearcher, "search", lambda self, queries: [[Found([EOS], -1.0, is_cut)] for _ in queries])
+    text = TEMPLATES[name].format(SHEEP)
+    assert translator.translate_document(text, format_of(name)) == text
+    assert {message.split()[-1] for message in caplog.messages} == {warning}

@@ -1,5 +1,6 @@
 """What every format gives the pipeline, and takes back from it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -19,3 +20,11 @@ class Document(Protocol):
         A translation has each span of its segment once, and more that the pipeline found in the prose, which are not
         ``markup``. Tags keep their order, and a WORD stays between the same pair of them.
         """
+
+
+class StrictDocument(ABC):
+    """A `Document` whose format cannot hold every translation. It writes the source in the place of such a one."""
+
+    @abstractmethod
+    def unwritable(self, translations: Sequence[Masked]) -> list[int]:
+        """The numbers of the segments that keep their source for that reason."""

@@ -42,7 +42,9 @@ class HtmlPage:
         self._head_without_charset = None if charsets else _first(tags, "head")
 
     def write(self, translations: Sequence[Masked]) -> str:
-        edits = [*zip(self._places, translations, strict=True), *self._edits]
+        """An empty translation would drop the text, so its source stays."""
+        edits = [(place, new) for place, new in zip(self._places, translations, strict=True) if new.text.strip()]
+        edits += self._edits
         head = self._head_without_charset
         if head and any(new.text != old.segment.text and not new.restored().isascii() for old, new in edits):
             edits.append(_edit(head.end - 1, head.end, '><meta charset="utf-8"/>'))

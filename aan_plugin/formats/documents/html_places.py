@@ -21,6 +21,9 @@ class Place:
     spans: Sequence[Bounds] = ()
     escape: Callable[[str], str] = str
 
+    def is_changed_by(self, translation: Masked) -> bool:
+        return translation.restored(self.escape) != self.segment.restored(self.escape)
+
 
 class NewText(NamedTuple):
     """A translation's text between two spans of markup, not yet escaped, with the spans that the pipeline found."""
@@ -37,16 +40,9 @@ class Splices:
     """The translations that differ from their segments."""
 
     def __init__(self, translated: Iterable[tuple[Place, Masked]]) -> None:
-        changed = [
-            (place, translation)
-            for place, translation in translated
-            if translation.restored(place.escape) != place.segment.restored(place.escape)
-        ]
+        changed = [(place, translation) for place, translation in translated if place.is_changed_by(translation)]
         self._changed = sorted(changed, key=lambda entry: entry[0].start)
         self._starts = [place.start for place, _ in self._changed]
-
-    def __bool__(self) -> bool:
-        return bool(self._changed)
 
     def written(self, length: int, source: Callable[[int, int], str]) -> str:
         """The whole text, given its length and a way to read it from a start to an end."""

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from aan_plugin.formats.documents.messages import MessageDocument, VariableSyntax
+from aan_plugin.formats.documents.document import StrictDocument
+from aan_plugin.formats.documents.messages import MessageDocument, VariableSyntax, unwritable_in
 from aan_plugin.formats.documents.places import PlacedDocument, ProsePlace, edited, fault_at, naming_the_line
 from aan_plugin.text.pipeline.masks import Masked
 
@@ -34,7 +35,7 @@ class _Members(list[tuple[str, Any]]):
     """An object's keys and values in order, with any key that is there twice."""
 
 
-class JsonMessages:
+class JsonMessages(StrictDocument):
     """A `Document` of the string values at any depth. Comments are allowed, as in a browser extension's messages.
 
     Raises:
@@ -48,17 +49,22 @@ class JsonMessages:
             root, literals = _read(text)
         only_ascii = text.isascii() and bool(_ESCAPED_LETTER.search(text))
         places = []
+        self._messages: list[MessageDocument] = []
         strings = _strings(root, is_prose=True, is_extension=_is_of_an_extension(root))
         for (start, end), (string, is_prose) in zip(literals, strings, strict=True):
             if is_prose and any(map(str.isalpha, string)) and not _NOT_PROSE.fullmatch(string):
                 with naming_the_line(text, start):
                     message = MessageDocument(string, source, [_VARIABLES])
+                self._messages.append(message)
                 places.append(ProsePlace(start, end, message.segments, partial(_literal, message, only_ascii)))
         self._placed = PlacedDocument(text, places)
         self.segments = self._placed.segments
 
     def write(self, translations: Sequence[Masked]) -> str:
         return self._placed.write(translations)
+
+    def unwritable(self, translations: Sequence[Masked]) -> list[int]:
+        return unwritable_in(self._messages, translations)
 
 
 def _read(text: str) -> tuple[Any, list[tuple[int, int]]]:

@@ -1,10 +1,10 @@
 """A Markdown file as segments of prose, whose translations are spliced into the source."""
 
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from aan_plugin.errors import InputError
+from aan_plugin.formats.documents.document import StrictDocument
 from aan_plugin.formats.documents.html import prose_places
 from aan_plugin.formats.documents.html_attributes import label_places
 from aan_plugin.formats.documents.html_places import Place, Splices
@@ -17,6 +17,8 @@ from aan_plugin.formats.documents.markdown_writing import write_block
 from aan_plugin.text.pipeline.masks import Masked
 from aan_plugin.text.pipeline.tags import NOT_PROSE, VOID
 
+_Changes = dict[int, tuple[Place, Masked]]  # a block's translations, by their segments' numbers
+
 
 class _ProseBlock(NamedTuple):
     block: Block
@@ -24,7 +26,7 @@ class _ProseBlock(NamedTuple):
     places: list[Place]
 
 
-class MarkdownDocument:
+class MarkdownDocument(StrictDocument):
     """A `Document` in CommonMark with GitHub's extensions. Nothing in it depends on the two languages.
 
     Raises:
@@ -59,23 +61,37 @@ class MarkdownDocument:
         return _ProseBlock(block, marks, sorted(places, key=lambda place: place.start))
 
     def write(self, translations: Sequence[Masked]) -> str:
-        if len(translations) != len(self.segments):
-            raise ValueError(f"{len(translations)} translations for {len(self.segments)} segments")
-        remaining = iter(translations)
         written, position = [], 0
-        for prose in self._blocks:
-            new = self._written(prose, list(islice(remaining, len(prose.places))))
+        for prose, changes in self._changed_blocks(translations):
+            new = self._written(prose, changes)
             if new is not None:
                 written += [self._text[position : prose.block.offsets[0]], new]
                 position = prose.block.offsets[len(prose.block.content)]
         return "".join(written) + self._text[position:]
 
-    def _written(self, prose: _ProseBlock, translations: list[Masked]) -> str | None:
-        """None if the block stays as it is. An empty translation would remove it, so its source stays."""
-        block, marks, places = prose
-        splices = Splices((place, new) for place, new in zip(places, translations, strict=True) if new.text.strip())
-        if not splices:
-            return None
+    def unwritable(self, translations: Sequence[Masked]) -> list[int]:
+        """A block is written whole or not at all."""
+        blocks = self._changed_blocks(translations)
+        return [number for prose, changes in blocks if self._written(prose, changes) is None for number in changes]
+
+    def _changed_blocks(self, translations: Sequence[Masked]) -> Iterator[tuple[_ProseBlock, _Changes]]:
+        """An empty translation would remove its text, so it is no change."""
+        if len(translations) != len(self.segments):
+            raise ValueError(f"{len(translations)} translations for {len(self.segments)} segments")
+        numbered = enumerate(translations)
+        for prose in self._blocks:
+            changes = {
+                number: (place, new)
+                for place, (number, new) in zip(prose.places, numbered, strict=False)
+                if new.text.strip() and place.is_changed_by(new)
+            }
+            if changes:
+                yield prose, changes
+
+    def _written(self, prose: _ProseBlock, changes: _Changes) -> str | None:
+        """None if no spelling keeps the block's markup."""
+        block, marks, _ = prose
+        splices = Splices(changes.values())
         if block.kind is BlockKind.HTML:
             return splices.written(len(block.content), block.source)
         return write_block(block, translated_parts(block, marks, splices), self._definitions)

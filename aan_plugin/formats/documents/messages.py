@@ -1,18 +1,15 @@
 """One string of a program's catalogue: its variables, its ICU syntax and the white space around its lines are kept."""
 
-import logging
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from aan_plugin.formats.documents.icu import IcuDocument
-from aan_plugin.formats.documents.places import PlacedDocument, ProsePlace
+from aan_plugin.formats.documents.places import PlacedDocument, ProsePlace, usable_translation
 from aan_plugin.formats.documents.wrapped import WrappedText
 from aan_plugin.text.pipeline.masks import BREAK, MASK, WORD, Masked, Span
 from aan_plugin.text.pipeline.spans import mask_spans, reads_as
-
-logger = logging.getLogger(__name__)
 
 # What some library would take for syntax, and what a model's own becomes.
 _LOOK_ALIKES = {
@@ -55,7 +52,7 @@ class VariableSyntax:
 class MessageDocument(PlacedDocument):
     """A `Document`. ``count`` is the number that the model reads for the variable of a plural form.
 
-    A sentence whose translation has other variables than its source stays as it was, with a warning.
+    A sentence whose translation has other variables than its source stays as it was.
     """
 
     def __init__(self, text: str, lang: str, syntaxes: Sequence[VariableSyntax], count: str = "") -> None:
@@ -87,9 +84,14 @@ class MessageDocument(PlacedDocument):
         return segment.hide((bar.start() + 1, Span("|", BREAK, tag=True)) for bar in bars)
 
     def _written(self, translations: Sequence[Masked]) -> str:
-        return self._inner.write([self._safe(new, old) for new, old in zip(translations, self.segments, strict=True)])
+        pairs = zip(translations, self.segments, strict=True)
+        return self._inner.write([self._safe(new, old) or old for new, old in pairs])
 
-    def _safe(self, translation: Masked, segment: Masked) -> Masked:
+    def can_write(self, translation: Masked, segment: Masked) -> bool:
+        return self._safe(usable_translation(translation, segment), segment) is not None
+
+    def _safe(self, translation: Masked, segment: Masked) -> Masked | None:
+        """With the model's own signs made harmless. None if it has other variables even so."""
         source, text = segment.restored(), translation.text
         for sign, look_alike in _LOOK_ALIKES.items():
             if len(sign.findall(translation.restored())) > len(sign.findall(source)):
@@ -100,10 +102,17 @@ class MessageDocument(PlacedDocument):
             if not syntax.agree(source, Masked(text, translation.spans).restored()):
                 text = text.translate({ord(sign): escaped for sign, escaped in syntax.escapes.items()})
         safe = Masked(text, translation.spans)
-        if all(syntax.agree(source, safe.restored()) for syntax in self._syntaxes):
-            return safe
-        logger.warning("%r is left as it was, since its translation has other variables", source[:80])
-        return segment
+        return safe if all(syntax.agree(source, safe.restored()) for syntax in self._syntaxes) else None
+
+
+def unwritable_in(messages: Iterable[MessageDocument], translations: Sequence[Masked]) -> list[int]:
+    """As `StrictDocument.unwritable`, for a file whose segments are those of these messages."""
+    segments = ((message, segment) for message in messages for segment in message.segments)
+    return [
+        number
+        for number, ((message, segment), translation) in enumerate(zip(segments, translations, strict=True))
+        if not message.can_write(translation, segment)
+    ]
 
 
 def _count_variable(variables: list[str]) -> str:

@@ -31,7 +31,7 @@ class PlacedDocument:
         self.segments = [segment for place in self._places for segment in place.segments]
 
     def write(self, translations: Sequence[Masked]) -> str:
-        usable = iter([_usable(new, old) for new, old in zip(translations, self.segments, strict=True)])
+        usable = iter([usable_translation(new, old) for new, old in zip(translations, self.segments, strict=True)])
         edits = []
         for place in self._places:
             own = list(islice(usable, len(place.segments)))
@@ -40,7 +40,7 @@ class PlacedDocument:
         return edited(self._text, edits)
 
 
-def _usable(translation: Masked, segment: Masked) -> Masked:
+def usable_translation(translation: Masked, segment: Masked) -> Masked:
     """On one line. An empty translation would drop the text, so the source stands in for it."""
     line = Masked(_CONTROLS.sub(" ", translation.text), translation.spans).stripped()
     return line if line.text.strip() else segment

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from aan_plugin.formats.documents.messages import MessageDocument, VariableSyntax
+from aan_plugin.formats.documents.document import StrictDocument
+from aan_plugin.formats.documents.messages import MessageDocument, VariableSyntax, unwritable_in
 from aan_plugin.formats.documents.places import edited, fault_at, line_end_at, naming_the_line
 from aan_plugin.formats.documents.po_header import PoHeader
 from aan_plugin.formats.documents.po_syntax import PoEntry, field_lines, read_entries
@@ -47,7 +48,7 @@ class _Unfilled(NamedTuple):
     forms: list[int | None]
 
 
-class PoCatalogue:
+class PoCatalogue(StrictDocument):
     """A `Document`. The header gets the target's language and plural forms, and the charset UTF-8.
 
     Raises:
@@ -76,6 +77,9 @@ class PoCatalogue:
             values = [message.write(list(islice(remaining, len(message.segments)))) for message in unfilled.messages]
             edits += self._edits(unfilled, values)
         return edited(self._text, sorted(edits, key=lambda edit: edit[0]))
+
+    def unwritable(self, translations: Sequence[Masked]) -> list[int]:
+        return unwritable_in((message for each in self._unfilled for message in each.messages), translations)
 
     def _work_on(self, entry: PoEntry) -> _Unfilled | None:
         msgid = entry.fields["msgid"]

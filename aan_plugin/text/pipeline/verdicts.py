@@ -11,7 +11,8 @@ from aan_plugin.text.pipeline.placing import count_words
 from aan_plugin.text.pipeline.terms import missing_terms
 
 TRUNCATED, TOO_LONG, MARKUP, GLOSSARY = "truncated", "too_long", "markup", "glossary"
-WARNINGS = (*(each.__name__ for each in CHECKS), MARKUP, GLOSSARY, TRUNCATED, TOO_LONG)
+UNWRITABLE = "unwritable"
+WARNINGS = (*(each.__name__ for each in CHECKS), MARKUP, GLOSSARY, TRUNCATED, TOO_LONG, UNWRITABLE)
 PLACEHOLDER = "placeholder"
 """A fault that calls for a repair but for no warning: the span is put into the translation in any case."""
 TERM = "term"

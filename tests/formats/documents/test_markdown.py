@@ -117,6 +117,14 @@ def test_the_output_stays_text_with_few_escapes(source, translation, expected):
     assert translated(source, lambda _: translation) == expected
 
 
+def test_a_block_that_cannot_be_spelled_stays_and_its_changed_segments_are_named():
+    document = MarkdownDocument("one\n\ntwo $x$ y<br>three<br>same\n\nfour\n\nfive", "en", "de")
+    texts = ["eins", "zwei $\x01", "drei", "same", "", "fünf"]
+    translations = [Masked(text, segment.spans) for text, segment in zip(texts, document.segments, strict=True)]
+    assert document.write(translations) == "eins\n\ntwo $x$ y<br>three<br>same\n\nfour\n\nfünf"
+    assert document.unwritable(translations) == [1, 2]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

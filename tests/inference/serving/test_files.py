@@ -72,3 +72,10 @@ def test_the_servers_glossary_holds_for_texts_and_files(start, tmp_path):
     client = start(settings=Settings.from_options(Defaults(), glossary=tmp_path / "terms"))
     assert "Pudel" in translate(client, SHEEP).json()["translatedText"]
     assert "Pudel" in client.get(upload(client, "a.txt", SHEEP.encode()).json()["translatedFileUrl"]).text
+
+
+def test_a_message_that_keeps_its_source_is_a_warning(start, tmp_path):
+    (tmp_path / "terms").write_text("dog\t@:pudel\n")  # Vue I18n would read it as a link to another message
+    client = start(settings=Settings.from_options(Defaults(), glossary=tmp_path / "terms"))
+    answer = upload(client, "a.json", f'["{SHEEP}"]'.encode()).json()
+    assert "unwritable" in answer["warnings"] and client.get(answer["translatedFileUrl"]).json() == [SHEEP]
