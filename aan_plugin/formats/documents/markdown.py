@@ -9,6 +9,7 @@ from aan_plugin.formats.documents.html import prose_places
 from aan_plugin.formats.documents.html_attributes import label_places
 from aan_plugin.formats.documents.html_places import Place, Splices
 from aan_plugin.formats.documents.html_tokens import HtmlLimitError, Kind, Token, read_tokens
+from aan_plugin.formats.documents.markdown_anchors import with_old_anchors
 from aan_plugin.formats.documents.markdown_blocks import Block, BlockKind, BlockReader
 from aan_plugin.formats.documents.markdown_marks import Mark, read_marks
 from aan_plugin.formats.documents.markdown_parts import translated_parts
@@ -67,7 +68,7 @@ class MarkdownDocument(StrictDocument):
             if new is not None:
                 written += [self._text[position : prose.block.offsets[0]], new]
                 position = prose.block.offsets[len(prose.block.content)]
-        return "".join(written) + self._text[position:]
+        return with_old_anchors(self._text, "".join(written) + self._text[position:])
 
     def unwritable(self, translations: Sequence[Masked]) -> list[int]:
         """A block is written whole or not at all."""

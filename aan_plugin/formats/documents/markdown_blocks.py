@@ -64,6 +64,7 @@ class Block:
         width: that of its longest line which has a space to break at, with the prefix.
         starts_line: whether a block's marker would be read as one at the start of the content.
         follows_definition: whether it might be read as the title of a link's definition.
+        attributes: a heading's `{#id}` or `{.class}` with the space before it, which the content leaves out.
     """
 
     kind: BlockKind
@@ -75,6 +76,7 @@ class Block:
     width: int = 0
     starts_line: bool = True
     follows_definition: bool = False
+    attributes: str = ""
 
     def source(self, start: int, end: int) -> str:
         """A part of the content as the file has it, with its own line ends and prefixes."""
@@ -92,10 +94,11 @@ class BlockReader:
         self._cell_end = 0
         self.definitions: EnvType = {}
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self, is_limited: bool = True) -> Iterator[Block]:
         hidden = self._front_matter_lines()
         tokens = markdown_parser().parse("\n" * hidden + "\n".join(self._lines[hidden:]), self.definitions)
-        _check_limits(tokens)
+        if is_limited:
+            _check_limits(tokens)
         for index, token in enumerate(tokens):
             line = token.map[0] if token.map else 0
             if token.type == "tr_open":
@@ -126,7 +129,8 @@ class BlockReader:
             block = (
                 self._atx_heading(line, content) if is_atx else self._of_lines(BlockKind.SETEXT_HEADING, line, content)
             )
-            block.content = block.content[: len(block.content) - kept]
+            end = len(block.content) - kept
+            block.content, block.attributes = block.content[:end], block.content[end:]
         else:
             marker = _LEADING_MARKER[before.type].match(content) if before.type in _LEADING_MARKER else None
             skipped = marker[0] if marker else ""
