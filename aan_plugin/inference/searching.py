@@ -40,6 +40,8 @@ class EngineSearcher:
                 found[number] = [
                     Found(each.tokens[skipped:].tolist(), each.score, each.truncated) for each in hypotheses
                 ]
+        if self._model.folder.framing.free_prefix and self._settings.scored:
+            self._charge_for_prefixes(queries, found)
         return [found[number] for number in range(len(queries))]
 
     def score(self, sources: Sequence[list[int]], targets: Sequence[list[int]]) -> list[np.ndarray]:
@@ -61,6 +63,18 @@ class EngineSearcher:
         options = SearchOptions(_CONTINUATIONS, _CONTINUATIONS, min_len=0, selects=self._selects, rounded=self._selects)
         found = self._model.engine.search(requests, options)
         return [[each.tokens[skipped:-1].tolist() for each in own if each.truncated] for own in found]
+
+    def _charge_for_prefixes(self, queries: Sequence[Query], found: dict[int, list[Found]]) -> None:
+        """The search took each prefix as certain. All hypotheses lose what the first does, to keep their order."""
+        numbers = [number for number, query in enumerate(queries) if query.prefix and found[number]]
+        if not numbers:
+            return
+        firsts = [found[number][0].ids for number in numbers]
+        scored = self.score([queries[number].ids for number in numbers], firsts)
+        for number, scores in zip(numbers, scored, strict=True):
+            penalty = self._settings.search.penalties(len(self._frame.forced) + len(scores))[-1]
+            loss = float(scores[: len(queries[number].prefix)].sum() / penalty)
+            found[number] = [each._replace(score=each.score + loss) for each in found[number]]
 
     def _selected_scores(
         self, sources: list[list[int]], targets: list[list[int]], batch_size: int | None

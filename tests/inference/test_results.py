@@ -4,12 +4,14 @@ import asyncio
 import itertools
 import json
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from aan_plugin import InputError, Translator
 from aan_plugin.engine.batch import Batch
+from aan_plugin.formats.folder import ModelFolder
 from aan_plugin.workflow.demo.corpus import generate
 from tests.helpers import aan
 
@@ -107,3 +109,15 @@ def test_a_glossary_holds_in_python_and_in_the_command(model, translator, tmp_pa
     assert capsys.readouterr().out.splitlines() == found
     assert aan("translate", model, "-i", tmp_path / "in", "--glossary", tmp_path / "none") == 2
     assert "cannot read the glossary" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("free_prefix", [False, True])
+def test_the_score_counts_a_forced_start(model, tmp_path, monkeypatch, free_prefix):
+    (tmp_path / "terms").write_text("dog\tKatze\n")
+    folder = ModelFolder.open(model)
+    folder = replace(folder, framing=replace(folder.framing, free_prefix=free_prefix))
+    monkeypatch.setattr(ModelFolder, "open", lambda _: folder)
+    translator = Translator.load(model, "cpu", "fp32", 1)
+    (found,) = translator.nbest([SHEEP], 3, token_scores=True, glossary=tmp_path / "terms")
+    assert "Katze" in found[0].text and found[0].score >= found[1].score >= found[2].score
+    assert np.mean([score for _, score in found[0].tokens]) == pytest.approx(found[0].score, abs=1e-3)

@@ -17,9 +17,10 @@ import numpy as np
 
 from aan_plugin.text.pipeline.alphabet import Sides
 from aan_plugin.text.pipeline.glossary import Term, lacking, sighting
-from aan_plugin.text.pipeline.masks import UNSPACED
+from aan_plugin.text.pipeline.masks import MASK, UNSPACED
 from aan_plugin.text.pipeline.parts import Draft, Opening, Part, Searcher
 from aan_plugin.text.pipeline.terms import missing_terms, terms_of, with_targets_shown, with_term_replaced
+from aan_plugin.text.pipeline.word_classes import Replacement
 from aan_plugin.text.vocabulary import EOS, UNK
 
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
@@ -37,14 +38,18 @@ _MOST_CANDIDATES = 64
 
 
 class _TermPlace(NamedTuple):
-    """Where in a draft's text a term is to stand."""
+    """Where in a draft's text a term is to stand. ``source`` is the term as the source has it."""
 
     offset: int
     term: str
+    source: str
 
 
 class Start(NamedTuple):
-    """``ids`` end with ``term``, in the place of the model's ``own`` word; there are none if that is a form of it."""
+    """``ids`` end with ``term``, in the place of the model's ``own`` word.
+
+    There are none if that word stays: it is a form of the term, or another part of speech.
+    """
 
     ids: tuple[int, ...]
     term: str
@@ -91,11 +96,24 @@ class Forcer:
             scored = [self._target.encode(text + found[2]) for text in own]
             trials.append([(source, ids) for ids in scored for source in sources])
             replaced.append(found[1])
-        for place, own, word, scores in zip(places, candidates, replaced, self._scores(trials), strict=True):
+        scored_alone = self._scores(list(map(self._trials_alone, places, replaced)))
+        for place, own, word, scores, alone in zip(
+            places, candidates, replaced, self._scores(trials), scored_alone, strict=True
+        ):
             merits = np.reshape([each[:-1].sum() for each in scores], (-1, 2)).sum(1)
             merits[1:] -= _CHANGE_COST
-            ids = self._target.encode(own[merits.argmax()])[:-1]
-            yield Start(tuple(ids), place.term, word) if self._may_write_unknown or UNK not in ids else None
+            best = int(merits.argmax())
+            before, ids = own[best][: -len(place.term)], self._target.encode(own[best])[:-1]
+            in_place = scores[2 * best][self._pieces(before) : len(ids)].sum()
+            replacement = Replacement(before, place.term, word, in_place, *(each[:-1].sum() for each in alone))
+            if len(place.source.split()) == 1 and replacement.changes_word_class(self._target.lang):
+                yield Start((), place.term, word)
+            else:
+                yield Start(tuple(ids), place.term, word) if self._may_write_unknown or UNK not in ids else None
+
+    def _trials_alone(self, place: _TermPlace, own: str) -> list[tuple[list[int], list[int]]]:
+        """The target term and the model's own word, each as the translation of the source term alone."""
+        return [(self._read(MASK.sub("", place.source)), self._target.encode(word)) for word in (place.term, own)]
 
     def _places(self, drafts: Sequence[Draft]) -> list[_TermPlace | None]:
         """The earliest in each draft, so that forcing a later term keeps it."""
@@ -124,7 +142,7 @@ class Forcer:
             part, text = draft.part, draft.outputs[0].text
             targets, ids = set(missing_terms(part, text)), self._target.encode(text)
             missing.append([term for term in terms_of(part) if term.target in targets])
-            probes = [self._read(_blanked(part, term)) for term in missing[-1]]
+            probes = [self._read(_blanked(part, term).shown) for term in missing[-1]]
             trials.append([(source, ids) for source in [draft.ids, *probes]])
         return [
             {term: whole - without for term, without in zip(terms, others, strict=True)}
@@ -140,7 +158,8 @@ class Forcer:
         found = []
         for term, losses in evidence.items():
             by_word = [(float(losses[own].sum()), word.start()) for word, own in zip(words, pieces, strict=True)]
-            found += [(term, _TermPlace(start, term.target), loss) for loss, start in sorted(by_word)[-_PLACES:]]
+            source = draft.part.source.text[term.start : term.end]
+            found += [(term, _TermPlace(at, term.target, source), loss) for loss, at in sorted(by_word)[-_PLACES:]]
         return found
 
     def _forms(self, drafts: Sequence[Draft], words: Sequence[Sequence[re.Match[str]]]) -> list[list[list[str]]]:
@@ -185,10 +204,10 @@ class Forcer:
         return [_with_term(start, place.term) for start in starts]
 
     def _with_targets(self, draft: Draft) -> list[int]:
-        return self._read(with_targets_shown(draft.part))
+        return self._read(with_targets_shown(draft.part).shown)
 
-    def _read(self, part: Part) -> list[int]:
-        return [*self._source.encode(part.shown)[:-1][: self._positions - 1], EOS]
+    def _read(self, text: str) -> list[int]:
+        return [*self._source.encode(text)[:-1][: self._positions - 1], EOS]
 
     def _pieces(self, text: str) -> int:
         return len(self._target.encode(text.rstrip())) - 1

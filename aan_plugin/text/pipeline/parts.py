@@ -76,7 +76,7 @@ class Part:
         ending: the mark that takes the place of its translation's full stop; None leaves the translation as it is.
         edited: the outputs, where a repair has mended them itself and no search is needed.
         terms: each glossary term as ``source`` has it, and as the translation must.
-        inflected: each longer word of the translation that is known to stand for a term, with that target term.
+        inflected: each other word of the translation that is known to stand for a term, with that target term.
     """
 
     source: Masked

@@ -6,6 +6,7 @@ import pytest
 from aan_plugin import InputError
 from aan_plugin.text.pipeline.glossary import Glossary, lacking
 from aan_plugin.text.pipeline.parts import Found
+from aan_plugin.text.pipeline.word_classes import Replacement
 from tests.text.pipeline.scripted import Scripted, rot13
 
 TERMS = {"cart": "Wagen", "shopping cart": "Korb", "cart wheel nut": "Mutter", "Apple": "Apple", "apple": "Apfel"}
@@ -151,3 +152,45 @@ def test_a_term_with_a_tag_among_its_words_keeps_the_tag():
 
 def test_a_term_in_capitals_is_not_missed():
     assert lacking(["Straße"], "DIE STRASSE", loosely=True) == []
+
+
+class Meeting(Scripted):
+    """It finds "Sitzung" unlikely in a sentence that has "are meeting"."""
+
+    def search(self, queries):
+        target = self.sides.target
+        starts = [target.decode(query.prefix) or "Sie tagen" for query in queries]
+        return [[Found(target.encode(start + " hier."), -1.0, False)] for start in starts]
+
+    def _scores(self, source, target):
+        read, text = self.sides.source.decode(source), self.sides.target.decode(target)
+        scores = np.zeros(len(target))
+        if " X " in read or ("Sitzung" in text and "are meeting" in read):
+            scores[5] = -9  # a letter of the second word
+        return scores
+
+
+@pytest.mark.parametrize(
+    ("source", "expected", "warnings"),
+    [("They are meeting here.", "Sie tagen hier.", ["glossary"]), ("Their meeting here.", "Sie Sitzung hier.", [])],
+)
+def test_a_nouns_row_does_not_replace_a_verb(source, expected, warnings):
+    model = Meeting()
+    assert model.translate(source, glossary=Glossary([("meeting", "Sitzung")])) == [expected]
+    assert model.warnings == [warnings]
+
+
+@pytest.mark.parametrize(
+    ("lang", "replacement", "is_other"),
+    [
+        ("de", Replacement("Wir ", "Auftrag", "bestellen", -9, -5, -1), True),
+        ("de", Replacement("Die ", "Auftrag", "Bestellung", -20, -5, -9), False),
+        ("de", Replacement("Der ", "npm", "Paketmanager", -20, -5, -9), False),
+        ("de", Replacement("Die ", "Schweizer", "schweizerische", -4, -5, -9), False),
+        ("de", Replacement("", "Auftrag", "Bestellen", -12, -5, -6), True),
+        ("fr", Replacement("Nous ", "commande", "demandons", -12, -5, -6), True),
+        ("fr", Replacement("Le ", "FlowDesk", "bureau", -40, -30, -1), False),
+    ],
+)
+def test_both_signs_of_another_word_class_must_agree(lang, replacement, is_other):
+    assert replacement.changes_word_class(lang) == is_other
