@@ -29,6 +29,7 @@ _PLACES = 3  # words at which the term is tried
 _TERM_WEIGHT = 0.3  # of the term's log-probability at a word, beside the evidence for that word
 _BLANK = "X"  # takes a source term's place, so that the sentence keeps its form
 _CHANGE_COST = 1.0  # nats, or a right article may give way to a plural's
+_AGREEMENT_WEIGHT = 1.0  # of the term's log-probability again, against the articles that suit the model's own word
 _LONGEST_ENDING = 2  # letters
 _MOST_TAGS = 2  # that a model is made to write before its text
 _REWRITTEN = 3  # the most words before the term that may change
@@ -97,19 +98,26 @@ class Forcer:
             trials.append([(source, ids) for ids in scored for source in sources])
             replaced.append(found[1])
         scored_alone = self._scores(list(map(self._trials_alone, places, replaced)))
-        for place, own, word, scores, alone in zip(
-            places, candidates, replaced, self._scores(trials), scored_alone, strict=True
-        ):
-            merits = np.reshape([each[:-1].sum() for each in scores], (-1, 2)).sum(1)
-            merits[1:] -= _CHANGE_COST
-            best = int(merits.argmax())
-            before, ids = own[best][: -len(place.term)], self._target.encode(own[best])[:-1]
-            in_place = scores[2 * best][self._pieces(before) : len(ids)].sum()
-            replacement = Replacement(before, place.term, word, in_place, *(each[:-1].sum() for each in alone))
-            if len(place.source.split()) == 1 and replacement.changes_word_class(self._target.lang):
-                yield Start((), place.term, word)
-            else:
-                yield Start(tuple(ids), place.term, word) if self._may_write_unknown or UNK not in ids else None
+        return map(self._start, places, candidates, replaced, self._scores(trials), scored_alone)
+
+    def _start(
+        self, place: _TermPlace, candidates: list[str], word: str, scores: list[np.ndarray], alone: list[np.ndarray]
+    ) -> Start | None:
+        """``scores`` has two for each candidate: given the source, and given it with the target terms."""
+        befores = [text[: -len(place.term)] for text in candidates]
+        in_place = [
+            float(each[self._pieces(before) : self._pieces(text)].sum())
+            for before, text, each in zip(befores, candidates, scores[::2], strict=True)
+        ]
+        merits = np.reshape([each[:-1].sum() for each in scores], (-1, 2)).sum(1)
+        merits += _AGREEMENT_WEIGHT * np.array(in_place)
+        merits[1:] -= _CHANGE_COST
+        best = merits.argmax()
+        replacement = Replacement(befores[best], place.term, word, in_place[best], *(each[:-1].sum() for each in alone))
+        if len(place.source.split()) == 1 and replacement.changes_word_class(self._target.lang):
+            return Start((), place.term, word)
+        ids = self._target.encode(candidates[best])[:-1]
+        return Start(tuple(ids), place.term, word) if self._may_write_unknown or UNK not in ids else None
 
     def _trials_alone(self, place: _TermPlace, own: str) -> list[tuple[list[int], list[int]]]:
         """The target term and the model's own word, each as the translation of the source term alone."""

@@ -124,6 +124,25 @@ def test_the_term_takes_the_place_of_the_models_word_and_the_words_before_it_agr
     assert found == ["Hier steht die braune Kiste bereit."]
 
 
+class FondOfItsArticle(Forced):
+    """It likes "der", for "Karren", more than it minds "Kiste" after it."""
+
+    def _scores(self, source, target):
+        read, text = self.sides.source.decode(source), self.sides.target.decode(target)
+        if "Kiste" not in text:
+            return super()._scores(source, target)
+        scores = np.zeros(len(target))
+        if "cart" in read:
+            scores[len(self.sides.target.encode(text[: text.index("Kiste")]))] = 0 if "die braune K" in text else -4
+            scores[0] = 0 if "der braune K" in text else -5
+        return scores
+
+
+def test_agreement_with_the_term_outweighs_the_article_of_the_models_own_word():
+    found = FondOfItsArticle().translate("The old cart is ready.", glossary=Glossary([("cart", "Kiste")]))
+    assert found == ["Hier steht die braune Kiste bereit."]
+
+
 def test_a_model_that_never_writes_the_term_gets_it_as_a_span_or_a_warning():
     model = Scripted()
     (found,) = model.translate("The cart is near the shopping cart.", glossary=GLOSSARY)
