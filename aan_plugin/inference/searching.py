@@ -73,7 +73,8 @@ class EngineSearcher:
         scored = self.score([queries[number].ids for number in numbers], firsts)
         for number, scores in zip(numbers, scored, strict=True):
             penalty = self._settings.search.penalties(len(self._frame.forced) + len(scores))[-1]
-            loss = float(scores[: len(queries[number].prefix)].sum() / penalty)
+            forced = len(self._request(queries[number]).prefix) - len(self._frame.forced)
+            loss = float(scores[:forced].sum() / penalty)
             found[number] = [each._replace(score=each.score + loss) for each in found[number]]
 
     def _selected_scores(

@@ -8,6 +8,7 @@ The term is scored given the source with the target term in it too, since the mo
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, product
@@ -20,7 +21,7 @@ from aan_plugin.text.pipeline.glossary import Term, lacking, sighting
 from aan_plugin.text.pipeline.masks import MASK, UNSPACED
 from aan_plugin.text.pipeline.parts import Draft, Opening, Part, Searcher
 from aan_plugin.text.pipeline.terms import missing_terms, terms_of, with_targets_shown, with_term_replaced
-from aan_plugin.text.pipeline.word_classes import Replacement
+from aan_plugin.text.pipeline.word_classes import Word, is_other_class
 from aan_plugin.text.vocabulary import EOS, UNK
 
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
@@ -39,22 +40,24 @@ _MOST_CANDIDATES = 64
 
 
 class _TermPlace(NamedTuple):
-    """Where in a draft's text a term is to stand. ``source`` is the term as the source has it."""
+    """Where in a draft's text a term is to stand. ``found`` is where the source has it, as the word ``source``."""
 
     offset: int
     term: str
-    source: str
+    found: Term
+    source: Word
 
 
 class Start(NamedTuple):
     """``ids`` end with ``term``, in the place of the model's ``own`` word.
 
-    There are none if that word stays: it is a form of the term, or another part of speech.
+    There are none if that is a form of the term, or if the source's term is ``spared`` as another part of speech.
     """
 
     ids: tuple[int, ...]
     term: str
     own: str
+    spared: Term | None = None
 
     def form_in(self, translation: str, offset: int) -> str | None:
         """The word at the term's offset, if it is the term with an ending, or in the compound that ``own`` was."""
@@ -97,11 +100,12 @@ class Forcer:
             scored = [self._target.encode(text + found[2]) for text in own]
             trials.append([(source, ids) for ids in scored for source in sources])
             replaced.append(found[1])
-        scored_alone = self._scores(list(map(self._trials_alone, places, replaced)))
-        return map(self._start, places, candidates, replaced, self._scores(trials), scored_alone)
+        alone = self._scores([[(self._read(place.source.text), self._target.encode(place.term))] for place in places])
+        term_alone = [float(scores[:-1].sum()) for (scores,) in alone]
+        return map(self._start, places, candidates, replaced, self._scores(trials), term_alone)
 
     def _start(
-        self, place: _TermPlace, candidates: list[str], word: str, scores: list[np.ndarray], alone: list[np.ndarray]
+        self, place: _TermPlace, candidates: list[str], word: str, scores: list[np.ndarray], term_alone: float
     ) -> Start | None:
         """``scores`` has two for each candidate: given the source, and given it with the target terms."""
         befores = [text[: -len(place.term)] for text in candidates]
@@ -113,15 +117,11 @@ class Forcer:
         merits += _AGREEMENT_WEIGHT * np.array(in_place)
         merits[1:] -= _CHANGE_COST
         best = merits.argmax()
-        replacement = Replacement(befores[best], place.term, word, in_place[best], *(each[:-1].sum() for each in alone))
-        if len(place.source.split()) == 1 and replacement.changes_word_class(self._target.lang):
-            return Start((), place.term, word)
+        own = Word(word, befores[best], self._target.lang)
+        if is_other_class(place.source, own, place.term, in_place[best] - term_alone):
+            return Start((), place.term, word, spared=place.found)
         ids = self._target.encode(candidates[best])[:-1]
         return Start(tuple(ids), place.term, word) if self._may_write_unknown or UNK not in ids else None
-
-    def _trials_alone(self, place: _TermPlace, own: str) -> list[tuple[list[int], list[int]]]:
-        """The target term and the model's own word, each as the translation of the source term alone."""
-        return [(self._read(MASK.sub("", place.source)), self._target.encode(word)) for word in (place.term, own)]
 
     def _places(self, drafts: Sequence[Draft]) -> list[_TermPlace | None]:
         """The earliest in each draft, so that forcing a later term keeps it."""
@@ -129,18 +129,18 @@ class Forcer:
         trials = [
             [
                 (source, self._target.encode(_with_term(draft.outputs[0].text[: place.offset], place.term)))
-                for _, place, _ in own
+                for place, _ in own
             ]
             for draft, source, own in zip(drafts, map(self._with_targets, drafts), tried, strict=True)
         ]
         places = []
         for draft, own, scores in zip(drafts, tried, self._scores(trials), strict=True):
             best: dict[Term, tuple[float, _TermPlace]] = {}
-            for (term, place, evidence), each in zip(own, scores, strict=True):
+            for (place, evidence), each in zip(own, scores, strict=True):
                 before = self._pieces(draft.outputs[0].text[: place.offset])
                 merit = evidence + _TERM_WEIGHT * float(each[before:-1].sum())
-                best[term] = max((merit, place), best.get(term, (merit, place)))
-            places.append(min((place for _, place in best.values()), default=None))
+                best[place.found] = max((merit, place), best.get(place.found, (merit, place)))
+            places.append(min(_likeliest(draft, list(best.values())), default=None))
         return places
 
     def _evidence(self, drafts: Sequence[Draft]) -> list[dict[Term, np.ndarray]]:
@@ -157,17 +157,19 @@ class Forcer:
             for terms, (whole, *others) in zip(missing, self._scores(trials), strict=True)
         ]
 
-    def _likely_places(self, draft: Draft, evidence: dict[Term, np.ndarray]) -> list[tuple[Term, _TermPlace, float]]:
+    def _likely_places(self, draft: Draft, evidence: dict[Term, np.ndarray]) -> list[tuple[_TermPlace, float]]:
         """A word that is one of the terms already is no place for another."""
-        text = draft.outputs[0].text
+        source, text = draft.part.source.text, draft.outputs[0].text
         targets = [*(target for _, target in draft.part.terms), *(word for word, _ in draft.part.inflected)]
         words = [word for word in _WORD.finditer(text) if len(lacking(targets, word[0])) == len(targets)]
         pieces = [slice(self._pieces(text[: word.start()]), self._pieces(text[: word.end()])) for word in words]
         found = []
         for term, losses in evidence.items():
             by_word = [(float(losses[own].sum()), word.start()) for word, own in zip(words, pieces, strict=True)]
-            source = draft.part.source.text[term.start : term.end]
-            found += [(term, _TermPlace(at, term.target, source), loss) for loss, at in sorted(by_word)[-_PLACES:]]
+            word, before = (MASK.sub("", source[part]) for part in (slice(term.start, term.end), slice(term.start)))
+            in_source = Word(word, before, self._source.lang)
+            likeliest = sorted(by_word)[-_PLACES:]
+            found += [(_TermPlace(start, term.target, term, in_source), loss) for loss, start in likeliest]
         return found
 
     def _forms(self, drafts: Sequence[Draft], words: Sequence[Sequence[re.Match[str]]]) -> list[list[list[str]]]:
@@ -227,6 +229,15 @@ class Forcer:
         found = self._searcher.score([source for source, _ in pairs], targets) if pairs else []
         padded = (np.pad(each, (0, len(target) - len(each))) for each, (_, target) in zip(found, pairs, strict=True))
         return [[next(padded) for _ in own] for own in trials]
+
+
+def _likeliest(draft: Draft, rated: list[tuple[float, _TermPlace]]) -> Iterator[_TermPlace]:
+    """Only as many for a term as are missing, since the source may have it twice and the translation once."""
+    missing = Counter(missing_terms(draft.part, draft.outputs[0].text))
+    for _, place in sorted(rated, reverse=True):
+        if missing[place.term]:
+            missing[place.term] -= 1
+            yield place
 
 
 def _with_term(before: str, term: str) -> str:

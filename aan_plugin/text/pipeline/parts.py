@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from aan_plugin.text.pipeline.glossary import Term
 from aan_plugin.text.pipeline.masks import Masked
 from aan_plugin.text.pipeline.placeholders import Placeholders, shown
 
@@ -76,7 +77,8 @@ class Part:
         ending: the mark that takes the place of its translation's full stop; None leaves the translation as it is.
         edited: the outputs, where a repair has mended them itself and no search is needed.
         terms: each glossary term as ``source`` has it, and as the translation must.
-        inflected: each other word of the translation that is known to stand for a term, with that target term.
+        inflected: each longer word of the translation that is known to stand for a term, with that target term.
+        spared: the terms in ``source`` that are another part of speech, and so are not placed.
     """
 
     source: Masked
@@ -91,6 +93,7 @@ class Part:
     edited: tuple[Output, ...] = ()
     terms: tuple[tuple[str, str], ...] = ()
     inflected: tuple[tuple[str, str], ...] = ()
+    spared: tuple[Term, ...] = ()
     prefix: tuple[int, ...] = ()
 
     @property

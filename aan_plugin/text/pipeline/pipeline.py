@@ -190,7 +190,7 @@ class _Trip:
             needs_checking = rank > 0 and self._options.protects
             faults = faults_of(draft, self._sides.langs, rank) if needs_checking else faults_of_best
             names = [*faults, *[TRUNCATED] * output.truncated]
-            names += [GLOSSARY] * bool(not rank and terms.missing_terms(draft.part, output.text))
+            names += [GLOSSARY] * bool(draft.part.spared or (not rank and terms.missing_terms(draft.part, output.text)))
             choices.append(Choice(texts[rank], output.score, frozenset(names)))
         return choices or [Choice(texts[0] if texts else Masked(""))]
 

@@ -52,6 +52,9 @@ class TermPlacer:
             if start and start.ids:
                 starts[id(node)] = start
                 tries.append((node, replace(node.draft.part, prefix=start.ids, edited=(), ban_unknown=False)))
+            elif start and start.spared:
+                _set_part(node, replace(node.draft.part, spared=(*node.draft.part.spared, start.spared)))
+                nearer.append(node)
             elif start:
                 _note_form(node, start.own, start)
                 nearer.append(node)

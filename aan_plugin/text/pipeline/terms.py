@@ -22,7 +22,8 @@ def with_terms(part: Part, found: Sequence[Term]) -> Part:
 
 def terms_of(part: Part) -> list[Term]:
     """Found again, since a repair may have changed its text, or cut it from a longer one."""
-    return Glossary(part.terms).find(part.source.text) if part.terms else []
+    found = Glossary(part.terms).find(part.source.text) if part.terms else []
+    return [term for term in found if term not in part.spared]
 
 
 def missing_terms(part: Part, translation: str) -> list[str]:

@@ -1,39 +1,47 @@
 """Tells where a glossary's term is another part of speech than its row means, as "meeting" is in "They are meeting".
 
-The row's noun would leave such a sentence without its verb. Two signs must agree: the target term is much less likely
-in its place than as the translation of the source term alone, and the model's own word is of another kind.
-That word's letter case shows its kind where nouns have capitals. Elsewhere it must be no likely translation of the
-source term alone.
+The row's noun would leave such a sentence without its verb. Two signs must agree, since each alone also marks some
+nouns. The target term is much less likely in its place than as the translation of the source term alone. And the text
+shows another class: by the case of the model's own word where nouns have capitals, or else by the source's word before.
 """
 
+import re
 from typing import NamedTuple
 
+_MISFIT = -3.0  # nats; chosen on newstest2013
 _CAPITALISES_NOUNS = ("de", "lb")
-# In nats. The bounds were chosen on newstest2013.
-_MISFIT, _CLEAR_MISFIT = -3.0, -5.0
-_OTHER_WORD = -3.0
+_BEFORE_A_VERB = {
+    "en": re.compile(
+        r"(\b(I|we|you|they|who|to|not|please|can|cannot|could|may|might|must|shall|should|will|would|am|are|were)"
+        r"|n['’]t|['’](ll|re|m)) $",
+        re.IGNORECASE,
+    )
+}
 
 
-class Replacement(NamedTuple):
-    """A target ``term`` in the place of the model's ``own`` word, after the text ``before``.
+class Word(NamedTuple):
+    """A word, and its sentence up to it."""
 
-    Attributes:
-        in_place: the term's log-probability there.
-        term_alone, own_alone: each one's log-probability as the translation of the source term alone.
-    """
-
+    text: str
     before: str
-    term: str
-    own: str
-    in_place: float
-    term_alone: float
-    own_alone: float
+    lang: str
 
-    def changes_word_class(self, lang: str) -> bool:
-        fit = self.in_place - self.term_alone
-        if lang in _CAPITALISES_NOUNS and any(map(str.isalnum, self.before)):
-            if not self.own.islower():
-                return False
-            if self.term[0].isupper():
-                return fit < _MISFIT
-        return fit < _CLEAR_MISFIT and self.own_alone < _OTHER_WORD
+    @property
+    def starts_sentence(self) -> bool:
+        return not any(map(str.isalnum, self.before))
+
+
+def is_other_class(source: Word, own: Word, term: str, fit: float) -> bool:
+    """Whether the target ``term`` cannot stand for ``source`` in the place of the model's ``own`` word.
+
+    ``fit`` is the term's log-probability there, less that as the translation of ``source`` alone.
+    """
+    if fit >= _MISFIT or not (source.text.isalpha() and source.text.islower()):  # a phrase or a name is what it says
+        return False
+    if own.lang in _CAPITALISES_NOUNS and not own.starts_sentence:
+        if not own.text.islower():
+            return False
+        if term[0].isupper():
+            return True
+    cue = _BEFORE_A_VERB.get(source.lang)
+    return bool(cue and cue.search(source.before))

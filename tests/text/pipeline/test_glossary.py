@@ -6,7 +6,7 @@ import pytest
 from aan_plugin import InputError
 from aan_plugin.text.pipeline.glossary import Glossary, lacking
 from aan_plugin.text.pipeline.parts import Found
-from aan_plugin.text.pipeline.word_classes import Replacement
+from aan_plugin.text.pipeline.word_classes import Word, is_other_class
 from tests.text.pipeline.scripted import Scripted, rot13
 
 TERMS = {"cart": "Wagen", "shopping cart": "Korb", "cart wheel nut": "Mutter", "Apple": "Apple", "apple": "Apfel"}
@@ -199,17 +199,51 @@ def test_a_nouns_row_does_not_replace_a_verb(source, expected, warnings):
     assert model.warnings == [warnings]
 
 
+def test_a_spared_term_is_a_warning_though_another_sentence_has_it():
+    model = Meeting()
+    (found,) = model.translate(
+        "They are meeting here. Their meeting here.", glossary=Glossary([("meeting", "Sitzung")])
+    )
+    assert found == "Sie tagen hier. Sie Sitzung hier." and model.warnings == [["glossary"]]
+
+
+class TwoCarts(Scripted):
+    """It has the first term by itself, and doubts its first word a little without that."""
+
+    def search(self, queries):
+        target = self.sides.target
+        starts = [target.decode(query.prefix) or "Eine Kiste und ein Karren" for query in queries]
+        return [[Found(target.encode(start + "."), -1.0, False)] for start in starts]
+
+    def _scores(self, source, target):
+        read, scores = self.sides.source.decode(source), np.zeros(len(target))
+        scores[0] = -1 if read.startswith("A X") else 0
+        scores[-3] = -9 if read.endswith("X.") else 0
+        return scores
+
+
+def test_a_term_that_is_there_once_of_twice_goes_to_the_other_place():
+    found = TwoCarts().translate("A cart and a cart.", glossary=Glossary([("cart", "Kiste")]))
+    assert found == ["Eine Kiste und ein Kiste."]
+
+
 @pytest.mark.parametrize(
-    ("lang", "replacement", "is_other"),
+    ("source", "lang", "own", "term", "fit", "is_other"),
     [
-        ("de", Replacement("Wir ", "Auftrag", "bestellen", -9, -5, -1), True),
-        ("de", Replacement("Die ", "Auftrag", "Bestellung", -20, -5, -9), False),
-        ("de", Replacement("Der ", "npm", "Paketmanager", -20, -5, -9), False),
-        ("de", Replacement("Die ", "Schweizer", "schweizerische", -4, -5, -9), False),
-        ("de", Replacement("", "Auftrag", "Bestellen", -12, -5, -6), True),
-        ("fr", Replacement("Nous ", "commande", "demandons", -12, -5, -6), True),
-        ("fr", Replacement("Le ", "FlowDesk", "bureau", -40, -30, -1), False),
+        ("We order", "de", "Wir bestellen", "Auftrag", -4, True),
+        ("Users order", "de", "Nutzer bestellen", "Auftrag", -4, True),
+        ("We order", "de", "Wir bestellen", "Auftrag", -2, False),
+        ("Go to order", "de", "Zur Bestellung", "Auftrag", -20, False),
+        ("Add it to Keep", "de", "Um es zu behalten", "Keep", -20, False),
+        ("We order now", "de", "Wir bestellen", "Sofortkauf", -20, False),
+        ("We don’t order", "fr", "Nous ne demandons", "commande", -4, True),
+        ("The ticket", "ro", "Biletul", "tichet", -20, False),
+        ("Open the tag", "fr", "Ouvrez la balise", "mot-clé", -20, False),
     ],
 )
-def test_both_signs_of_another_word_class_must_agree(lang, replacement, is_other):
-    assert replacement.changes_word_class(lang) == is_other
+def test_both_signs_of_another_word_class_must_agree(source, lang, own, term, fit, is_other):
+    def last_word(text, lang):
+        word = "order now" if text.endswith("now") else text.split()[-1]
+        return Word(word, text.removesuffix(word), lang)
+
+    assert is_other_class(last_word(source, "en"), last_word(own, lang), term, fit) == is_other
