@@ -1,51 +1,35 @@
 """Finds how a translation should start so that it has a glossary's term, with any model and in any language.
 
-The term goes where the model's own word for it is: the word that is least likely without the source term. But the words
-before it were chosen to agree with that word. So the model proposes other forms of each, and each combination is scored
-with the term after it. The likeliest is forced, and the search then writes the rest.
+The term goes where the model's own word for it is (term_places.py). But the words before it were chosen to agree with
+that word. So the model proposes other forms of each, and each combination is scored with the term after it. The
+likeliest is forced, and the search then writes the rest.
 
 The term is scored given the source with the target term in it too, since the model then prefers no word of its own.
 """
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import chain, product
 from typing import NamedTuple
 
 import numpy as np
 
 from aan_plugin.text.pipeline.alphabet import Sides
-from aan_plugin.text.pipeline.glossary import Term, lacking, sighting
-from aan_plugin.text.pipeline.masks import MASK, UNSPACED
-from aan_plugin.text.pipeline.parts import Draft, Opening, Part, Searcher
-from aan_plugin.text.pipeline.terms import missing_terms, terms_of, with_targets_shown, with_term_replaced
+from aan_plugin.text.pipeline.glossary import Term, sighting
+from aan_plugin.text.pipeline.parts import Draft, Opening, Searcher
+from aan_plugin.text.pipeline.probing import Prober
+from aan_plugin.text.pipeline.term_places import ANY_WORD, PlaceFinder, TermPlace, with_term
 from aan_plugin.text.pipeline.word_classes import Word, is_other_class
-from aan_plugin.text.vocabulary import EOS, UNK
+from aan_plugin.text.vocabulary import UNK
 
-_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
-_WORD_AND_NEXT = re.compile(rf"({_WORD.pattern})( ?\w*[^\w\s]?)")
-_PLACES = 3  # words at which the term is tried
-_TERM_WEIGHT = 0.3  # of the term's log-probability at a word, beside the evidence for that word
-_BLANK = "X"  # takes a source term's place, so that the sentence keeps its form
+_WORD_AND_NEXT = re.compile(rf"({ANY_WORD.pattern})( ?\w*[^\w\s]?)")
 _CHANGE_COST = 1.0  # nats, or a right article may give way to a plural's
 _AGREEMENT_WEIGHT = 1.0  # of the term's log-probability again, against the articles that suit the model's own word
 _LONGEST_ENDING = 2  # letters
-_MOST_TAGS = 2  # that a model is made to write before its text
 _REWRITTEN = 3  # the most words before the term that may change
 _SHORT, _STEM = 5, 3  # letters: of an article or the like, and those that a word's forms share
 _MOST_FORMS = 6  # of as many pieces, for the first of those words
 _MOST_CANDIDATES = 64
-
-
-class _TermPlace(NamedTuple):
-    """Where in a draft's text a term is to stand. ``found`` is where the source has it, as the word ``source``."""
-
-    offset: int
-    term: str
-    found: Term
-    source: Word
 
 
 class Start(NamedTuple):
@@ -73,13 +57,13 @@ class Forcer:
     """``may_write_unknown`` is whether an unknown piece in a start would be spelt again."""
 
     def __init__(self, sides: Sides, searcher: Searcher, may_write_unknown: bool) -> None:
-        self._source, self._target, self._longest = sides.source, sides.target, sides.longest_output
-        self._positions = sides.positions
+        self._target, self._prober = sides.target, Prober(sides, searcher)
+        self._finder = PlaceFinder(sides, self._prober)
         self._searcher, self._may_write_unknown = searcher, may_write_unknown
 
     def starts(self, drafts: Sequence[Draft]) -> list[Start | None]:
         """For the first term that each draft lacks; None if the model cannot write it."""
-        places, starts = self._places(drafts), {}
+        places, starts = self._finder.places(drafts), {}
         for number, (draft, place) in enumerate(zip(drafts, places, strict=True)):
             if place and (word := sighting(place.term, True).match(draft.outputs[0].text, place.offset)):
                 starts[number] = Start((), place.term, word[0])
@@ -88,7 +72,7 @@ class Forcer:
         starts |= {number: start for number, start in zip(open_places, found, strict=True) if start}
         return [starts.get(number) for number in range(len(drafts))]
 
-    def _best_starts(self, drafts: Sequence[Draft], places: Sequence[_TermPlace]) -> Iterator[Start | None]:
+    def _best_starts(self, drafts: Sequence[Draft], places: Sequence[TermPlace]) -> Iterator[Start | None]:
         """The draft's next word is scored too, since it may tell a singular from a plural."""
         words = list(map(_words_before, drafts, places))
         candidates = list(map(self._candidates, drafts, places, words, self._forms(drafts, words)))
@@ -96,21 +80,23 @@ class Forcer:
         for draft, place, own in zip(drafts, places, candidates, strict=True):
             found = _WORD_AND_NEXT.match(draft.outputs[0].text, place.offset)
             assert found is not None
-            sources = (draft.ids, self._with_targets(draft))
+            sources = (draft.ids, self._prober.with_targets(draft))
             scored = [self._target.encode(text + found[2]) for text in own]
             trials.append([(source, ids) for ids in scored for source in sources])
             replaced.append(found[1])
-        alone = self._scores([[(self._read(place.source.text), self._target.encode(place.term))] for place in places])
+        alone = self._prober.scores(
+            [[(self._prober.read(place.source.text), self._target.encode(place.term))] for place in places]
+        )
         term_alone = [float(scores[:-1].sum()) for (scores,) in alone]
-        return map(self._start, places, candidates, replaced, self._scores(trials), term_alone)
+        return map(self._start, places, candidates, replaced, self._prober.scores(trials), term_alone)
 
     def _start(
-        self, place: _TermPlace, candidates: list[str], word: str, scores: list[np.ndarray], term_alone: float
+        self, place: TermPlace, candidates: list[str], word: str, scores: list[np.ndarray], term_alone: float
     ) -> Start | None:
         """``scores`` has two for each candidate: given the source, and given it with the target terms."""
         befores = [text[: -len(place.term)] for text in candidates]
         in_place = [
-            float(each[self._pieces(before) : self._pieces(text)].sum())
+            float(each[self._prober.pieces(before) : self._prober.pieces(text)].sum())
             for before, text, each in zip(befores, candidates, scores[::2], strict=True)
         ]
         merits = np.reshape([each[:-1].sum() for each in scores], (-1, 2)).sum(1)
@@ -122,55 +108,6 @@ class Forcer:
             return Start((), place.term, word, spared=place.found)
         ids = self._target.encode(candidates[best])[:-1]
         return Start(tuple(ids), place.term, word) if self._may_write_unknown or UNK not in ids else None
-
-    def _places(self, drafts: Sequence[Draft]) -> list[_TermPlace | None]:
-        """The earliest in each draft, so that forcing a later term keeps it."""
-        tried = list(map(self._likely_places, drafts, self._evidence(drafts)))
-        trials = [
-            [
-                (source, self._target.encode(_with_term(draft.outputs[0].text[: place.offset], place.term)))
-                for place, _ in own
-            ]
-            for draft, source, own in zip(drafts, map(self._with_targets, drafts), tried, strict=True)
-        ]
-        places = []
-        for draft, own, scores in zip(drafts, tried, self._scores(trials), strict=True):
-            best: dict[Term, tuple[float, _TermPlace]] = {}
-            for (place, evidence), each in zip(own, scores, strict=True):
-                before = self._pieces(draft.outputs[0].text[: place.offset])
-                merit = evidence + _TERM_WEIGHT * float(each[before:-1].sum())
-                best[place.found] = max((merit, place), best.get(place.found, (merit, place)))
-            places.append(min(_likeliest(draft, list(best.values())), default=None))
-        return places
-
-    def _evidence(self, drafts: Sequence[Draft]) -> list[dict[Term, np.ndarray]]:
-        """For each missing term, how much less likely each piece of the translation is without its source term."""
-        missing, trials = [], []
-        for draft in drafts:
-            part, text = draft.part, draft.outputs[0].text
-            targets, ids = set(missing_terms(part, text)), self._target.encode(text)
-            missing.append([term for term in terms_of(part) if term.target in targets])
-            probes = [self._read(_blanked(part, term).shown) for term in missing[-1]]
-            trials.append([(source, ids) for source in [draft.ids, *probes]])
-        return [
-            {term: whole - without for term, without in zip(terms, others, strict=True)}
-            for terms, (whole, *others) in zip(missing, self._scores(trials), strict=True)
-        ]
-
-    def _likely_places(self, draft: Draft, evidence: dict[Term, np.ndarray]) -> list[tuple[_TermPlace, float]]:
-        """A word that is one of the terms already is no place for another."""
-        source, text = draft.part.source.text, draft.outputs[0].text
-        targets = [*(target for _, target in draft.part.terms), *(word for word, _ in draft.part.inflected)]
-        words = [word for word in _WORD.finditer(text) if len(lacking(targets, word[0])) == len(targets)]
-        pieces = [slice(self._pieces(text[: word.start()]), self._pieces(text[: word.end()])) for word in words]
-        found = []
-        for term, losses in evidence.items():
-            by_word = [(float(losses[own].sum()), word.start()) for word, own in zip(words, pieces, strict=True)]
-            word, before = (MASK.sub("", source[part]) for part in (slice(term.start, term.end), slice(term.start)))
-            in_source = Word(word, before, self._source.lang)
-            likeliest = sorted(by_word)[-_PLACES:]
-            found += [(_TermPlace(start, term.target, term, in_source), loss) for loss, start in likeliest]
-        return found
 
     def _forms(self, drafts: Sequence[Draft], words: Sequence[Sequence[re.Match[str]]]) -> list[list[list[str]]]:
         """What may stand for each word, with itself first."""
@@ -205,57 +142,21 @@ class Forcer:
         return [Opening(draft.ids, prefix, max(length, len(prefix) + 1)) for prefix, length in lengths]
 
     def _candidates(
-        self, draft: Draft, place: _TermPlace, words: Sequence[re.Match[str]], forms: list[list[str]]
+        self, draft: Draft, place: TermPlace, words: Sequence[re.Match[str]], forms: list[list[str]]
     ) -> list[str]:
         """Texts that end with the term. The first has the draft's own words."""
         kept = draft.outputs[0].text[: words[0].start() if words else place.offset]
         ranks = sorted(product(*(range(len(own)) for own in forms)), key=sum)[:_MOST_CANDIDATES]
         starts = (kept + "".join(f"{own[rank]} " for own, rank in zip(forms, choice, strict=True)) for choice in ranks)
-        return [_with_term(start, place.term) for start in starts]
-
-    def _with_targets(self, draft: Draft) -> list[int]:
-        return self._read(with_targets_shown(draft.part).shown)
-
-    def _read(self, text: str) -> list[int]:
-        return [*self._source.encode(text)[:-1][: self._positions - 1], EOS]
-
-    def _pieces(self, text: str) -> int:
-        return len(self._target.encode(text.rstrip())) - 1
-
-    def _scores(self, trials: Sequence[Sequence[tuple[list[int], list[int]]]]) -> list[list[np.ndarray]]:
-        """In the trials' own groups. What the decoder has no room for counts as certain."""
-        pairs, room = [pair for own in trials for pair in own], self._longest - _MOST_TAGS
-        targets = [[*target[:-1][: room - 1], EOS] for _, target in pairs]
-        found = self._searcher.score([source for source, _ in pairs], targets) if pairs else []
-        padded = (np.pad(each, (0, len(target) - len(each))) for each, (_, target) in zip(found, pairs, strict=True))
-        return [[next(padded) for _ in own] for own in trials]
+        return [with_term(start, place.term) for start in starts]
 
 
-def _likeliest(draft: Draft, rated: list[tuple[float, _TermPlace]]) -> Iterator[_TermPlace]:
-    """Only as many for a term as are missing, since the source may have it twice and the translation once."""
-    missing = Counter(missing_terms(draft.part, draft.outputs[0].text))
-    for _, place in sorted(rated, reverse=True):
-        if missing[place.term]:
-            missing[place.term] -= 1
-            yield place
-
-
-def _with_term(before: str, term: str) -> str:
-    starts_sentence = not any(map(str.isalnum, before)) and term.split()[0].islower()
-    return before + (term[0].upper() + term[1:] if starts_sentence else term)
-
-
-def _blanked(part: Part, term: Term) -> Part:
-    text = part.source.text
-    return replace(part, source=replace(part.source, text=with_term_replaced(text, term, _BLANK)))
-
-
-def _words_before(draft: Draft, place: _TermPlace) -> list[re.Match[str]]:
+def _words_before(draft: Draft, place: TermPlace) -> list[re.Match[str]]:
     """Those that may agree with the term: back to a short one, and not past a sign, a number or another term."""
     text, targets = draft.outputs[0].text, [target for _, target in draft.part.terms]
     words: list[re.Match[str]] = []
     start = place.offset
-    for word in reversed(list(_WORD.finditer(text, 0, place.offset))[-_REWRITTEN:]):
+    for word in reversed(list(ANY_WORD.finditer(text, 0, place.offset))[-_REWRITTEN:]):
         is_term = any(word[0] in target.split() for target in targets)
         if text[word.end() : start] != " " or not word[0].isalpha() or is_term:
             break
