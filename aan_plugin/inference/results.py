@@ -27,7 +27,7 @@ _MESSAGES = {
     "number": ": a number of the translation does not agree with the source",
     "unknown": ": the model wanted a word that it cannot spell",
     "markup": ": an element may not enclose its own words",
-    "glossary": ": a term of the glossary could not be placed",
+    "glossary": ": a term of the glossary could not be placed, or seems to be a verb here",
     "truncated": ": the translation was cut by the length limit (see `max_len_a` and `max_len_b`)",
     "too_long": " is too long for the model, and was translated in {parts} parts",
     "unwritable": ": the translation would break the file's markup or variables, so the source is kept",

@@ -9,6 +9,7 @@ The term is scored given the source with the target term in it too, since the mo
 
 import re
 from collections.abc import Iterator, Sequence
+from enum import Enum, auto
 from itertools import chain, product
 from typing import NamedTuple
 
@@ -32,20 +33,26 @@ _MOST_FORMS = 6  # of as many pieces, for the first of those words
 _MOST_CANDIDATES = 64
 
 
+class Way(Enum):
+    """What becomes of a term."""
+
+    FORCED = auto()
+    INFLECTED = auto()  # the model's own word is a form of it
+    SPARED = auto()  # it is another part of speech here
+    UNWRITABLE = auto()
+
+
 class Start(NamedTuple):
-    """``ids`` end with ``term``, in the place of the model's ``own`` word.
+    """``own`` is the model's word for ``term``. If that is forced, ``ids`` end with it, in that word's place."""
 
-    There are none if that is a form of the term, or if the source's term is ``spared`` as another part of speech.
-    """
-
-    ids: tuple[int, ...]
-    term: str
+    way: Way
+    term: Term
     own: str
-    spared: Term | None = None
+    ids: tuple[int, ...] = ()
 
     def form_in(self, translation: str, offset: int) -> str | None:
         """The word at the term's offset, if it is the term with an ending, or in the compound that ``own`` was."""
-        word = sighting(self.term, True).match(translation, max(0, offset))
+        word = sighting(self.term.target, True).match(translation, max(0, offset))
         if word is None:
             return None
         rest = word[1]
@@ -62,17 +69,17 @@ class Forcer:
         self._searcher, self._may_write_unknown = searcher, may_write_unknown
 
     def starts(self, drafts: Sequence[Draft]) -> list[Start | None]:
-        """For the first term that each draft lacks; None if the model cannot write it."""
+        """For the first term that each draft lacks; None if there is none left to try."""
         places, starts = self._finder.places(drafts), {}
         for number, (draft, place) in enumerate(zip(drafts, places, strict=True)):
             if place and (word := sighting(place.term, True).match(draft.outputs[0].text, place.offset)):
-                starts[number] = Start((), place.term, word[0])
+                starts[number] = Start(Way.INFLECTED, place.found, word[0])
         open_places = {number: place for number, place in enumerate(places) if place and number not in starts}
         found = self._best_starts([drafts[number] for number in open_places], list(open_places.values()))
-        starts |= {number: start for number, start in zip(open_places, found, strict=True) if start}
+        starts |= zip(open_places, found, strict=True)
         return [starts.get(number) for number in range(len(drafts))]
 
-    def _best_starts(self, drafts: Sequence[Draft], places: Sequence[TermPlace]) -> Iterator[Start | None]:
+    def _best_starts(self, drafts: Sequence[Draft], places: Sequence[TermPlace]) -> Iterator[Start]:
         """The draft's next word is scored too, since it may tell a singular from a plural."""
         words = list(map(_words_before, drafts, places))
         candidates = list(map(self._candidates, drafts, places, words, self._forms(drafts, words)))
@@ -92,7 +99,7 @@ class Forcer:
 
     def _start(
         self, place: TermPlace, candidates: list[str], word: str, scores: list[np.ndarray], term_alone: float
-    ) -> Start | None:
+    ) -> Start:
         """``scores`` has two for each candidate: given the source, and given it with the target terms."""
         befores = [text[: -len(place.term)] for text in candidates]
         in_place = [
@@ -105,9 +112,10 @@ class Forcer:
         best = merits.argmax()
         own = Word(word, befores[best], self._target.lang)
         if is_other_class(place.source, own, place.term, in_place[best] - term_alone):
-            return Start((), place.term, word, spared=place.found)
+            return Start(Way.SPARED, place.found, word)
         ids = self._target.encode(candidates[best])[:-1]
-        return Start(tuple(ids), place.term, word) if self._may_write_unknown or UNK not in ids else None
+        way = Way.FORCED if self._may_write_unknown or UNK not in ids else Way.UNWRITABLE
+        return Start(way, place.found, word, tuple(ids))
 
     def _forms(self, drafts: Sequence[Draft], words: Sequence[Sequence[re.Match[str]]]) -> list[list[list[str]]]:
         """What may stand for each word, with itself first."""

@@ -78,7 +78,8 @@ class Part:
         edited: the outputs, where a repair has mended them itself and no search is needed.
         terms: each glossary term as ``source`` has it, and as the translation must.
         inflected: each longer word of the translation that is known to stand for a term, with that target term.
-        spared: the terms in ``source`` that are another part of speech, and so are not placed.
+        spared: each term in ``source`` that is another part of speech, with the model's word that stays for it.
+        unforced: the terms in ``source`` that the model could not be forced to write.
     """
 
     source: Masked
@@ -93,7 +94,8 @@ class Part:
     edited: tuple[Output, ...] = ()
     terms: tuple[tuple[str, str], ...] = ()
     inflected: tuple[tuple[str, str], ...] = ()
-    spared: tuple[Term, ...] = ()
+    spared: tuple[tuple[Term, str], ...] = ()
+    unforced: tuple[Term, ...] = ()
     prefix: tuple[int, ...] = ()
 
     @property

@@ -61,7 +61,7 @@ class PlaceFinder:
         for draft in drafts:
             part, text = draft.part, draft.outputs[0].text
             targets, ids = set(missing_terms(part, text)), self._target.encode(text)
-            missing.append([term for term in terms_of(part) if term.target in targets])
+            missing.append([term for term in terms_of(part) if term.target in targets and term not in part.unforced])
             probes = [self._prober.read(_blanked(part, term).shown) for term in missing[-1]]
             trials.append([(source, ids) for source in [draft.ids, *probes]])
         return [
@@ -70,10 +70,13 @@ class PlaceFinder:
         ]
 
     def _likely_places(self, draft: Draft, evidence: dict[Term, np.ndarray]) -> list[tuple[TermPlace, float]]:
-        """A word that is one of the terms already is no place for another."""
+        """A word that stands for a term already is no place for another."""
         source, text = draft.part.source.text, draft.outputs[0].text
         targets = [*(target for _, target in draft.part.terms), *(word for word, _ in draft.part.inflected)]
         words = [word for word in ANY_WORD.finditer(text) if len(lacking(targets, word[0])) == len(targets)]
+        for _, spared in draft.part.spared:  # only its first use, since terms are settled from the left
+            first = next((word for word in words if word[0] == spared), None)
+            words = [word for word in words if word is not first]
         pieces = [
             slice(self._prober.pieces(text[: word.start()]), self._prober.pieces(text[: word.end()])) for word in words
         ]

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from aan_plugin.text.pipeline import terms
 from aan_plugin.text.pipeline.alphabet import Sides
-from aan_plugin.text.pipeline.forcing import Forcer, Start
+from aan_plugin.text.pipeline.forcing import Forcer, Start, Way
 from aan_plugin.text.pipeline.glossary import Glossary
 from aan_plugin.text.pipeline.nodes import DraftNode
 from aan_plugin.text.pipeline.parts import Part
 from aan_plugin.text.pipeline.placeholders import Supply
 from aan_plugin.text.pipeline.verdicts import TERM
 
-_FORCING_ROUNDS = 5  # each settles one more of a sentence's missing terms
+_FORCING_ROUNDS = 16  # each settles one more of a sentence's missing terms
 
 
 class TermPlacer:
@@ -46,26 +46,30 @@ class TermPlacer:
         return [rival for _, rival in masked]
 
     def _force(self, nodes: Sequence[DraftNode]) -> list[DraftNode]:
-        """Returns those that came nearer."""
-        nearer, tries, starts = [], [], {}
-        for node, start in zip(nodes, self._forcer.starts([node.draft for node in nodes]), strict=True):
-            if start and start.ids:
-                starts[id(node)] = start
-                tries.append((node, replace(node.draft.part, prefix=start.ids, edited=(), ban_unknown=False)))
-            elif start and start.spared:
-                _set_part(node, replace(node.draft.part, spared=(*node.draft.part.spared, start.spared)))
-                nearer.append(node)
-            elif start:
-                _note_form(node, start.own, start)
-                nearer.append(node)
+        """Settles one term of each. Returns those that had one left to try."""
+        found = zip(nodes, self._forcer.starts([node.draft for node in nodes]), strict=True)
+        starts = [(node, start) for node, start in found if start]
+        forced = {id(node): start for node, start in starts if start.way is Way.FORCED}
+        tries = [
+            (node, replace(node.draft.part, prefix=start.ids, edited=(), ban_unknown=False))
+            for node, start in starts
+            if start.way is Way.FORCED
+        ]
         for node, rival in self._rivals(tries):
-            start = starts[id(node)]
-            offset = len(self._sides.target.decode(start.ids, mark_unknown=True)) - len(start.term)
+            start = forced[id(node)]
+            offset = len(self._sides.target.decode(start.ids, mark_unknown=True)) - len(start.term.target)
             if form := start.form_in(rival.draft.outputs[0].text, offset):
                 _note_form(rival, form, start)
             _keep_if_better(node, rival)
-            nearer += node.better
-        return nearer
+        for node, start in starts:
+            part = node.draft.part
+            if start.way is Way.INFLECTED:
+                _note_form(node, start.own, start)
+            elif start.way is Way.SPARED:
+                _set_part(node, replace(part, spared=(*part.spared, (start.term, start.own))))
+            elif not node.better:
+                _set_part(node, replace(part, unforced=(*part.unforced, start.term)))
+        return [node for node, _ in starts]
 
     def _rivals(self, tries: Sequence[tuple[DraftNode, Part]]) -> list[tuple[DraftNode, DraftNode]]:
         fitting = [(node, part) for node, part in tries if len(self._source_ids(part)) <= self._sides.positions]
@@ -102,7 +106,7 @@ def _set_part(node: DraftNode, part: Part) -> None:
 
 def _note_form(node: DraftNode, word: str, start: Start) -> None:
     part = node.draft.part
-    _set_part(node, replace(part, inflected=(*part.inflected, (word, start.term))))
+    _set_part(node, replace(part, inflected=(*part.inflected, (word, start.term.target))))
 
 
 def _keep_if_better(node: DraftNode, rival: DraftNode) -> None:

@@ -23,7 +23,7 @@ def with_terms(part: Part, found: Sequence[Term]) -> Part:
 def terms_of(part: Part) -> list[Term]:
     """Found again, since a repair may have changed its text, or cut it from a longer one."""
     found = Glossary(part.terms).find(part.source.text) if part.terms else []
-    return [term for term in found if term not in part.spared]
+    return [term for term in found if term not in dict(part.spared)]
 
 
 def missing_terms(part: Part, translation: str) -> list[str]:

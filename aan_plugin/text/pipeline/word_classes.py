@@ -1,22 +1,28 @@
 """Tells where a glossary's term is another part of speech than its row means, as "meeting" is in "They are meeting".
 
-The row's noun would leave such a sentence without its verb. Two signs must agree, since each alone also marks some
-nouns. The target term is much less likely in its place than as the translation of the source term alone. And the text
-shows another class: by the case of the model's own word where nouns have capitals, or else by the source's word before.
+The row's noun would leave such a sentence without its verb. There are three signs, and two must agree, since each alone
+also marks some nouns:
+
+- The target term is much less likely in its place than as the translation of the source term alone.
+- The model's own word has no capital, in a language whose nouns have one.
+- The source's word follows one that verbs follow.
 """
 
 import re
 from typing import NamedTuple
 
 _MISFIT = -3.0  # nats; chosen on newstest2013
+_LONGEST_ARTICLE = 3  # letters; one is sometimes taken for the word of its noun
 _CAPITALISES_NOUNS = ("de", "lb")
-_BEFORE_A_VERB = {
+# Both read a sentence up to the word's end, with its first letter in lower case.
+_VERB = {
     "en": re.compile(
-        r"(\b(I|we|you|they|who|to|not|please|can|cannot|could|may|might|must|shall|should|will|would|am|are|were)"
-        r"|n['’]t|['’](ll|re|m)) $",
-        re.IGNORECASE,
+        r"(\b(I|we|they|who|to|not|please|can|cannot|could|may|might|must|shall|should|will|would)|n['’]t|['’]ll"
+        r"|(^i|^you|(,|\b(if|when|that|and|as|do|did|can|could|will|would)) you)) \w+$"
+        r"|(\b(am|are|were)|['’](re|m)) \w+ing$"
     )
 }
+_NOUN = {"en": re.compile(r"\b(the|an?|my|your|our|their|its) \w+$")}
 
 
 class Word(NamedTuple):
@@ -36,12 +42,13 @@ def is_other_class(source: Word, own: Word, term: str, fit: float) -> bool:
 
     ``fit`` is the term's log-probability there, less that as the translation of ``source`` alone.
     """
-    if fit >= _MISFIT or not (source.text.isalpha() and source.text.islower()):  # a phrase or a name is what it says
+    sentence = source.before[:1].lower() + source.before[1:] + source.text
+    is_phrase_or_name = not (source.text.isalpha() and source.text.islower())
+    if is_phrase_or_name or (source.lang in _NOUN and _NOUN[source.lang].search(sentence)):
         return False
-    if own.lang in _CAPITALISES_NOUNS and not own.starts_sentence:
-        if not own.text.islower():
-            return False
-        if term[0].isupper():
-            return True
-    cue = _BEFORE_A_VERB.get(source.lang)
-    return bool(cue and cue.search(source.before))
+    shows_nouns = own.lang in _CAPITALISES_NOUNS and not own.starts_sentence
+    if shows_nouns and not own.text.islower():
+        return False
+    follows_cue = source.lang in _VERB and bool(_VERB[source.lang].search(sentence))
+    lacks_capital = shows_nouns and term[0].isupper() and len(own.text) > _LONGEST_ARTICLE
+    return sum([fit < _MISFIT, lacks_capital, follows_cue]) >= 2

@@ -207,6 +207,22 @@ def test_a_spared_term_is_a_warning_though_another_sentence_has_it():
     assert found == "Sie tagen hier. Sie Sitzung hier." and model.warnings == [["glossary"]]
 
 
+class UnwritableFirst(Scripted):
+    """It cannot write "Ωbox", but it copies any other term that it is shown."""
+
+    def _scores(self, source, target):
+        read, scores = self.sides.source.decode(source), np.zeros(len(target))
+        scores[0] = -9 if read.startswith("X") else 0
+        scores[-3] = -9 if read.endswith("X.") else 0
+        return scores
+
+
+def test_a_verb_is_spared_after_a_term_that_cannot_be_forced():
+    model = UnwritableFirst({"cart and we order.": "Karren und wir bestellen."})
+    (found,) = model.translate("cart and we order.", glossary=Glossary([("cart", "Ωbox"), ("order", "Auftrag")]))
+    assert found == f"Ωbox {rot13('and we order.')}" and model.warnings == [["glossary"]]
+
+
 class TwoCarts(Scripted):
     """It has the first term by itself, and doubts its first word a little without that."""
 
@@ -232,7 +248,15 @@ def test_a_term_that_is_there_once_of_twice_goes_to_the_other_place():
     [
         ("We order", "de", "Wir bestellen", "Auftrag", -4, True),
         ("Users order", "de", "Nutzer bestellen", "Auftrag", -4, True),
-        ("We order", "de", "Wir bestellen", "Auftrag", -2, False),
+        ("We order", "de", "Wir bestellen", "Auftrag", 0, True),
+        ("Users order", "de", "Nutzer bestellen", "Auftrag", -2, False),
+        ("Connect to server", "de", "Mit dem", "Rechner", 0, False),
+        ("Book the order", "de", "Es buchen", "Auftrag", -20, False),
+        ("If you order", "fr", "Si vous demandez", "commande", -4, True),
+        ("If you order", "fr", "Si vous demandez", "commande", -2, False),
+        ("We give you access", "fr", "Un accès", "entrée", -20, False),
+        ("The May meeting", "ro", "Reuniunea", "ședință", -20, False),
+        ("Are users", "ro", "Sunt utilizatorii", "clienți", -20, False),
         ("Go to order", "de", "Zur Bestellung", "Auftrag", -20, False),
         ("Add it to Keep", "de", "Um es zu behalten", "Keep", -20, False),
         ("We order now", "de", "Wir bestellen", "Sofortkauf", -20, False),
