@@ -24,6 +24,7 @@ _NO_REGION = "XX"
 _MOST_CACHED = 4096  # codes, which clients may make up
 
 
+@lru_cache(_MOST_CACHED)
 def base_language(code: str) -> str:
     """`zh` for ZH, cmn, zh_CN or zho_Hans. A language without two letters keeps its code, in lower case."""
     base = re.split("[-_]", code)[0].lower()
@@ -32,7 +33,6 @@ def base_language(code: str) -> str:
     return _two_letters(base) if re.fullmatch("[a-z]{3}", base) else base
 
 
-@lru_cache(_MOST_CACHED)
 def _two_letters(code: str) -> str:
     import langcodes  # slow to import, and most models have two-letter codes
 
