@@ -49,18 +49,7 @@ class TermPlacer:
         """Settles one term of each. Returns those that had one left to try."""
         found = zip(nodes, self._forcer.starts([node.draft for node in nodes]), strict=True)
         starts = [(node, start) for node, start in found if start]
-        forced = {id(node): start for node, start in starts if start.way is Way.FORCED}
-        tries = [
-            (node, replace(node.draft.part, prefix=start.ids, edited=(), ban_unknown=False))
-            for node, start in starts
-            if start.way is Way.FORCED
-        ]
-        for node, rival in self._rivals(tries):
-            start = forced[id(node)]
-            offset = len(self._sides.target.decode(start.ids, mark_unknown=True)) - len(start.term.target)
-            if form := start.form_in(rival.draft.outputs[0].text, offset):
-                _note_form(rival, form, start)
-            _keep_if_better(node, rival)
+        self._search_from([(node, start) for node, start in starts if start.way is Way.FORCED])
         for node, start in starts:
             part = node.draft.part
             if start.way is Way.INFLECTED:
@@ -70,6 +59,18 @@ class TermPlacer:
             elif not node.better:
                 _set_part(node, replace(part, unforced=(*part.unforced, start.term)))
         return [node for node, _ in starts]
+
+    def _search_from(self, starts: Sequence[tuple[DraftNode, Start]]) -> None:
+        by_node = {id(node): start for node, start in starts}
+        tries = [
+            (node, replace(node.draft.part, prefix=start.ids, edited=(), ban_unknown=False)) for node, start in starts
+        ]
+        for node, rival in self._rivals(tries):
+            start = by_node[id(node)]
+            offset = len(self._sides.target.decode(start.ids, mark_unknown=True)) - len(start.term.target)
+            if form := start.form_in(rival.draft.outputs[0].text, offset):
+                _note_form(rival, form, start)
+            _keep_if_better(node, rival)
 
     def _rivals(self, tries: Sequence[tuple[DraftNode, Part]]) -> list[tuple[DraftNode, DraftNode]]:
         fitting = [(node, part) for node, part in tries if len(self._source_ids(part)) <= self._sides.positions]
