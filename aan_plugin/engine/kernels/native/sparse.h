@@ -95,10 +95,29 @@ struct SparseLinear {
   AAN_FIELDS(dense, matrix)
 
   static constexpr i64 kRowsAtOnce = 8;
+  static constexpr i64 kRowsAhead = 3;  // one row's work is too short to cover a fetch from main memory
   static constexpr i64 kPart = kRegisters / 16 * sizeof(vi);  // outputs whose sums the registers hold
 
   Listing listing(i64 row) const { return {dense.x[row], dense.matrix.inputs}; }
   bool is_dense(i64 row) const { return listing(row).count() == Listing::kDense; }
+  i64 strips() const { return ceil_div(dense.matrix.outputs, kStrip); }
+
+  // The weights of one strip that one row needs.
+  struct Needs {
+    const i8* levels;
+    const u16* inputs;
+    i64 count;
+
+    AAN_INLINE void fetch(i64 first, i64 end) const {
+      for (i64 i = first; i < end; ++i) prefetch_span(levels + inputs[i] * kStrip, kStrip);
+    }
+  };
+
+  // A dense row has none, and nor has a strip past the last.
+  Needs needs(i64 row, i64 strip) const {
+    if (is_dense(row) || strip >= strips()) return {};
+    return {matrix.levels + strip * dense.matrix.inputs * kStrip, listing(row).inputs(), listing(row).count()};
+  }
 
   void run(Context& context) const {
     const i64 rows = context.in_use(dense.rows), blocks = ceil_div(rows, kRowsAtOnce);
@@ -107,10 +126,10 @@ struct SparseLinear {
     if (dense_rows == rows) return dense.run(context);
     if (dense_rows) multiply_dense_rows(context, rows, dense_rows);
     // A thread's tasks are neighbours, so it keeps to few strips, which stay in its cache.
-    context.pool.run(ceil_div(dense.matrix.outputs, kStrip) * blocks, [&](i64 task, int) {
+    context.pool.run(strips() * blocks, [&](i64 task, int) {
       const i64 first = task % blocks * kRowsAtOnce;
       for (i64 row = first; row < std::min(rows, first + kRowsAtOnce); ++row)
-        if (!is_dense(row)) multiply(row, task / blocks, row + 1 < rows && !is_dense(row + 1) ? row + 1 : row);
+        if (!is_dense(row)) multiply(row, task / blocks, rows);
     });
   }
 
@@ -126,30 +145,26 @@ struct SparseLinear {
       if (is_dense(row)) std::copy_n(results[i++], outputs, dense.out[row]);
   }
 
-  // Meanwhile it fetches the weights of the `next` row.
-  void multiply(i64 row, i64 strip, i64 next) const {
-    const Listing own = listing(row), coming = listing(next);
-    const i8* levels = matrix.levels + strip * dense.matrix.inputs * kStrip;
-    if (!row) fetch(levels, own.inputs(), own.count());
-    const i64 fetched = std::min(own.count(), coming.count());
+  // Meanwhile it fetches the weights of a later row, which may be one of the next strip.
+  void multiply(i64 row, i64 strip, i64 rows) const {
+    const i64 ahead = std::min(kRowsAhead, rows);
+    const Needs own = needs(row, strip), coming = needs((row + ahead) % rows, strip + (row + ahead) / rows);
+    if (!strip && row < ahead) own.fetch(0, own.count);
+    const i64 fetched = std::min(own.count, coming.count);
     for (i64 part = 0; part < kStrip; part += kPart) {
       float sums[kPart];
-      add_up(sums, levels + part, own, coming.inputs(), part ? 0 : fetched);
+      add_up(sums, own.levels + part, listing(row), coming, part ? 0 : fetched);
       put(row, strip * kStrip + part, sums);
     }
-    fetch(levels, coming.inputs() + fetched, coming.count() - fetched);
+    coming.fetch(fetched, coming.count);
   }
 
-  static AAN_INLINE void fetch(const i8* levels, const u16* inputs, i64 count) {
-    for (i64 i = 0; i < count; ++i) prefetch_span(levels + inputs[i] * kStrip, kStrip);
-  }
-
-  static AAN_NOINLINE void add_up(float* sums, const i8* levels, Listing own, const u16* coming, i64 fetched) {
+  static AAN_NOINLINE void add_up(float* sums, const i8* levels, Listing own, Needs coming, i64 fetched) {
     constexpr int kVectors = kPart / kLanes;
     vi high[kVectors], low[kVectors];
     AAN_UNROLL for (int v = 0; v < kVectors; ++v) high[v] = low[v] = vi{};
     for (i64 i = 0, count = own.count(); i < count; i += 4) {
-      if (i < fetched) fetch(levels, coming + i, 4);
+      if (i < fetched) coming.fetch(i, i + 4);
       const vi high_digits = (vi)broadcast(own.high_digits() + i), low_digits = (vi)broadcast(own.low_digits() + i);
       const i8* weights[4];
       AAN_UNROLL for (int k = 0; k < 4; ++k) weights[k] = levels + own.inputs()[i + k] * kStrip;
