@@ -108,7 +108,7 @@ class Forcer:
         ]
         merits = np.reshape([each[:-1].sum() for each in scores], (-1, 2)).sum(1)
         merits += _AGREEMENT_WEIGHT * np.array(in_place)
-        merits[1:] -= _CHANGE_COST
+        merits[len(place.starts) :] -= _CHANGE_COST
         best = merits.argmax()
         own = Word(word, befores[best], self._target.lang)
         if is_other_class(place.source, own, place.term, in_place[best] - term_alone):
@@ -152,11 +152,11 @@ class Forcer:
     def _candidates(
         self, draft: Draft, place: TermPlace, words: Sequence[re.Match[str]], forms: list[list[str]]
     ) -> list[str]:
-        """Texts that end with the term. The first has the draft's own words."""
+        """Texts that end with the term. The first are ``place.starts``, which have the draft's own words."""
         kept = draft.outputs[0].text[: words[0].start() if words else place.offset]
         ranks = sorted(product(*(range(len(own)) for own in forms)), key=sum)[:_MOST_CANDIDATES]
         starts = (kept + "".join(f"{own[rank]} " for own, rank in zip(forms, choice, strict=True)) for choice in ranks)
-        return [with_term(start, place.term) for start in starts]
+        return [text for start in starts for text in with_term(start, place.term, self._target.lang)]
 
 
 def _words_before(draft: Draft, place: TermPlace) -> list[re.Match[str]]:

@@ -79,6 +79,7 @@ class Part:
         terms: each glossary term as ``source`` has it, and as the translation must.
         inflected: each longer word of the translation that is known to stand for a term, with that target term.
         spared: each term in ``source`` that is another part of speech, with the model's word that stays for it.
+        placed: the terms in ``source`` that were forced, or found in another form.
         unforced: the terms in ``source`` that the model could not be forced to write.
     """
 
@@ -95,6 +96,7 @@ class Part:
     terms: tuple[tuple[str, str], ...] = ()
     inflected: tuple[tuple[str, str], ...] = ()
     spared: tuple[tuple[Term, str], ...] = ()
+    placed: tuple[Term, ...] = ()
     unforced: tuple[Term, ...] = ()
     prefix: tuple[int, ...] = ()
 

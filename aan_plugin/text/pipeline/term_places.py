@@ -9,26 +9,32 @@ from typing import NamedTuple
 import numpy as np
 
 from aan_plugin.text.pipeline.alphabet import Sides
+from aan_plugin.text.pipeline.elision import is_elided, leading_to
 from aan_plugin.text.pipeline.glossary import Term, lacking
 from aan_plugin.text.pipeline.masks import MASK, UNSPACED
 from aan_plugin.text.pipeline.parts import Draft, Part
 from aan_plugin.text.pipeline.probing import Prober
 from aan_plugin.text.pipeline.terms import missing_terms, terms_of, with_term_replaced
-from aan_plugin.text.pipeline.word_classes import Word
+from aan_plugin.text.pipeline.word_classes import Word, is_no_noun_for
 
 ANY_WORD = re.compile(rf"[{UNSPACED}]|[^\W{UNSPACED}]+")
 _PLACES = 3  # words at which the term is tried
 _TERM_WEIGHT = 0.3  # of the term's log-probability at a word, beside the evidence for that word
+_NO_NOUN_COST = 2.0  # nats of evidence; a verb may depend on a noun more than the noun's own word does
 _BLANK = "X"  # takes a source term's place, so that the sentence keeps its form
 
 
 class TermPlace(NamedTuple):
-    """Where in a draft's text a term is to stand. ``found`` is where the source has it, as the word ``source``."""
+    """Where in a draft's text a term is to stand. ``found`` is where the source has it, as the word ``source``.
+
+    ``starts`` are the ways to write the text up to there, with the term.
+    """
 
     offset: int
     term: str
     found: Term
     source: Word
+    starts: tuple[str, ...]
 
 
 class PlaceFinder:
@@ -39,17 +45,15 @@ class PlaceFinder:
         """The earliest in each draft, so that forcing a later term keeps it."""
         tried = list(map(self._likely_places, drafts, self._evidence(drafts)))
         trials = [
-            [
-                (source, self._target.encode(with_term(draft.outputs[0].text[: place.offset], place.term)))
-                for place, _ in own
-            ]
+            [(source, self._target.encode(start)) for place, _ in own for start in place.starts]
             for draft, source, own in zip(drafts, map(self._prober.with_targets, drafts), tried, strict=True)
         ]
         places = []
         for draft, own, scores in zip(drafts, tried, self._prober.scores(trials), strict=True):
             best: dict[Term, tuple[float, TermPlace]] = {}
-            for (place, evidence), each in zip(own, scores, strict=True):
-                before = self._prober.pieces(draft.outputs[0].text[: place.offset])
+            starts = [(place, evidence, start) for place, evidence in own for start in place.starts]
+            for (place, evidence, start), each in zip(starts, scores, strict=True):
+                before = self._prober.pieces(start[: -len(place.term)])
                 merit = evidence + _TERM_WEIGHT * float(each[before:-1].sum())
                 best[place.found] = max((merit, place), best.get(place.found, (merit, place)))
             places.append(min(_likeliest(draft, list(best.values())), default=None))
@@ -60,8 +64,9 @@ class PlaceFinder:
         missing, trials = [], []
         for draft in drafts:
             part, text = draft.part, draft.outputs[0].text
-            targets, ids = set(missing_terms(part, text)), self._target.encode(text)
-            missing.append([term for term in terms_of(part) if term.target in targets and term not in part.unforced])
+            targets, ids = _open_targets(draft), self._target.encode(text)
+            settled = {*part.placed, *part.unforced}
+            missing.append([term for term in terms_of(part) if term.target in targets and term not in settled])
             probes = [self._prober.read(_blanked(part, term).shown) for term in missing[-1]]
             trials.append([(source, ids) for source in [draft.ids, *probes]])
         return [
@@ -70,38 +75,57 @@ class PlaceFinder:
         ]
 
     def _likely_places(self, draft: Draft, evidence: dict[Term, np.ndarray]) -> list[tuple[TermPlace, float]]:
-        """A word that stands for a term already is no place for another."""
-        source, text = draft.part.source.text, draft.outputs[0].text
-        targets = [*(target for _, target in draft.part.terms), *(word for word, _ in draft.part.inflected)]
-        words = [word for word in ANY_WORD.finditer(text) if len(lacking(targets, word[0])) == len(targets)]
-        for _, spared in draft.part.spared:  # only its first use, since terms are settled from the left
-            first = next((word for word in words if word[0] == spared), None)
-            words = [word for word in words if word is not first]
-        pieces = [
-            slice(self._prober.pieces(text[: word.start()]), self._prober.pieces(text[: word.end()])) for word in words
-        ]
+        """An elided article tells how its noun begins, so its evidence counts for the noun."""
+        source, text, lang = draft.part.source.text, draft.outputs[0].text, self._target.lang
+        elided = {word.end() + 1: word.start() for word in ANY_WORD.finditer(text) if is_elided(word, lang)}
+        words = [word for word in _free_words(draft) if not is_elided(word, lang)]
+        spans = ((elided.get(word.start(), word.start()), word.end()) for word in words)
+        pieces = [slice(self._prober.pieces(text[:start]), self._prober.pieces(text[:end])) for start, end in spans]
+        own_words = [Word(word[0], text[: word.start()], lang) for word in words]
         found = []
         for term, losses in evidence.items():
-            by_word = [(float(losses[own].sum()), word.start()) for word, own in zip(words, pieces, strict=True)]
             word, before = (MASK.sub("", source[part]) for part in (slice(term.start, term.end), slice(term.start)))
             in_source = Word(word, before, self._source.lang)
-            likeliest = sorted(by_word)[-_PLACES:]
-            found += [(TermPlace(start, term.target, term, in_source), loss) for loss, start in likeliest]
+            rated = [
+                (float(losses[span].sum()) - _NO_NOUN_COST * is_no_noun_for(in_source, own, term.target), own)
+                for own, span in zip(own_words, pieces, strict=True)
+            ]
+            for evidence_for_word, own in sorted(rated)[-_PLACES:]:
+                starts = with_term(own.before, term.target, lang)
+                found.append((TermPlace(len(own.before), term.target, term, in_source, starts), evidence_for_word))
         return found
+
+
+def _free_words(draft: Draft) -> list[re.Match[str]]:
+    """A word that stands for a term already is no place for another."""
+    targets = [*(target for _, target in draft.part.terms), *(word for word, _ in draft.part.inflected)]
+    found = ANY_WORD.finditer(draft.outputs[0].text)
+    words = [word for word in found if len(lacking(targets, word[0])) == len(targets)]
+    for _, spared in draft.part.spared:  # only its first use, since terms are settled from the left
+        first = next((word for word in words if word[0] == spared), None)
+        words = [word for word in words if word is not first]
+    return words
+
+
+def _open_targets(draft: Draft) -> Counter[str]:
+    """How often each is missing, less the uses that could not be forced: no other use may make up for those."""
+    missing = Counter(missing_terms(draft.part, draft.outputs[0].text))
+    return missing - Counter(term.target for term in draft.part.unforced)
 
 
 def _likeliest(draft: Draft, rated: list[tuple[float, TermPlace]]) -> Iterator[TermPlace]:
     """Only as many for a term as are missing, since the source may have it twice and the translation once."""
-    missing = Counter(missing_terms(draft.part, draft.outputs[0].text))
+    missing = _open_targets(draft)
     for _, place in sorted(rated, reverse=True):
         if missing[place.term]:
             missing[place.term] -= 1
             yield place
 
 
-def with_term(before: str, term: str) -> str:
+def with_term(before: str, term: str, lang: str) -> tuple[str, ...]:
     starts_sentence = not any(map(str.isalnum, before)) and term.split()[0].islower()
-    return before + (term[0].upper() + term[1:] if starts_sentence else term)
+    written = term[0].upper() + term[1:] if starts_sentence else term
+    return tuple(form + written for form in leading_to(term, before, lang))
 
 
 def _blanked(part: Part, term: Term) -> Part:

@@ -6,13 +6,15 @@ from dataclasses import replace
 from aan_plugin.text.pipeline import terms
 from aan_plugin.text.pipeline.alphabet import Sides
 from aan_plugin.text.pipeline.forcing import Forcer, Start, Way
-from aan_plugin.text.pipeline.glossary import Glossary
+from aan_plugin.text.pipeline.glossary import Glossary, Term, sighting
 from aan_plugin.text.pipeline.nodes import DraftNode
 from aan_plugin.text.pipeline.parts import Part
 from aan_plugin.text.pipeline.placeholders import Supply
 from aan_plugin.text.pipeline.verdicts import TERM
 
 _FORCING_ROUNDS = 16  # each settles one more of a sentence's missing terms
+# A model that is forced off its way may end the sentence early. Rewording explains a loss within either of these.
+_LOST_SHARE, _LOST_CHARACTERS = 0.3, 10
 
 
 class TermPlacer:
@@ -53,7 +55,7 @@ class TermPlacer:
         for node, start in starts:
             part = node.draft.part
             if start.way is Way.INFLECTED:
-                _note_form(node, start.own, start)
+                _note_placed(node, start.term, start.own)
             elif start.way is Way.SPARED:
                 _set_part(node, replace(part, spared=(*part.spared, (start.term, start.own))))
             elif not node.better:
@@ -68,9 +70,9 @@ class TermPlacer:
         for node, rival in self._rivals(tries):
             start = by_node[id(node)]
             offset = len(self._sides.target.decode(start.ids, mark_unknown=True)) - len(start.term.target)
-            if form := start.form_in(rival.draft.outputs[0].text, offset):
-                _note_form(rival, form, start)
-            _keep_if_better(node, rival)
+            _note_placed(rival, start.term, start.form_in(rival.draft.outputs[0].text, offset))
+            if not (_is_cut_short(node, rival, start) or _keeps_own_word(node, rival, start)):
+                _keep_if_better(node, rival)
 
     def _rivals(self, tries: Sequence[tuple[DraftNode, Part]]) -> list[tuple[DraftNode, DraftNode]]:
         fitting = [(node, part) for node, part in tries if len(self._source_ids(part)) <= self._sides.positions]
@@ -105,9 +107,22 @@ def _set_part(node: DraftNode, part: Part) -> None:
     node.draft = replace(node.draft, part=part)
 
 
-def _note_form(node: DraftNode, word: str, start: Start) -> None:
+def _note_placed(node: DraftNode, term: Term, form: str | None) -> None:
     part = node.draft.part
-    _set_part(node, replace(part, inflected=(*part.inflected, (word, start.term.target))))
+    inflected = (*part.inflected, (form, term.target)) if form else part.inflected
+    _set_part(node, replace(part, placed=(*part.placed, term), inflected=inflected))
+
+
+def _keeps_own_word(node: DraftNode, rival: DraftNode, start: Start) -> bool:
+    """Then the term was only put beside it, as in "le type d'homme"."""
+    before, after = (len(sighting(start.own, False).findall(each.draft.outputs[0].text)) for each in (node, rival))
+    return after >= before and not sighting(start.own, False).search(start.term.target)
+
+
+def _is_cut_short(node: DraftNode, rival: DraftNode, start: Start) -> bool:
+    replaced = max(len(start.own), start.term.end - start.term.start)  # the model may have several words for it
+    expected = len(node.draft.outputs[0].text) - replaced + len(start.term.target)
+    return expected - len(rival.draft.outputs[0].text) > max(_LOST_SHARE * expected, _LOST_CHARACTERS)
 
 
 def _keep_if_better(node: DraftNode, rival: DraftNode) -> None:

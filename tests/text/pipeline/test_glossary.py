@@ -243,6 +243,69 @@ def test_a_term_that_is_there_once_of_twice_goes_to_the_other_place():
     assert found == ["Eine Kiste und ein Kiste."]
 
 
+class StubbornFirst(TwoCarts):
+    """It writes nothing more once it is forced at its first word, where it most misses the first term."""
+
+    def search(self, queries):
+        target = self.sides.target
+        starts = [target.decode(query.prefix) for query in queries]
+        texts = [start or "Karren und die Kiste sind ganz rot" for start in starts]
+        return [[Found(target.encode(text + "."), -1.0, False)] for text in texts]
+
+    def _scores(self, source, target):
+        read, scores = self.sides.source.decode(source), np.zeros(len(target))
+        scores[1] = -9 if read.startswith("A X") else 0
+        scores[-3] = -5 if read.endswith("X.") else 0
+        return scores
+
+
+def test_a_sentence_is_not_cut_short_nor_a_term_doubled_to_make_up_for_another():
+    model = StubbornFirst()
+    found = model.translate("A cart and a cart.", glossary=Glossary([("cart", "Kiste")]), protects=False)
+    assert found == ["Karren und die Kiste sind ganz rot."] and model.warnings == [["glossary"]]
+
+
+class Insisting(Forced):
+    """After a forced term it writes its own word too, unless it is shown the term."""
+
+    def search(self, queries):
+        source, target = self.sides.source, self.sides.target
+        texts = [
+            "Hier steht die Kiste"
+            if "Kiste" in source.decode(query.ids)
+            else (target.decode(query.prefix) or "Hier steht der braune") + " Karren"
+            for query in queries
+        ]
+        return [[Found(target.encode(text + " bereit."), -1.0, False)] for text in texts]
+
+
+def test_a_term_is_not_just_put_beside_the_models_own_word():
+    found = Insisting().translate("The old cart is ready.", glossary=Glossary([("cart", "Kiste")]))
+    assert found == ["Hier steht die Kiste bereit."]
+
+
+class DoubtingItsVerb(Scripted):
+    """Without the source term, it doubts its verb a little more than its noun."""
+
+    def search(self, queries):
+        target = self.sides.target
+        starts = [target.decode(query.prefix) or "Den Karren" for query in queries]
+        rests = [" ziehen." if start.startswith("Den K") and len(start.split()) == 2 else "." for start in starts]
+        return [[Found(target.encode(start + rest), -1.0, False)] for start, rest in zip(starts, rests, strict=True)]
+
+    def _scores(self, source, target):
+        scores = np.zeros(len(target))
+        if " X" in self.sides.source.decode(source):
+            scores[7], scores[-4] = -2, -3
+        return scores
+
+
+def test_a_noun_takes_the_place_of_a_noun():
+    assert DoubtingItsVerb().translate("Pull the cart.", glossary=Glossary([("cart", "Kiste")])) == [
+        "Den Kiste ziehen."
+    ]
+
+
 @pytest.mark.parametrize(
     ("source", "lang", "own", "term", "fit", "is_other"),
     [
@@ -261,6 +324,14 @@ def test_a_term_that_is_there_once_of_twice_goes_to_the_other_place():
         ("Add it to Keep", "de", "Um es zu behalten", "Keep", -20, False),
         ("We order now", "de", "Wir bestellen", "Sofortkauf", -20, False),
         ("We don’t order", "fr", "Nous ne demandons", "commande", -4, True),
+        ('He said: "We order', "fr", "Nous demandons", "commande", -4, True),
+        ("Note: Please order", "fr", "Veuillez demander", "commande", -4, True),
+        ("(Please order", "fr", "Veuillez demander", "commande", -4, True),
+        ("What you order", "fr", "Ce que vous demandez", "commande", -4, True),
+        ("We order", "fr", "Nous commandons", "commande", 0, True),
+        ("Late order", "fr", "Les commandements", "commande", -4, False),
+        ('"The order', "de", "Es buchen", "Auftrag", -20, False),
+        ("Book his order", "de", "Es buchen", "Auftrag", -20, False),
         ("The ticket", "ro", "Biletul", "tichet", -20, False),
         ("Open the tag", "fr", "Ouvrez la balise", "mot-clé", -20, False),
     ],
