@@ -94,7 +94,7 @@ def lacking(targets: Iterable[str], text: str, loosely: bool = False) -> list[st
 def sighting(target: str, may_go_on: bool) -> re.Pattern[str]:
     """It may start a sentence. The group has the letters with which its word goes on."""
     first = f"(?:{re.escape(target[0])}|{re.escape(target[0].upper())})"
-    before = rf"(?<!{_LETTER})" if re.match(_LETTER, target) else ""
+    before = rf"(?<!{_LETTER})" if re.match(rf"[.,?!]?{_LETTER}", target) else ""  # "ASP.NET" has no ".NET"
     after = "()" if not re.match(_LETTER, target[-1]) else f"({_LETTER}*)" if may_go_on else f"()(?!{_LETTER})"
     return re.compile(before + first + re.escape(target[1:]) + after)
 

@@ -28,7 +28,10 @@ _VERB = {
     )
 }
 # After these, "you" is an object.
-_GIVING = "giv|gave|grant|offer|send|sent|show|bring|brought|wish|sav|cost|ow|den[iy]|allow|provid|get|got"
+_GIVING = (
+    "allow|ask|bring|brought|buy|charg|cost|den[iy]|earn|gave|get|giv|got|grant|lend|offer|ow|paid|pay|provid|sav"
+    "|send|sent|show|taught|teach|thank|wish"
+)
 _NOUN = {"en": re.compile(rf"\b(the|an?|my|your|our|their|its|his|({_GIVING})(e?[dns]?|ing) you) \w+$")}
 
 

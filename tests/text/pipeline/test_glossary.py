@@ -35,6 +35,7 @@ def test_whole_words_match_in_any_case_and_the_longest_first(text, targets):
     ("targets", "text", "missing"),
     [
         (["rasch"], "Rasch!", []),
+        ([".NET", ".NET"], "Le.NET, ASP.NET et le .NET", [".NET"]),
         (["Auto"], "der Autor", ["Auto"]),
         (["Auto", "Rat"], "ein Polizeiauto in Raten", ["Auto", "Rat"]),
         (["Wagen", "Wagen"], "ein Wagen, wir wagen es", ["Wagen"]),
@@ -318,6 +319,7 @@ def test_a_noun_takes_the_place_of_a_noun():
         ("If you order", "fr", "Si vous demandez", "commande", -4, True),
         ("If you order", "fr", "Si vous demandez", "commande", -2, False),
         ("We give you access", "fr", "Un accès", "entrée", -20, False),
+        ("We teach you work", "fr", "Un travail", "besogne", -20, False),
         ("The May meeting", "ro", "Reuniunea", "ședință", -20, False),
         ("Are users", "ro", "Sunt utilizatorii", "clienți", -20, False),
         ("Go to order", "de", "Zur Bestellung", "Auftrag", -20, False),
