@@ -94,3 +94,12 @@ class Scripted:
         rows = [[next(found).choices[0] for _ in document.segments] for document in documents]
         self.warnings = [warnings_of(row) for row in rows]
         return [document.write([choice.text for choice in row]) for document, row in zip(documents, rows, strict=True)]
+
+
+class Continuing(Scripted):
+    """It writes `start`, or what it is forced to start with, and then `rest`."""
+
+    def search(self, queries):
+        target = self.sides.target
+        starts = [target.decode(query.prefix) or self.start for query in queries]
+        return [[Found(target.encode(start + self.rest), -1.0, False)] for start in starts]

@@ -5,8 +5,7 @@ import pytest
 
 from aan_plugin.text.pipeline.elision import leading_to
 from aan_plugin.text.pipeline.glossary import Glossary
-from aan_plugin.text.pipeline.parts import Found
-from tests.text.pipeline.scripted import Scripted
+from tests.text.pipeline.scripted import Continuing
 
 
 @pytest.mark.parametrize(
@@ -32,13 +31,10 @@ def test_the_forms_that_a_word_may_follow(lang, before, word, forms):
     assert leading_to(word, before, lang) == forms
 
 
-class Eliding(Scripted):
+class Eliding(Continuing):
     """Without the source term it doubts only the article, which tells how the noun begins."""
 
-    def search(self, queries):
-        target = self.sides.target
-        starts = [target.decode(query.prefix) or "L'usine" for query in queries]
-        return [[Found(target.encode(start + " est ici."), -1.0, False)] for start in starts]
+    start, rest = "L'usine", " est ici."
 
     def _scores(self, source, target):
         read, text = self.sides.source.decode(source), self.sides.target.decode(target)
@@ -48,7 +44,6 @@ class Eliding(Scripted):
 
 
 def test_a_term_takes_the_place_of_an_elided_articles_noun():
-    model = Eliding()
-    model.sides.target.lang = "fr"
+    model = Eliding(langs=("en", "fr"))
     found = model.translate("The plant is here.", glossary=Glossary([("plant", "fabrique")]))
     assert found == ["La fabrique est ici."]

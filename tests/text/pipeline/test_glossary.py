@@ -7,7 +7,7 @@ from aan_plugin import InputError
 from aan_plugin.text.pipeline.glossary import Glossary, lacking
 from aan_plugin.text.pipeline.parts import Found
 from aan_plugin.text.pipeline.word_classes import Word, is_other_class
-from tests.text.pipeline.scripted import Scripted, rot13
+from tests.text.pipeline.scripted import Continuing, Scripted, rot13
 
 TERMS = {"cart": "Wagen", "shopping cart": "Korb", "cart wheel nut": "Mutter", "Apple": "Apple", "apple": "Apfel"}
 TERMS |= {"C++": "Cpp", "driver's seat": "Sitz", "狗": "Hund", "Node.js": "NodeJS"}
@@ -93,13 +93,10 @@ def test_where_forcing_fails_the_model_is_shown_the_real_term():
     assert model.warnings == [[]]
 
 
-class Forced(Scripted):
+class Forced(Continuing):
     """It writes "der braune Karren" unless it is forced, and knows that "Kiste" is feminine."""
 
-    def search(self, queries):
-        target = self.sides.target
-        starts = [target.decode(query.prefix) or "Hier steht der braune Karren" for query in queries]
-        return [[Found(target.encode(start + " bereit."), -1.0, False)] for start in starts]
+    start, rest = "Hier steht der braune Karren", " bereit."
 
     def continuations(self, openings):
         endings = [self.sides.target.encode(f" {word}")[:-1] for word in ("das", "die", "ihm", "braunen", "neue")]
@@ -174,13 +171,10 @@ def test_a_term_in_capitals_is_not_missed():
     assert lacking(["Straße"], "DIE STRASSE", loosely=True) == []
 
 
-class Meeting(Scripted):
+class Meeting(Continuing):
     """It finds "Sitzung" unlikely in a sentence that has "are meeting"."""
 
-    def search(self, queries):
-        target = self.sides.target
-        starts = [target.decode(query.prefix) or "Sie tagen" for query in queries]
-        return [[Found(target.encode(start + " hier."), -1.0, False)] for start in starts]
+    start, rest = "Sie tagen", " hier."
 
     def _scores(self, source, target):
         read, text = self.sides.source.decode(source), self.sides.target.decode(target)
@@ -224,13 +218,10 @@ def test_a_verb_is_spared_after_a_term_that_cannot_be_forced():
     assert found == f"Ωbox {rot13('and we order.')}" and model.warnings == [["glossary"]]
 
 
-class TwoCarts(Scripted):
+class TwoCarts(Continuing):
     """It has the first term by itself, and doubts its first word a little without that."""
 
-    def search(self, queries):
-        target = self.sides.target
-        starts = [target.decode(query.prefix) or "Eine Kiste und ein Karren" for query in queries]
-        return [[Found(target.encode(start + "."), -1.0, False)] for start in starts]
+    start, rest = "Eine Kiste und ein Karren", "."
 
     def _scores(self, source, target):
         read, scores = self.sides.source.decode(source), np.zeros(len(target))
@@ -244,14 +235,10 @@ def test_a_term_that_is_there_once_of_twice_goes_to_the_other_place():
     assert found == ["Eine Kiste und ein Kiste."]
 
 
-class StubbornFirst(TwoCarts):
+class StubbornFirst(Continuing):
     """It writes nothing more once it is forced at its first word, where it most misses the first term."""
 
-    def search(self, queries):
-        target = self.sides.target
-        starts = [target.decode(query.prefix) for query in queries]
-        texts = [start or "Karren und die Kiste sind ganz rot" for start in starts]
-        return [[Found(target.encode(text + "."), -1.0, False)] for text in texts]
+    start, rest = "Karren und die Kiste sind ganz rot", "."
 
     def _scores(self, source, target):
         read, scores = self.sides.source.decode(source), np.zeros(len(target))
@@ -285,14 +272,10 @@ def test_a_term_is_not_just_put_beside_the_models_own_word():
     assert found == ["Hier steht die Kiste bereit."]
 
 
-class DoubtingItsVerb(Scripted):
+class DoubtingItsVerb(Continuing):
     """Without the source term, it doubts its verb a little more than its noun."""
 
-    def search(self, queries):
-        target = self.sides.target
-        starts = [target.decode(query.prefix) or "Den Karren" for query in queries]
-        rests = [" ziehen." if start.startswith("Den K") and len(start.split()) == 2 else "." for start in starts]
-        return [[Found(target.encode(start + rest), -1.0, False)] for start, rest in zip(starts, rests, strict=True)]
+    start, rest = "Den Karren", " ziehen."
 
     def _scores(self, source, target):
         scores = np.zeros(len(target))
